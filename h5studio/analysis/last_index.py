@@ -1,22 +1,28 @@
 """The `last_index` attribute, which people keep on a dataset that they preallocate.
 
 Despite the name it is a count: the exclusive end of the filled part along the growable axis.
+It is often kept on only one of several datasets that were preallocated to the same length.
 """
 
 import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from h5studio.core import regions
-from h5studio.core.errors import RefusedError
-from h5studio.core.records import Shape, Storage
+from h5studio.analysis.labels import words_of
+from h5studio.core import paths, regions
+from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.records import Node, Shape, Storage
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, printable
 
 NAME = "last_index"
+_MOST_SIBLINGS = 300  # a larger group is a collection, not the columns of one table
 
 MaxShape = tuple[int | None, ...]
 
@@ -29,6 +35,7 @@ class Filled:
     axis: int
     count: int
     warning: str = ""
+    follows: str = ""  # the dataset that carries the attribute, where this one does not
 
     @property
     def spare(self) -> int:
@@ -44,9 +51,10 @@ class Filled:
         """What to say beside values or statistics. Empty when every row is filled."""
         if not self.spare:
             return ""
+        whose = f"the {NAME} of {self.follows}" if self.follows else NAME
         return (
             f"{self.spare:,} of {counted(self.shape[self.axis], 'row')} along axis {self.axis} "
-            f"{'lies' if self.spare == 1 else 'lie'} past {NAME} ({self.count:,}): "
+            f"{'lies' if self.spare == 1 else 'lie'} past {whose} ({self.count:,}): "
             "spare room, not data."
         )
 
@@ -69,26 +77,32 @@ def interpret(
     axis: int | None = None,
     *,
     default: int = 0,
+    ends_in_data: Callable[[], bool] = lambda: False,
 ) -> Filled:
-    """Read the attribute's value. `axis` counts where several can grow, `default` where none can.
+    """Read the attribute's value. `axis` counts where several could, `default` where none can grow.
 
+    `ends_in_data` says whether the last row along axis 0 was written.
     Raises `RefusedError`, without file or path, if the value cannot be a count of filled rows.
     """
     if not shape:
         raise RefusedError(f"it has a {NAME} but no axis", advice="Delete the attribute")
     count = _whole_number(value)
-    found = row_axis(shape, maxshape, default=default)
-    if found is None:
-        growable = growable_axes(shape, maxshape)
-        if axis not in growable:
-            raise RefusedError(
-                f"axes {listed([str(each) for each in growable])} can all grow, "
-                f"so it is unclear which of them {NAME} ({count:,}) counts",
-                advice="Say which axis holds the rows",
-            )
-        found = growable[growable.index(axis)]
+    axes, why = growable_axes(shape, maxshape), "can all grow"
+    # A later axis that has grown to its limit no longer shows that it holds the rows.
+    full = [at for at, size in enumerate(shape) if size == count]
+    if not axes and not default and full and full[0]:
+        axes = full if count > shape[0] else [0, *full] if ends_in_data() else []
+        why = "could each hold the rows"
+    axes = axes or [default]
+    told = axis + len(shape) if axis is not None and axis < 0 else axis
+    if len(axes) > 1 and told not in axes:
+        raise RefusedError(
+            f"axes {listed([str(each) for each in axes])} {why}, "
+            f"so it is unclear which of them {NAME} ({count:,}) counts",
+            advice="Say which axis holds the rows",
+        )
+    found = told if told is not None and told in axes else axes[0]
     if count > shape[found]:
-        # A later axis that has grown to its limit no longer shows that it holds the rows.
         is_guessed = not growable_axes(shape, maxshape) and count <= max(shape)
         raise RefusedError(
             f"{NAME} is {count:,}, but axis {found} has only {counted(shape[found], 'row')}",
@@ -96,6 +110,17 @@ def interpret(
             + ", or say which axis holds the rows" * is_guessed,
         )
     return Filled(shape, found, count)
+
+
+def last_row_holds_data(shape: Shape, storage: Storage, read: Callable[[Region], Any]) -> bool:
+    """For `ends_in_data`. A dataset without chunks never grew, so it need not be read."""
+    row = (range(shape[0] - 1, shape[0]), *regions.whole(shape[1:]))
+    if not storage.chunks or not (block := next(regions.blocks(row, 1024), None)):
+        return False
+    values = read(block)
+    if values.dtype.kind not in "biufc":
+        return False
+    return bool(np.any((values != (storage.fill or 0)) & (values != 0) & ~np.isnan(values)))
 
 
 def _whole_number(value: Any) -> int:
@@ -132,21 +157,103 @@ def checked(filled: Filled, storage: Storage) -> Filled:
 
 
 def find(source: Source, path: str, axis: int | None = None, *, default: int = 0) -> Filled | None:
-    """The filled part of a dataset, or None if it has no such attribute.
+    """The filled part of one dataset. For several, `RowsInUse` is quicker."""
+    return RowsInUse(source).find(path, axis, default=default)
 
-    Raises `RefusedError` as `interpret` does.
+
+class RowsInUse:
+    """Decides which rows of a file's datasets hold data. With `spare_rows`, `trim` keeps all.
+
+    A dataset without the attribute follows one as long that has it: in `together`, or else in
+    its own group.
     """
-    node = source.dataset(path)
-    attrs = source.attrs(node.path)
-    if NAME not in attrs or node.shape is None:
-        return None
-    storage = source.storage(node.path)
-    try:
-        filled = interpret(node.shape, storage.maxshape, attrs[NAME], axis, default=default)
-    except RefusedError as error:
-        error.file, error.path = str(source.file), node.path
-        raise
-    return checked(filled, storage)
+
+    def __init__(
+        self, source: Source, *, spare_rows: bool = False, together: Sequence[str] = ()
+    ) -> None:
+        self._source, self._spare_rows = source, spare_rows
+        self._together = dict(self._marks(together))
+        self._groups: dict[str, dict[str, Filled]] = {}
+        self.notes: dict[str, str] = {}  # by path, of the datasets given to `trim`
+        self.warnings: dict[str, str] = {}
+
+    def find(self, path: str, axis: int | None = None, *, default: int = 0) -> Filled | None:
+        """None where no count applies. Raises `RefusedError` where it is wrong or unclear."""
+        path = paths.normalize(path)
+        try:
+            return self._own(path, axis, default) or self._followed(path, default)
+        except RefusedError as error:
+            error.file, error.path = str(self._source.file), path
+            raise
+
+    def trim(self, node: Node) -> Node:
+        """The dataset as if it ended with its data. A refusal becomes a warning, and cuts none."""
+        try:
+            filled = self.find(node.path) if node.shape and not node.problem else None
+        except (RefusedError, ReadError) as error:
+            self.warnings[node.path] = f"{error.explanation} No rows are left out."
+            return node
+        if filled and filled.warning:
+            self.warnings[node.path] = filled.warning
+        if not (filled and filled.spare):
+            return node
+        fate = "included" if self._spare_rows else "left out"
+        self.notes[node.path] = f"{filled.note} They are {fate}."
+        return node if self._spare_rows else replace(node, shape=regions.shape_of(filled.region))
+
+    def _own(self, path: str, axis: int | None = None, default: int = 0) -> Filled | None:
+        source = self._source
+        if NAME not in source.attribute_names(path):
+            return None
+        if (shape := source.dataset(path).shape) is None:
+            return None
+        storage, value = source.storage(path), source.attrs(path)[NAME]
+        probe = partial(last_row_holds_data, shape, storage, partial(source.read_region, path))
+        filled = interpret(
+            shape, storage.maxshape, value, axis, default=default, ends_in_data=probe
+        )
+        return checked(filled, storage)
+
+    def _marks(self, candidates: Iterable[str]) -> Iterator[tuple[str, Filled]]:
+        for path in candidates:
+            with suppress(ReadError, RefusedError):  # said when that dataset itself is asked about
+                if filled := self._own(path):
+                    yield path, filled
+
+    def _followed(self, path: str, default: int) -> Filled | None:
+        group = paths.parent(path)
+        if group not in self._groups:
+            self._groups[group] = {}
+            with suppress(ReadError):
+                names = self._source.names(group, _MOST_SIBLINGS + 1)
+                if 1 < len(names) <= _MOST_SIBLINGS:
+                    members = (paths.join(group, name) for name in sorted(names))
+                    self._groups[group] = dict(self._marks(members))
+        found = [*self._leads(path, self._together, default)]
+        found = found or [*self._leads(path, self._groups[group], default)]
+        # y_train goes with x_train, and not with x_test.
+        shared = [len(words_of(path) & words_of(each.follows)) for each in found]
+        found = [each for each, words in zip(found, shared, strict=True) if words == max(shared)]
+        if len({(each.axis, each.count) for each in found}) > 1:
+            counts = listed([f"{each.follows} ({each.count:,})" for each in found])
+            raise RefusedError(
+                f"it is as long as {counts}, whose {NAME} differs, so it is unclear where it ends",
+                advice=f"Give it a {NAME} of its own",
+            )
+        return found[0] if found else None
+
+    def _leads(self, path: str, marks: dict[str, Filled], default: int) -> Iterator[Filled]:
+        source = self._source
+        if not marks or not (shape := source.node(path).shape):
+            return
+        growable = growable_axes(shape, source.storage(path).maxshape)
+        for other, mark in marks.items():
+            length = mark.shape[mark.axis]
+            axes = [a for a in (*growable, default, mark.axis) if shape[a : a + 1] == (length,)]
+            # A dimension scale of another axis may happen to be as long.
+            scaled = [a for a, each in enumerate(source.axes(other)) if path in each.scales]
+            if axes and (not scaled or mark.axis in scaled):
+                yield Filled(shape, axes[0], mark.count, follows=other)
 
 
 def remarks(source: Source, path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
