@@ -48,6 +48,14 @@ class CrashError(ReadError):
     """The process that read a file crashed or hung, which damaged files can cause."""
 
 
+class StoppedError(CrashError):
+    """The working process was ended for a reason that says nothing about the file."""
+
+
+class UnreportedError(Error):
+    """The output is complete and in place, but the process that wrote it did not live to say so."""
+
+
 class RefusedError(Error):
     """What was asked for is impossible, ambiguous or would lose something."""
 

@@ -8,6 +8,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +26,8 @@ from h5studio.core.write_behind import WriteBehind
 
 _TEMPORARY = re.compile(r"\.h5studio-([0-9a-f]{8})-([0-9]{1,9})-[0-9a-f]{8}\.partial")
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
+
+Renames = Sequence[tuple[Path, Path]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,13 +136,46 @@ def write_failure(error: BaseException, file: Path) -> WriteError:
 
 def sync(path: Path) -> None:
     """Flush a file, or a folder's entries where the system can, to the disk."""
-    is_folder = path.is_dir()
-    with contextlib.suppress(*([OSError] if is_folder else [])):
-        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    if not path.is_dir():
+        # Not `os.open`: in its default text mode, Windows cuts off a last byte of 0x1A.
+        with open(path, "r+b", buffering=0) as stream:
+            os.fsync(stream.fileno())
+        return
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def require_size(file: Path, size: int) -> None:
+    if (found := file.stat().st_size) != size:
+        raise OSError(f"it has {found:,} bytes on disk, not the {size:,} that were written")
+
+
+def make_folders(file: Path, made: list[Path]) -> None:
+    """Make the missing folders above `file`, noting in `made` what a failure must remove."""
+    for missing in reversed([path for path in file.parents if not path.exists()]):
+        progress.temporary(missing)
+        missing.mkdir(exist_ok=True)
+        made.append(missing)
+
+
+def commit_to(renames: Renames) -> None:
+    """Pass the point of no return. The renames follow, and count only once the last is made."""
+    progress.if_killed(renames[-1][1], partial(_take_back, renames))
+    progress.committing()
+
+
+def _take_back(renames: Renames) -> bool:
+    if not os.path.lexists(renames[-1][0]):
+        return False
+    for before, after in reversed(renames):
+        if not os.path.lexists(before):
+            with contextlib.suppress(OSError):
+                os.replace(after, before)
+    return True
 
 
 def temporary_in(folder: Path) -> Path:
@@ -174,12 +210,16 @@ class Staging:
         write(staging.add(destination))
     """
 
-    def __init__(self, inputs: Iterable[Stamp] = (), *, force: bool = False) -> None:
+    def __init__(
+        self, inputs: Iterable[Stamp] = (), *, force: bool = False, outdated: Sequence[Path] = ()
+    ) -> None:
+        """The `outdated` files go in the same step in which the new ones come."""
+        self._outdated = outdated
         self._inputs = tuple(inputs)
         self._force = force
         self._files: list[tuple[Path, Path]] = []
         self._folders: set[Path] = set()
-        self._made_folders: list[Path] = []
+        self._leftovers: list[Path] = []
         self._latest: Path | None = None
         self._behind = WriteBehind()
 
@@ -194,10 +234,7 @@ class Staging:
         destination = Path(os.path.realpath(destination))
         folder = destination.parent
         if folder not in self._folders:
-            for missing in reversed([path for path in destination.parents if not path.exists()]):
-                progress.temporary(missing)
-                missing.mkdir()
-                self._made_folders.append(missing)
+            make_folders(destination, self._leftovers)
             sweep(folder)
             self._folders.add(folder)
         self._files.append((temporary_in(folder), destination))
@@ -209,7 +246,6 @@ class Staging:
         try:
             if error is None:
                 self._commit()
-                self._made_folders.clear()
             elif isinstance(error, Exception):
                 # A changed input is the real cause of whatever went wrong in reading it.
                 self._verify_inputs()
@@ -218,7 +254,7 @@ class Staging:
         except (OSError, RuntimeError, ValueError) as failure:
             raise write_failure(failure, self._latest or Path()) from failure
         finally:
-            remove_leftovers([*self._made_folders, *(temporary for temporary, _ in self._files)])
+            remove_leftovers([*self._leftovers, *(temporary for temporary, _ in self._files)])
 
     def _verify_inputs(self) -> None:
         for stamp in self._inputs:
@@ -228,28 +264,36 @@ class Staging:
         progress.begin("Flushing to disk")
         if self._behind.failure:
             raise self._behind.failure
-        for temporary, destination in self._files:
+        if not self._files:
+            return
+        sizes = [temporary.stat().st_size for temporary, _ in self._files]
+        for (temporary, destination), size in zip(self._files, sizes, strict=True):
             self._latest = destination
             sync(temporary)
+            require_size(temporary, size)
             if os.path.lexists(destination):
                 if not self._force:
                     raise _exists(destination)
                 temporary.chmod(stat.S_IMODE(destination.stat().st_mode))
         self._verify_inputs()
-        progress.committing()
-        fresh: list[Path] = []
+        # Old files step aside until the last rename, so that a set is never half replaced.
+        old = [*self._outdated, *(destination for _, destination in self._files[:-1])]
+        aside = {file: temporary_in(file.parent) for file in old if os.path.lexists(file)}
+        self._leftovers += aside.values()
+        renames = [*aside.items(), *self._files]
+        commit_to(renames)
         try:
-            for temporary, destination in self._files:
-                self._latest = destination
-                is_fresh = not os.path.lexists(destination)
-                os.replace(temporary, destination)
-                if is_fresh:
-                    fresh.append(destination)
+            for before, after in renames:
+                self._latest = before if before in aside else after
+                os.replace(before, after)
         except BaseException:
-            remove_leftovers(fresh)
+            _take_back(renames)
             raise
         for folder in self._folders:
             sync(folder)
+        for (_, destination), size in zip(self._files, sizes, strict=True):
+            self._latest = destination
+            require_size(destination, size)
 
 
 def remove_leftovers(leftovers: Sequence[Path]) -> None:

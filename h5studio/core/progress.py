@@ -5,7 +5,7 @@ installs a `Listener`; without one only notices are heard. Report from the threa
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -75,6 +75,12 @@ class Listener:
     def temporary(self, path: Path) -> None:
         pass
 
+    def if_killed(self, file: Path, undo: Callable[[], bool]) -> None:
+        pass
+
+    def filtering(self, chunk_bytes: int) -> None:
+        pass
+
     def committing(self) -> None:
         pass
 
@@ -123,6 +129,19 @@ def notice(message: str) -> None:
 def temporary(path: Path) -> None:
     """Name a file, before creating it, that must go if this process is killed."""
     _listener.get().temporary(path)
+
+
+def if_killed(file: Path, undo: Callable[[], bool]) -> None:
+    """Name what another process must call to take back a change to `file`, if this one is killed.
+
+    It gives False if it found nothing to take back: after `committing`, the change is then whole.
+    """
+    _listener.get().if_killed(file, undo)
+
+
+def filtering(chunk_bytes: int) -> None:
+    """Say that chunks this large will pass through a filter, which is silent while it works."""
+    _listener.get().filtering(chunk_bytes)
 
 
 def committing() -> None:

@@ -26,6 +26,7 @@ def compact(file: Path, stamp: Stamp) -> Outcome:
                 file=file,
                 advice="Repack it into a new file instead",
             )
+        output.sweep(hold.raw.path.parent)
         temporary = output.temporary_in(hold.raw.path.parent)
         try:
             temporary.touch(0o600)
@@ -37,9 +38,10 @@ def compact(file: Path, stamp: Stamp) -> Outcome:
                 return Outcome(Report(f"{file.name} is compact already."), ())
             hold.pass_permissions_to(temporary)
             output.sync(temporary)
+            output.require_size(temporary, size)
             if not stamp.is_current():
                 raise changed(file)
-            progress.committing()
+            output.commit_to([(temporary, hold.raw.path)])
             hold.replace_with(temporary)
         except (OSError, RuntimeError, ValueError) as error:
             raise output.write_failure(error, file) from error

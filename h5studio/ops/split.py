@@ -8,7 +8,7 @@ from pathlib import Path
 
 from h5studio.core import progress
 from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, StrPath
-from h5studio.core.output import Staging, Stamp, check_outputs, remove_leftovers
+from h5studio.core.output import Staging, Stamp, check_outputs
 from h5studio.core.parts import LONGEST_NAME, read_part
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
@@ -96,10 +96,9 @@ def plan(
 def run(plan: Plan[Splitting]) -> Outcome:
     work, waiting = plan.work.open(), iter(plan.outputs)
     parts = counted(len(plan.outputs), "part")
-    with Staging(plan.inputs, force=plan.force) as staging:
+    with Staging(plan.inputs, force=plan.force, outdated=work.stale) as staging:
         progress.begin(f"Writing {parts}", work.layout.size)
         sizes = write_parts(plan.inputs[0].file, work.layout, lambda: staging.add(next(waiting)))
-    remove_leftovers(work.stale)
     report = Report(
         f"Wrote {parts} to {plan.outputs[0].parent}",
         facts=(("Largest part", _exact_size(max(sizes))), ("In all", format_size(sum(sizes)))),

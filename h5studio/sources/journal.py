@@ -30,11 +30,11 @@ class _Finding(Enum):
     FOREIGN = auto()  # another file, or one that another program has written since
 
 
-def recover(file: StrPath) -> None:
-    """Roll back an interrupted save of `file`, if there is one, and say so."""
+def recover(file: StrPath) -> bool:
+    """Roll back an interrupted save of `file`, if there is one, and say so. True if it did."""
     path = find(file)
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while path and not _try_to_recover(Path(os.path.realpath(file)), path):
+    while (undone := _try_to_recover(file, path) if path else False) is None:
         if time.monotonic() > deadline:
             raise ReadError(
                 "another program is in the middle of saving this file",
@@ -42,6 +42,7 @@ def recover(file: StrPath) -> None:
                 advice="Try again when it has finished",
             )
         time.sleep(0.02)
+    return undone
 
 
 def find(file: StrPath) -> Path | None:
@@ -73,18 +74,19 @@ def point_at(raw: RawFile, name: Path | None) -> None:
                 os.setxattr(raw.descriptor, _POINTER, os.fsencode(name))
 
 
-def _try_to_recover(file: Path, path: Path) -> bool:
-    """False while a live writer has the file in a mixed state."""
+def _try_to_recover(name: StrPath, path: Path) -> bool | None:
+    """None while a live writer has the file in a mixed state."""
+    file = Path(os.path.realpath(name))
     try:
         with contextlib.closing(RawFile(file)) as raw:
             lock = Lock(raw, file)
             try:
-                settle(raw, path)
+                return settle(raw, path)
             finally:
                 lock.release()
     except BusyError as error:
         if not error.by_reader:
-            return not _is_sealed(path)
+            return None if _is_sealed(path) else False
         _refuse_if_mixed(file, path, "another program has it open", "Close it there")
     except OSError as error:
         advice = "Open it once with the right to write to it and to its folder"
@@ -119,12 +121,12 @@ def _refuse_if_mixed(file: Path, path: Path, cause: str, advice: str) -> None:
     )
 
 
-def settle(raw: RawFile, path: Path) -> None:
-    """Deal with the journal at `path`. The caller holds the lock on `raw`."""
+def settle(raw: RawFile, path: Path) -> bool:
+    """Deal with the journal at `path`, and say if its save is void. The caller has `raw` locked."""
     try:
         journal = Journal(RawFile(path, os.O_RDWR | getattr(os, "O_NOFOLLOW", 0)))
     except FileNotFoundError:
-        return
+        return False
     name = printable(raw.path)
     with contextlib.closing(journal.raw):
         finding = _examine(raw, journal)
@@ -150,6 +152,7 @@ def settle(raw: RawFile, path: Path) -> None:
                 "The file is as it was before that save."
             )
     point_at(raw, None)
+    return finding is not _Finding.COMPLETE
 
 
 def _examine(raw: RawFile, journal: Journal) -> _Finding:

@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 from typing import Literal
 
+from h5studio.core import progress
 from h5studio.core.errors import WriteError
 from h5studio.sources.rawfile import RawFile
 
@@ -96,6 +97,7 @@ def _claim(file: Path) -> Path:
     prefix = f".h5studio-{zlib.crc32(os.fsencode(file.name.casefold())):08x}-"
     host = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
     mine = file.with_name(f"{prefix}{host}-{os.getpid()}-{os.urandom(4).hex()}.lock")
+    progress.temporary(mine)
     mine.touch(exist_ok=False)
     try:
         for rival in file.parent.glob(f"{prefix}*.lock"):

@@ -114,6 +114,9 @@ class Transaction:
         output.check_outputs([self._real], (), force=True, needed_bytes=size)
         if self._original:
             self._unchanged.append(Stamp.of(self._real))
+        made: list[Path] = []
+        self._held.callback(output.remove_leftovers, made)
+        output.make_folders(self._real, made)
         output.sweep(self._real.parent)
         self._staged = output.temporary_in(self._real.parent)
         self._held.callback(output.remove_leftovers, [self._staged])
@@ -256,7 +259,7 @@ class Transaction:
                 raise changed(stamp.file)
         if not self._original and self._real.exists():
             raise changed(self.path)
-        progress.committing()
+        output.commit_to([(staged, self._real)])
         must_close = self._lock is not None and self._lock.is_by_name
         if must_close:  # Windows renames no open file
             guard.raw.close()

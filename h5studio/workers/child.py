@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class _Relay(progress.Listener):
 
     def reset(self, blamed: dict[tuple[str, str], CrashError]) -> None:
         self.blamed, self._stage = blamed, None
-        self._slate.place = ("", "")
+        self._slate.place, self._slate.chunk_bytes = ("", ""), 0
 
     def send(self, kind: str, value: Any) -> None:
         channel.send(self._outbox, channel.pack((kind, value)))
@@ -73,6 +74,12 @@ class _Relay(progress.Listener):
 
     def temporary(self, path: Path) -> None:
         self.send("temporary", path)
+
+    def if_killed(self, file: Path, undo: Callable[[], bool]) -> None:
+        self.send("undo", (file, undo))
+
+    def filtering(self, chunk_bytes: int) -> None:
+        self._slate.chunk_bytes = max(self._slate.chunk_bytes, chunk_bytes)
 
     def committing(self) -> None:
         self.send("committing", None)

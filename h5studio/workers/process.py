@@ -22,7 +22,12 @@ def _command() -> tuple[list[str], dict[str, str]]:
         return [sys.executable, "--worker"], environment
     # -P keeps the working folder, which may hold anyone's files, off the import path.
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-    return [sys.executable, "-P", "-m", "h5studio", "--worker"], environment
+    python = sys.executable
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        # A virtual environment's python.exe only starts the real one, which is the one to watch.
+        environment["__PYVENV_LAUNCHER__"] = python
+        python = getattr(sys, "_base_executable", python)
+    return [python, "-P", "-m", "h5studio", "--worker"], environment
 
 
 def start_reader() -> "ChildProcess":

@@ -1,5 +1,6 @@
 """The one long-lived process that answers the window's short questions."""
 
+import contextlib
 import queue
 import threading
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from h5studio.core.errors import StoppedError
 from h5studio.workers.calls import Call, call
 from h5studio.workers.process import ChildProcess, start_reader
 from h5studio.workers.remote import remote
@@ -83,6 +85,10 @@ class Reader:
         if question.dropped:
             return None, Cancelled()
         try:
+            with contextlib.suppress(StoppedError):
+                return self._worker.run(question.call, question.observer, survive=True), None
+            # Nothing is wrong with the object, so its row must not be marked as unreadable.
+            question.observer.restart()
             return self._worker.run(question.call, question.observer, survive=True), None
         except Exception as error:
             return None, error

@@ -7,7 +7,7 @@ import sys
 from typing import Self
 
 _SIZE = 16384
-_BEAT, _ABANDONED, _PLACE = 0, 8, 16
+_BEAT, _CHUNK, _ABANDONED, _PLACE = 0, 4, 8, 16
 _NUMBER = struct.Struct("<I")
 _ROOM = _SIZE - _PLACE - _NUMBER.size
 
@@ -54,6 +54,15 @@ class Slate:
     @property
     def beats(self) -> int:
         return int(_NUMBER.unpack_from(self._memory, _BEAT)[0])
+
+    @property
+    def chunk_bytes(self) -> int:
+        """The largest chunk that the current call puts through a filter."""
+        return int(_NUMBER.unpack_from(self._memory, _CHUNK)[0])
+
+    @chunk_bytes.setter
+    def chunk_bytes(self, size: int) -> None:
+        _NUMBER.pack_into(self._memory, _CHUNK, min(size, 0xFFFFFFFF))
 
     @property
     def abandoned(self) -> bool:

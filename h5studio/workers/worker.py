@@ -1,6 +1,10 @@
 """Making calls in a supervised child process. Each ends in a result, an error or `Cancelled`."""
 
+import contextlib
+import errno
+import shutil
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -8,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, cast
 
-from h5studio.core.errors import CrashError
-from h5studio.core.output import remove_leftovers
+from h5studio.core import progress
+from h5studio.core.errors import CrashError, StoppedError, UnreportedError
+from h5studio.core.output import remove_leftovers, write_failure
 from h5studio.core.progress import Status
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
@@ -19,6 +24,15 @@ _POLL_SECONDS = 0.25
 # Trying again after a hang stops here, so that a command on a damaged file ends within 20 s.
 _PATIENCE_SECONDS = 8.0
 _DAMAGED = "The file is probably damaged here: get it again, or restore it from a backup"
+# Exit statuses that something else caused: signals, and on Windows the ways to end a task.
+_FROM_OUTSIDE = (
+    {1, 15, 0xFFFFFFFF, 0xC000013A, 0xC0000017}
+    if sys.platform == "win32"
+    else {-number for number in signal.valid_signals()}
+    - {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL}
+    - {-signal.SIGTRAP}
+)
+_FULL_BELOW_BYTES = 1 << 16
 
 Blamed = dict[tuple[str, str], CrashError]
 
@@ -29,6 +43,11 @@ class Cancelled(Exception):
 
 def _ignore(*_: Any) -> None:
     pass
+
+
+class _Silence(progress.Listener):
+    def notice(self, message: str) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -54,8 +73,12 @@ class Worker:
         self._child = child
         self._lock = threading.Lock()
         self._cancelled = False
+        self._forget_writes()
+
+    def _forget_writes(self) -> None:
         self._committing = False
         self._temporaries: list[Path] = []
+        self._undo: tuple[Path, Callable[[], bool]] | None = None
 
     def _start(self) -> ChildProcess:
         if self._child and not self._child.is_running:
@@ -88,19 +111,20 @@ class Worker:
 
     def _attempt(self, call: Call[Result], observer: Observer) -> Result:
         child = self._start()
-        self._committing, self._temporaries = False, []
         child.slate.abandoned = False
         try:
-            child.send(dict(self.blamed))
-            child.send(call)
-            kind, value = self._follow(child, observer)
-        except BaseException as interruption:
-            if isinstance(interruption, KeyboardInterrupt) and self._committing:
+            try:
+                child.send(dict(self.blamed))
+                child.send(call)
                 kind, value = self._follow(child, observer)
-            else:
-                self.close()
-                raise
-        self._committing, self._temporaries = False, []
+            except KeyboardInterrupt:
+                if not self._committing:
+                    raise
+                kind, value = self._follow(child, observer)
+        except BaseException:
+            self.close()
+            raise
+        self._forget_writes()
         if kind == "abandoned":
             raise Cancelled
         if kind == "error":
@@ -108,16 +132,16 @@ class Worker:
         return cast(Result, value)
 
     def _follow(self, child: ChildProcess, observer: Observer) -> tuple[str, Any]:
-        watchdog = Watchdog(child.pid, child.slate.beats)
+        watchdog = Watchdog(child.pid, child.slate)
         while True:
             try:
                 message = child.receive(_POLL_SECONDS)
             except EOFError:
-                raise self._failure(child, hung=False) from None
+                raise self._failure(child, None) from None
             match message:
                 case None:
-                    if watchdog.is_hung(child.slate.beats):
-                        raise self._failure(child, hung=True)
+                    if verdict := watchdog.verdict():
+                        raise self._failure(child, verdict)
                 case ("status", status):
                     observer.status(status)
                 case ("partial", value):
@@ -126,6 +150,8 @@ class Worker:
                     observer.notice(text)
                 case ("temporary", path):
                     self._temporaries.append(path)
+                case ("undo", undo):
+                    self._undo = undo
                 case ("committing", _):
                     with self._lock:
                         self._committing = not self._cancelled
@@ -134,23 +160,39 @@ class Worker:
                 case (kind, value):
                     return kind, value
 
-    def _failure(self, child: ChildProcess, *, hung: bool) -> Exception:
+    def _failure(self, child: ChildProcess, verdict: str | None) -> Exception:
         file, path = child.slate.place
+        was_writing = bool(self._temporaries or self._undo)
+        full = self._full_folder()
         status = self.close()
         if self._cancelled:
             return Cancelled()
-        if hung:
-            problem, advice = "HDF5 stopped responding while reading this", _DAMAGED
-        elif status in (-signal.SIGTERM, -getattr(signal, "SIGKILL", signal.SIGTERM)):
-            # Not the file's fault, so no object is blamed.
-            during = f" while it read {file}" if file else ""
-            return CrashError(
-                f"the system ended the working process{during}, perhaps for lack of memory",
-                advice="Close other programs and try again",
+        nothing = "Nothing was written. " * was_writing
+        during = f" while it read {file}" if file else ""
+        if verdict == "asleep":
+            return StoppedError(
+                f"the working process got no answer from the disk or the network{during}",
+                advice=f"{nothing}Check that the file can be reached, and try again",
             )
-        else:
-            problem, advice = f"HDF5 crashed while reading this (status {status})", _DAMAGED
-        return CrashError(problem, file=file or None, path=path, advice=advice)
+        if not verdict and status in _FROM_OUTSIDE:
+            return StoppedError(
+                f"the system ended the working process{during}, perhaps for lack of memory",
+                advice=f"{nothing}Close other programs and try again",
+            )
+        if full:
+            # HDF5 can crash after a failed write.
+            return write_failure(OSError(errno.ENOSPC, ""), full)
+        problem = "HDF5 stopped responding while reading this"
+        if not verdict:
+            problem = f"HDF5 crashed while reading this (status {status})"
+        return CrashError(problem, file=file or None, path=path, advice=nothing + _DAMAGED)
+
+    def _full_folder(self) -> Path | None:
+        for folder in {path.parent for path in self._temporaries}:
+            with contextlib.suppress(OSError):
+                if shutil.disk_usage(folder).free < _FULL_BELOW_BYTES:
+                    return folder
+        return None
 
     def cancel(self) -> bool:
         """Stop this call and all later ones. False if it is already putting its result in place."""
@@ -169,15 +211,27 @@ class Worker:
                 self._child.slate.abandoned = True
 
     def close(self) -> int:
-        """End the child and remove what it left. Gives its exit status."""
+        """End the child and take back what it had half done. Gives its exit status."""
         with self._lock:
             child, self._child = self._child, None
         if child is None:
             return 0
         status, unread = child.finish()
         self._temporaries += [value for kind, value in unread if kind == "temporary"]
-        remove_leftovers(self._temporaries)
-        self._temporaries = []
+        undos = [self._undo, *(value for kind, value in unread if kind == "undo")]
+        file, undo = undos[-1] or (None, lambda: True)
+        try:
+            with progress.listening(_Silence()):
+                is_whole = not undo() and self._committing
+        finally:
+            remove_leftovers(self._temporaries)
+            self._forget_writes()
+        if is_whole:
+            raise UnreportedError(
+                "the working process was ended just as it finished, but everything was written",
+                file=file,
+                advice="There is no need to do it again",
+            )
         return status
 
     def __enter__(self) -> Self:

@@ -27,7 +27,7 @@ from h5studio.ops.merging.records import Case, Findings, Prepared
 from h5studio.sources.detect import identify, open_source
 from h5studio.sources.disk import open_regular
 from h5studio.sources.hdf5.superblock import SIGNATURE, read_superblock
-from h5studio.storage.blocks import BlockReader, BlockWriter, new_buffer
+from h5studio.storage.blocks import BlockReader, CheckedWriter, new_buffer
 
 _ZIP = b"PK\x03\x04"
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
@@ -169,12 +169,13 @@ def _incomplete(
 def _write(files: Sequence[Path], sizes: Sequence[int], series: Series | None, out: Path) -> Report:
     progress.begin(f"Joining {counted(len(files), 'piece')}", sum(sizes))
     buffer = new_buffer()
-    with BlockWriter(out) as whole:
+    with CheckedWriter(out) as whole:
         for file, size in zip(files, sizes, strict=True):
             with BlockReader(file) as piece:
                 for block in piece.blocks(0, size, buffer):
                     whole.write(block)
                     progress.advance(len(block))
+    whole.verify()
     progress.begin("Checking the result")
     try:
         return _check(out)

@@ -11,7 +11,7 @@ import xxhash
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
 from h5studio.core.parts import BODY_AT, Part, altered
-from h5studio.storage.blocks import BlockReader, BlockWriter, new_buffer
+from h5studio.storage.blocks import BlockReader, BlockWriter, CheckedWriter, new_buffer
 from h5studio.storage.parts import remainder
 
 _TABLE_ROWS = 1 << 14
@@ -19,7 +19,7 @@ _TABLE_ROWS = 1 << 14
 
 def restore(parts: Sequence[Part], file: Path) -> None:
     """Write the original from all its parts, in order. It is right only if this returns."""
-    with BlockWriter(file) as out:
+    with CheckedWriter(file) as out:
         original = _Original(out, parts[0].header.original_size)
         with closing(_Stream(parts, original)) as stream:
             try:
@@ -40,6 +40,7 @@ def restore(parts: Sequence[Part], file: Path) -> None:
                 file=parts[0].file,
                 advice="Split the original again",
             )
+    out.verify()
 
 
 class _Original:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from functools import partial
 from typing import Any
 
 from h5studio.core import output, progress
@@ -195,6 +196,7 @@ class GuardedFile:
             path = journal_path(self.raw.path)
             # One can be left only by a commit of ours that was complete.
             path.unlink(missing_ok=True)
+            progress.if_killed(self.raw.path, partial(recovery.recover, self.raw.path))
             recovery.point_at(self.raw, self.raw.path)
             self._journal = Journal.begin(path, self.raw)
             self._journal.heartbeat(durable=False)
