@@ -129,7 +129,6 @@ def run(plan: Plan[Work]) -> Outcome:
     else:
         if not work.is_in_place:
             check_outputs([target], plan.inputs, force=plan.force)
-            target.absolute().parent.mkdir(parents=True, exist_ok=True)
         original = None if work.is_in_place else first.file
         with Transaction(target, copy_of=original, expected=first) as transaction:
             write(transaction.file)

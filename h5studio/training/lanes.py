@@ -13,6 +13,7 @@ from h5studio.edits import stored
 from h5studio.ops.compressions import filters_for
 from h5studio.ops.repacking.options import Compression
 from h5studio.sources.attribute_names import COLUMNS
+from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.sources.numpy_types import is_extra
 from h5studio.storage.transaction import Transaction
 from h5studio.training.targets import Target, place_for
@@ -36,6 +37,7 @@ class Lane:
             _create(transaction, target, compression or Compression("none"))
         self._file = transaction.file
         self._found = transaction.locate(target.path)
+        announce_filtering(self._found.id)
         reading = stored.type_of(self._found).reading
         self._memory_type = reading.memory
         self._bits = np.dtype(f"u{target.dtype.itemsize}") if is_extra(target.dtype) else None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QMessageBox
 
-from h5studio.core.errors import Error
+from h5studio.core.errors import Error, UnreportedError
 from h5studio.core.plans import Outcome
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
@@ -20,11 +20,9 @@ from h5studio.workers.remote import remote
 if TYPE_CHECKING:
     from h5studio.edits import save
     from h5studio.ops import compact
-    from h5studio.sources import journal
 else:
     save = remote("h5studio.edits.save")
     compact = remote("h5studio.ops.compact")
-    journal = remote("h5studio.sources.journal")
 
 Then = Callable[[], object]
 
@@ -201,11 +199,15 @@ class Saving:
 
         def stopped(error: Error | None = None) -> None:
             release()
-            # A killed save may have added bytes, which would pass for another program's change.
-            lane = backend.lane(self._editor)
-            lane.ask(call(journal.recover, file), *[lambda _: lane.deleteLater()] * 2)
             if error is None:
                 self._workspace.message.emit(f"Cancelled. {file.name} is as it was.")
+            elif isinstance(error, UnreportedError) and error.file:
+                # The edits are in that file now, and must not be made a second time.
+                if Path(error.file) == file.resolve():
+                    self._editor.forget(file)
+                self._editor.tell(
+                    f"{Path(error.file).name} was saved.", sentence(error.explanation)
+                )
             else:
                 faults.report_if_unexpected(self._workspace.window, error)
                 failed(file, error)

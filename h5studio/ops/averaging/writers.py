@@ -19,6 +19,7 @@ from h5studio.ops.averaging.blend import Blender, Block
 from h5studio.ops.averaging.selection import Row, Selection
 from h5studio.ops.converting.targets import Target
 from h5studio.ops.converting.tensors import Choice, choose, write_chosen
+from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.sources.numpy_types import is_extra
 from h5studio.storage.clone import Clone, Rewrite, create_file
 from h5studio.storage.clone.library import address_of
@@ -66,6 +67,7 @@ def write_clone(
         for block in blender.blocks(rows, in_c_order=False):
             if block.row is not current:
                 current, dataset = block.row, h5o.open(destination.id, made[block.row[0].path])
+                announce_filtering(dataset)
             _write_block(dataset, block)
             progress.advance(block.values.nbytes)
     return notes

@@ -15,6 +15,7 @@ from h5studio.core.errors import ReadError, RefusedError, reason
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.sources.hdf5.chunk_index import ChunkIndex, within
+from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.sources.hdf5.types import reading
 
 _MOST_BLOCK_BYTES = 128 << 20
@@ -51,6 +52,7 @@ class Rounding:
 
 def read_block(dataset: h5py.Dataset, region: Region, *, as_floats: bool) -> NDArray[Any]:
     """Numbers, or else each element's stored bytes, which no conversion can harm."""
+    announce_filtering(dataset.id)
     stored = dataset.id.get_type()
     floats = reading(stored) if as_floats else None
     values = np.zeros(regions.shape_of(region), floats.dtype if floats else f"V{stored.get_size()}")
@@ -78,6 +80,7 @@ def move_values(
     stored = source.id.get_storage_size()
     if not stored or 0 in source.shape:
         return
+    announce_filtering(target.id)
     old_type, new_type = source.id.get_type(), target.id.get_type()
     itemsize = max(old_type.get_size(), new_type.get_size())
     block = _block_shape(source, target.chunks, itemsize)

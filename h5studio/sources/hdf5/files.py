@@ -173,7 +173,7 @@ class OpenFile:
         past_end = isinstance(error, _PastEndError)
         if self._window is not None and self._window.overran:
             past_end, self._window.overran = True, False
-        if isinstance(error, MemoryError):
+        if isinstance(error, MemoryError) or "memory allocation failed" in str(error):
             return f"{failure}: it needs more memory than there is", "Read a smaller part of it"
         if hasattr(self, "superblock"):
             if self.superblock.is_being_written:

@@ -1,10 +1,12 @@
 """A dataset's filter pipeline, by name."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from h5py import h5z
+from h5py import h5d, h5z
 
+from h5studio.core import progress
 from h5studio.core.text import decode
 
 _NAMES = {
@@ -55,6 +57,14 @@ def pipeline(creation: Any) -> tuple[Filter, ...]:
         Filter(code, _NAMES.get(code) or decode(name).partition(";")[0], tuple(options))
         for code, _, options, name in stages
     )
+
+
+def announce_filtering(*datasets: Any) -> None:
+    """Call it before values are read or written, or a slow filter may be taken for a hang."""
+    for dataset in datasets:
+        creation = dataset.get_create_plist()
+        if creation.get_nfilters() and creation.get_layout() == h5d.CHUNKED:
+            progress.filtering(math.prod(creation.get_chunk()) * dataset.get_type().get_size())
 
 
 def missing_text(filters: tuple[Filter, ...]) -> str:

@@ -152,6 +152,8 @@ class Values:
     def _fetch(self, region: Region, *, verify: bool = False) -> NDArray[Any]:
         if not regions.count_of(region):
             return np.zeros(regions.shape_of(region), self._dtype)
+        if self.header.filters:
+            progress.filtering(self.header.chunk_size)
         if self.sources:
             return self._fetch_virtual(region, self.sources)
         if self.index is None or self.header.chunks is None:

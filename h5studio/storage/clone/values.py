@@ -15,6 +15,7 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
+from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.storage.clone import library
 from h5studio.storage.clone.elements import Bytes, Element, buffer_for, element_of
 
@@ -56,6 +57,7 @@ class Transfer:
     def run(self, translate: Translate | None = None) -> None:
         if self._shape is None or 0 in self._shape:
             return
+        announce_filtering(self._source, self._target)
         if self._chunks_line_up():
             self._copy_chunks(self._shape)
             return
