@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from h5studio.core.errors import RefusedError
@@ -12,6 +12,7 @@ from h5studio.core.records import Shape
 Region = tuple[range, ...]
 
 BLOCK_BYTES = 4 << 20
+OBJECT_BYTES = 256  # what a short value of variable length is taken to cost, as a Python object
 _EXAMPLE = 'Write it as in NumPy, such as "0,:4" or "...,10:20"'
 
 
@@ -144,6 +145,40 @@ def _cut(region: Region, origins: Sequence[int], pitches: Sequence[int]) -> Iter
         for tail in _cut(region[1:], origins[1:], pitches[1:]):
             yield (head, *tail)
         rest = rest[len(head) :]
+
+
+def fitting(
+    region: Region, sizes: Callable[[Region], Any], budget: int = BLOCK_BYTES
+) -> Iterator[Region]:
+    """Cut a block further, in C order, until each part is within `budget` or is one element.
+
+    `sizes` gives an array of the bytes of each element, or None where they do not vary.
+    """
+    for block in blocks(region, OBJECT_BYTES, budget=budget):
+        found = sizes(block)
+        if found is None:
+            yield region
+            return
+        yield from _fitting(block, found, budget)
+
+
+def _fitting(region: Region, sizes: Any, budget: int) -> Iterator[Region]:
+    if not region:
+        yield ()
+        return
+    for run in runs(sizes.reshape(len(sizes), -1).sum(axis=1), budget):
+        tails = _fitting(region[1:], sizes[run][0], budget) if len(sizes[run]) == 1 else [region[1:]]
+        yield from ((region[0][run], *tail) for tail in tails)
+
+
+def runs(sizes: Any, budget: int) -> Iterator[slice]:
+    """Cut an array of sizes into the longest runs that are within `budget`, or are of one item."""
+    ends, start = sizes.cumsum(), 0
+    while start < len(ends):
+        limit = ends[start] - sizes[start] + budget
+        stop = max(start + 1, int(ends.searchsorted(limit, "right")))
+        yield slice(start, stop)
+        start = stop
 
 
 def overlap(axis: range, start: int, stop: int) -> range:

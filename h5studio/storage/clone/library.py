@@ -1,8 +1,4 @@
-"""HDF5 calls that h5py does not offer, or offers only with a conversion to Python objects.
-
-They go through h5py's own table of C wrappers, so they reach the library that h5py loaded on every
-system, and fail with the same exceptions as any h5py call.
-"""
+"""HDF5 calls that h5py does not offer, or offers only with a conversion to Python objects."""
 
 import ctypes
 from collections.abc import Callable
@@ -10,51 +6,26 @@ from ctypes import c_char_p, c_int, c_size_t, c_ssize_t, c_uint, c_uint64, c_voi
 from typing import Any
 
 import h5py
-import h5py.defs
-from h5py._objects import phil
 
-_ID = ctypes.c_int64
-_capsule_name = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+from h5studio.sources.hdf5.binding import ID, bind
 
-
-def _bind(name: str, result: Any, *arguments: Any) -> Callable[..., int]:
-    capsule = h5py.defs.__pyx_capi__[name]
-    signature = _capsule_name(capsule)
-    if signature.count(b",") != len(arguments) - 1:
-        raise ImportError(f"this h5py's {name} is {signature!r}; install h5py 3.16")
-    pointer = _capsule_pointer(capsule, signature)
-    function = ctypes.PYFUNCTYPE(result, *arguments)(pointer)
-
-    def call(*values: Any) -> int:
-        with phil:
-            answer: int = function(*values)
-        return answer
-
-    return call
-
-
-create_attribute = _bind("H5Acreate", _ID, _ID, c_char_p, _ID, _ID, _ID, _ID)
-read_attribute = _bind("H5Aread", c_int, _ID, _ID, c_void_p)
-write_attribute = _bind("H5Awrite", c_int, _ID, _ID, c_void_p)
-read_dataset = _bind("H5Dread", c_int, _ID, _ID, _ID, _ID, _ID, c_void_p)
-write_dataset = _bind("H5Dwrite", c_int, _ID, _ID, _ID, _ID, _ID, c_void_p)
-reclaim = _bind("H5Dvlen_reclaim", c_int, _ID, _ID, _ID, c_void_p)
-get_fill_value = _bind("H5Pget_fill_value", c_int, _ID, _ID, c_void_p)
-set_fill_value = _bind("H5Pset_fill_value", c_int, _ID, _ID, c_void_p)
-create_reference = _bind("H5Rcreate", c_int, c_void_p, _ID, c_char_p, c_int, _ID)
-get_region = _bind("H5Rget_region", _ID, _ID, c_int, c_void_p)
-dereference = _bind("H5Rdereference", _ID, _ID, _ID, c_int, c_void_p)
-_get_referenced_name = _bind("H5Rget_name", c_ssize_t, _ID, c_int, c_void_p, c_void_p, c_size_t)
-_open_by_address = _bind("H5Oopen_by_addr", _ID, _ID, c_uint64)
-_get_chunk_size = _bind("H5Dget_chunk_storage_size", c_int, _ID, c_void_p, c_void_p)
-_get_comment = _bind("H5Oget_comment", c_ssize_t, _ID, c_void_p, c_size_t)
-_get_filter = _bind(
-    "H5Pget_filter", c_int, _ID, c_uint, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p
+create_attribute = bind("H5Acreate", ID, ID, c_char_p, ID, ID, ID, ID)
+read_attribute = bind("H5Aread", c_int, ID, ID, c_void_p)
+write_attribute = bind("H5Awrite", c_int, ID, ID, c_void_p)
+read_dataset = bind("H5Dread", c_int, ID, ID, ID, ID, ID, c_void_p)
+write_dataset = bind("H5Dwrite", c_int, ID, ID, ID, ID, ID, c_void_p)
+reclaim = bind("H5Dvlen_reclaim", c_int, ID, ID, ID, c_void_p)
+get_fill_value = bind("H5Pget_fill_value", c_int, ID, ID, c_void_p)
+set_fill_value = bind("H5Pset_fill_value", c_int, ID, ID, c_void_p)
+create_reference = bind("H5Rcreate", c_int, c_void_p, ID, c_char_p, c_int, ID)
+get_region = bind("H5Rget_region", ID, ID, c_int, c_void_p)
+dereference = bind("H5Rdereference", ID, ID, ID, c_int, c_void_p)
+_get_referenced_name = bind("H5Rget_name", c_ssize_t, ID, c_int, c_void_p, c_void_p, c_size_t)
+_open_by_address = bind("H5Oopen_by_addr", ID, ID, c_uint64)
+_get_chunk_size = bind("H5Dget_chunk_storage_size", c_int, ID, c_void_p, c_void_p)
+_get_comment = bind("H5Oget_comment", c_ssize_t, ID, c_void_p, c_size_t)
+_get_filter = bind(
+    "H5Pget_filter", c_int, ID, c_uint, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p
 )
 
 # What h5py raises for a failure inside HDF5.
