@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from h5studio.core.errors import RefusedError
@@ -148,31 +148,34 @@ def _cut(region: Region, origins: Sequence[int], pitches: Sequence[int]) -> Iter
 
 
 def fitting(
-    region: Region, sizes: Callable[[Region], Any], budget: int = BLOCK_BYTES
+    cuts: Iterable[Region], sizes: Callable[[Region], Any], budget: int = BLOCK_BYTES
 ) -> Iterator[Region]:
-    """Cut a block further, in C order, until each part is within `budget` or is one element.
+    """Cut blocks further, in C order, until each part is within `budget` or is one element.
 
     `sizes` gives an array of the bytes of each element, or None where they do not vary.
     """
-    for block in blocks(region, OBJECT_BYTES, budget=budget):
-        found = sizes(block)
-        if found is None:
-            yield region
-            return
-        yield from _fitting(block, found, budget)
+    for region in cuts:
+        for block in blocks(region, OBJECT_BYTES, budget=budget):
+            if (found := sizes(block)) is None:
+                yield region
+                break
+            yield from _fitting(block, found, budget)
 
 
 def _fitting(region: Region, sizes: Any, budget: int) -> Iterator[Region]:
     if not region:
         yield ()
         return
-    for run in runs(sizes.reshape(len(sizes), -1).sum(axis=1), budget):
-        tails = _fitting(region[1:], sizes[run][0], budget) if len(sizes[run]) == 1 else [region[1:]]
+    for run in runs(sizes, budget):
+        tails = (
+            _fitting(region[1:], sizes[run][0], budget) if len(sizes[run]) == 1 else [region[1:]]
+        )
         yield from ((region[0][run], *tail) for tail in tails)
 
 
-def runs(sizes: Any, budget: int) -> Iterator[slice]:
-    """Cut an array of sizes into the longest runs that are within `budget`, or are of one item."""
+def runs(sizes: Any, budget: int = BLOCK_BYTES, axis: int = 0) -> Iterator[slice]:
+    """Cut an array of sizes along an axis into the longest runs within `budget`, or of one row."""
+    sizes = sizes.sum(axis=tuple(other for other in range(sizes.ndim) if other != axis))
     ends, start = sizes.cumsum(), 0
     while start < len(ends):
         limit = ends[start] - sizes[start] + budget

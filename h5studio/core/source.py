@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -99,6 +100,16 @@ class Source(ABC):
         if node.shape is not None and node.count:
             yield regions.whole(node.shape)
 
+    def sizes(self, path: str, region: Region) -> NDArray[Any] | None:
+        """The bytes that each element of a block will take once read; None if they do not vary."""
+        return None
+
+    def fitting(
+        self, path: str, blocks: Iterable[Region], budget: int = regions.BLOCK_BYTES
+    ) -> Iterator[Region]:
+        """The blocks, cut further wherever values of variable length make them too large."""
+        return regions.fitting(blocks, partial(self.sizes, path), budget)
+
     def scan(
         self, path: str, region: Region | None = None, *, budget: int = regions.BLOCK_BYTES
     ) -> Iterator[Block | Fill]:
@@ -111,7 +122,7 @@ class Source(ABC):
             return
         wanted = regions.whole(node.shape) if region is None else region
         cuts = regions.blocks(wanted, node.type.itemsize, budget=budget, chunks=self.chunks(path))
-        for block in cuts:
+        for block in self.fitting(path, cuts, budget):
             yield Block(block, self.read_region(path, block))
 
     def dataset(self, path: str) -> Node:

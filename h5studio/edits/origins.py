@@ -107,6 +107,11 @@ class NewValues(Source):
             return self.type.adopt(values)
         return self.type.zeros(regions.shape_of(region))
 
+    def sizes(self, path: str, region: Region) -> NDArray[Any] | None:
+        if isinstance(change := self._change, Import):
+            return opened(change.source, change.csv).sizes(change.original, region)
+        return None
+
     def written_regions(self, path: str) -> Iterator[Region]:
         return super().written_regions(path) if isinstance(self._change, Import) else iter(())
 

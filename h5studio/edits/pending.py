@@ -212,7 +212,8 @@ class Pending(Source):
         with self.naming(path):
             stored = partial(source.scan, item.path, budget=budget)
             read = partial(self.read_region, path)
-            scanner = Scanner(stored, read, node.type.itemsize, budget, self.chunks(path))
+            sizes = partial(source.sizes, item.path)
+            scanner = Scanner(stored, read, sizes, node.type.itemsize, budget, self.chunks(path))
             wanted = regions.whole(node.shape) if region is None else region
             for piece in scanner.scan(_recipes(item), wanted):
                 if isinstance(piece, Block) and holds_references(node.type):
@@ -234,6 +235,11 @@ class Pending(Source):
         # Which chunks will be written is not known, and readers must not skip any.
         note = "Unsaved changes", "the stored size is from before them"
         return replace(storage, chunks_written=None, facts=(*storage.facts, note))
+
+    def sizes(self, path: str, region: Region) -> NDArray[Any] | None:
+        item, source = self._stored(path)
+        with self.naming(path):
+            return source.sizes(item.path, region)
 
     def chunks(self, path: str) -> Shape | None:
         item, source = self._stored(path)

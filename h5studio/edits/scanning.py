@@ -25,6 +25,7 @@ class _Piece:
 class Scanner:
     stored: Callable[[Region], Iterator[Block | Fill]]  # the scan without the recipes
     read: Callable[[Region], NDArray[Any]]  # with them
+    sizes: Callable[[Region], NDArray[Any] | None]
     itemsize: int
     budget: int
     chunks: Shape | None
@@ -48,9 +49,10 @@ class Scanner:
             if at in usual or (piece.is_even and at not in fills):
                 yield from (item for item in self._changed(piece) if isinstance(item, Block))
                 continue
-            for block in regions.blocks(
+            cuts = regions.blocks(
                 piece.region, self.itemsize, budget=self.budget, chunks=self.chunks
-            ):
+            )
+            for block in regions.fitting(cuts, self.sizes, self.budget):
                 yield Block(block, self.read(block))
 
     def _pieces(self, recipes: Sequence[Recipe], region: Region) -> Iterator[_Piece]:

@@ -91,7 +91,8 @@ def _create_dataset(transaction: Transaction, change: records.NewDataset) -> h5p
     dataset = h5py.Dataset(h5d.create(transaction.file.id, None, kind.id, space, properties))
     if kind.mark:
         dataset.attrs[stored.MARK] = kind.mark
-    for block in regions.blocks(regions.whole(shape), itemsize) if is_import else ():
+    cuts = regions.blocks(regions.whole(shape), itemsize) if is_import else ()
+    for block in values.fitting(paths.ROOT, cuts):
         buffer = kind.to_memory(values.read_region(paths.ROOT, block))
         dataset.id.write(*stored.spaces(dataset.id, block), buffer, kind.reading.memory)
         transaction.check()

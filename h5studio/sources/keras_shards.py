@@ -134,6 +134,9 @@ class KerasShards(Source):
     ) -> Iterator[Block | Fill]:
         return self._holder(path).scan(path, region, budget=budget)
 
+    def sizes(self, path: str, region: Region) -> NDArray[Any] | None:
+        return self._holder(path).sizes(path, region)
+
     def chunks(self, path: str) -> tuple[int, ...] | None:
         return self._holder(path).chunks(path)
 

@@ -159,7 +159,10 @@ class Arrival:
         step = max(1, min(step, _MOST_BLOCK_BYTES // row_bytes))
         for start in range(0, self.count, step):
             rows = self._region[axis][start : start + step]
-            yield (*self._region[:axis], rows, *self._region[axis + 1 :])
+            before, after = self._region[:axis], self._region[axis + 1 :]
+            sizes = self.source.sizes(self.node.path, (*before, rows, *after))
+            for run in [slice(None)] if sizes is None else regions.runs(sizes, axis=axis):
+                yield (*before, rows[run], *after)
 
     def __enter__(self) -> Self:
         return self

@@ -134,8 +134,8 @@ def _column(source: Source, path: str, axis: int | None) -> tuple[Column, last_i
     row_bytes = math.prod(row_shape) * nothing.itemsize
     if nothing.dtype.hasobject and used[axis]:
         sampled = min(used[axis], _SAMPLED_ROWS)
-        sample = source.read_region(path, _rows_region(used, axis, 0, sampled))
-        row_bytes += _held_bytes(sample) // sampled
+        rows = (_rows_region(used, axis, row, row + 1) for row in range(sampled))
+        row_bytes += sum(_held_bytes(source.read_region(path, row)) for row in rows) // sampled
     chunks = source.chunks(path)
     column = Column(
         path=path,

@@ -1,7 +1,7 @@
 """Reading two datasets of one shape side by side, in bounded blocks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,11 @@ class Side:
 
     def scan(self) -> Iterator[Block | Fill]:
         return self.source.scan(self.node.path, budget=_BLOCK_BYTES)
+
+    def fitting(self, blocks: Iterable[Region]) -> Iterator[Region]:
+        for block in blocks:
+            progress.working_on(self.source.file, self.node.path)
+            yield from self.source.fitting(self.node.path, [block])
 
     def read(self, region: Region) -> Array:
         progress.working_on(self.source.file, self.node.path)
@@ -62,7 +67,8 @@ def pieces(a: Side, b: Side) -> Iterator[Piece]:
     whole = regions.whole(a.node.shape)
     ours, theirs = _Follower(a), _Follower(b)
     chunks = _common_chunks(a, b, itemsize)
-    for region in regions.blocks(whole, itemsize, budget=_BLOCK_BYTES, chunks=chunks):
+    cuts = regions.blocks(whole, itemsize, budget=_BLOCK_BYTES, chunks=chunks)
+    for region in b.fitting(a.fitting(cuts)):
         yield Piece(ours.read(region), theirs.read(region), region)
 
 
@@ -123,18 +129,16 @@ def _sparse(a: Side, b: Side, fill: Array) -> Iterator[Piece]:
 
     left = a.node.count
     other_fill = None
-    for side in (a, b):
+    for side, other in ((a, b), (b, a)):
         for block in side.scan():
             if isinstance(block, Fill):
                 other_fill = _one_cell(block)
                 continue
-            values = _flat(block.values, block.region)
-            if side is a:
-                ours, theirs = values, b.read(block.region)
-            else:
-                ours, theirs = a.read(block.region), values
-            indices = np.flatnonzero(is_fill(ours) == (side is b))
-            left -= len(indices)
-            yield Piece(ours[indices], theirs[indices], block.region, indices)
+            for part in other.fitting([block.region]):
+                values = _flat(block.values, part) if part == block.region else side.read(part)
+                ours, theirs = (values, b.read(part)) if side is a else (a.read(part), values)
+                indices = np.flatnonzero(is_fill(ours) == (side is b))
+                left -= len(indices)
+                yield Piece(ours[indices], theirs[indices], part, indices)
     if left and other_fill is not None:
         yield Piece(fill, other_fill, repeats=left)

@@ -49,7 +49,8 @@ class _Cells:
     def locate_in_fill(self, source: Source, node: Node) -> None:
         """Read from the start. That ends at the first unwritten cell, however large the rest."""
         assert node.shape is not None and node.type is not None
-        for region in regions.blocks(regions.whole(node.shape), node.type.itemsize):
+        cuts = regions.blocks(regions.whole(node.shape), node.type.itemsize)
+        for region in source.fitting(node.path, cuts):
             progress.advance(0)
             mask = _apply(self.test, source.read_region(node.path, region), len(region))
             if mask.any():

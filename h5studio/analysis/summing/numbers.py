@@ -21,6 +21,7 @@ from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
 from h5studio.core.text import listed
 
+_LONG_SAMPLE_BYTES = 16 << 20  # of values of variable length
 _SMALL = 1 << 20  # so few elements are held in memory between two passes
 _HELPERS = min(3, max(1, (os.cpu_count() or 1) - 1))
 
@@ -142,7 +143,9 @@ class Numbers:
                 yield self.flat(np.asarray(block.value)), block.count
 
     def flat(self, values: NDArray[Any]) -> NDArray[Any]:
-        return self._flattened(self.column.pick(values))
+        numbers = self._flattened(self.column.pick(values))
+        # A view of a record would keep the long values in its other fields alive.
+        return numbers.copy() if values.dtype.names and values.dtype.hasobject else numbers
 
     def _flattened(self, values: NDArray[Any]) -> NDArray[Any]:
         if values.dtype == object:
@@ -158,7 +161,17 @@ class Numbers:
         if not self.count:
             return [self.region]
         itemsize = max(self.type.itemsize, 4096 * self.has_rows)
-        return stats_sample.windows(self.region, itemsize, self.source.chunks(self.path))
+        found = stats_sample.windows(self.region, itemsize, self.source.chunks(self.path))
+        share = _LONG_SAMPLE_BYTES // len(found)
+        found = [next(self.source.fitting(self.path, [window], share)) for window in found]
+        # A window is never less than one element, and each of those may be large.
+        while len(found) > 1 and sum(map(self._size_of, found)) > _LONG_SAMPLE_BYTES:
+            found = found[::2]
+        return found
+
+    def _size_of(self, window: Region) -> int:
+        sizes = self.source.sizes(self.path, window)
+        return 0 if sizes is None else int(sizes.sum())
 
     @cached_property
     def sample(self) -> NDArray[Any]:

@@ -127,9 +127,12 @@ def _differs(sources: Sequence[Source], row: Row) -> bool:
     """Whether the folds differ in the first block of a tensor that is only copied."""
     first = row[0]
     cuts = regions.blocks(regions.whole(first.shape), first.type.itemsize, budget=_COMPARED_BYTES)
-    region = next(cuts, None)
     is_simple = first.type.is_real or first.type.family is Family.TEXT
-    if region is None or not is_simple or any(weight.problem for weight in row):
+    if not is_simple or any(weight.problem for weight in row):
+        return False
+    for source, weight in zip(sources, row, strict=True):
+        cuts = source.fitting(weight.path, cuts)
+    if (region := next(cuts, None)) is None:
         return False
     values = (s.read_region(w.path, region) for s, w in zip(sources, row, strict=True))
     ours = next(values)

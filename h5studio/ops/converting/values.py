@@ -67,11 +67,20 @@ class Selected:
             slab = -(-chunks[0] // self.region[0].step) * math.prod(shape[1:]) * itemsize
             budget = min(_LARGEST_BLOCK, max(1, budget // slab) * slab)
         ways = [how if isinstance(how, slice) else slice(None) for how in self.finish]
-        for block in regions.blocks(regions.whole(shape), itemsize, budget=budget):
-            progress.working_on(source.file, path)
+
+        def stored(block: regions.Region) -> regions.Region:
             cuts = zip(self.region, ways, regions.as_slices(block), strict=True)
-            region = tuple(axis[way][cut][way] for axis, way, cut in cuts)
-            values = source.read_region(path, region)
+            return tuple(axis[way][cut][way] for axis, way, cut in cuts)
+
+        def sizes(block: regions.Region) -> NDArray[Any] | None:
+            progress.working_on(source.file, path)
+            found = source.sizes(path, stored(block))
+            return None if found is None else found[tuple(ways)]
+
+        cuts = regions.blocks(regions.whole(shape), itemsize, budget=budget)
+        for block in regions.fitting(cuts, sizes):
+            progress.working_on(source.file, path)
+            values = source.read_region(path, stored(block))
             yield values[tuple(ways)] if ways else values
 
 

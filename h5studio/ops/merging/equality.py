@@ -53,10 +53,12 @@ def _same_dataset(source: Source, path: str, other: Source, other_path: str) -> 
         for block in one.scan(here):
             if isinstance(block, Fill):
                 fills.append(np.asarray(block.value))
-            elif same_values(block.values, two.read_region(there, block.region)):
-                progress.advance(block.values.nbytes)
-            else:
-                return False
+                continue
+            for part in two.fitting(there, [block.region]):
+                ours = block.values if part == block.region else one.read_region(here, part)
+                if not same_values(ours, two.read_region(there, part)):
+                    return False
+                progress.advance(ours.nbytes)
         if not fills:
             return True
     return all(same_values(fill, fills[0]) for fill in fills)

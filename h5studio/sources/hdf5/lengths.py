@@ -8,8 +8,9 @@ nothing, and so this works for every layout and filter.
 import atexit
 import ctypes
 import math
+from collections.abc import Iterable, Iterator
 from ctypes import c_char_p, c_int, c_uint64, c_void_p
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ _SOFT = 1  # a conversion between whole classes of types
 _DO_NOTHING = ctypes.CFUNCTYPE(c_int)(int)
 _read = bind("H5Dread", c_int, ID, ID, ID, ID, ID, c_void_p)  # h5py's own would fetch the values
 _measure = bind("H5Dvlen_get_buf_size", c_int, ID, ID, ID, c_void_p)
+
+
+def fitting(dataset: Any, blocks: Iterable[Region]) -> Iterator[Region]:
+    """As `Source.fitting`, for a dataset that is open already."""
+    return regions.fitting(blocks, partial(sizes, dataset))
 
 
 def sizes(dataset: Any, region: Region) -> NDArray[np.int64] | None:

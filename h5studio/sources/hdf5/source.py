@@ -178,6 +178,10 @@ class Hdf5Source(Source):
         with self._reading(path, "its values cannot be read"):
             return self._readable(path).read(region)
 
+    def sizes(self, path: str, region: Region) -> NDArray[Any] | None:
+        with self._reading(path, "its values cannot be read"):
+            return self._readable(path).sizes(region)
+
     def scan(
         self, path: str, region: Region | None = None, *, budget: int = regions.BLOCK_BYTES
     ) -> Iterator[Block | Fill]:

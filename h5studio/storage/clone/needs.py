@@ -8,6 +8,7 @@ from h5py import h5a, h5d, h5g, h5l, h5o
 
 from h5studio.core import paths, progress, regions
 from h5studio.core.text import decode, encode
+from h5studio.sources.hdf5 import lengths
 from h5studio.storage.clone import datasets, library, objects, references, values
 from h5studio.storage.clone.elements import attribute_values, element_of
 
@@ -100,7 +101,7 @@ class _Search:
         if element.references and dataset.shape is not None:
             found: set[int] = set()
             for written in values.written_regions(dataset, dataset.shape):
-                for block in regions.blocks(written, element.size):
+                for block in lengths.fitting(dataset, regions.blocks(written, element.size)):
                     with values.region_values(dataset, type_id, element, block) as held:
                         found |= references.targets(self._file_id, element, held)
                     progress.advance(0)
