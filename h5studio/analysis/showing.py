@@ -54,7 +54,7 @@ def show(source: Source, path: str, selection: str | None, *, as_json: bool) -> 
             if any(each.name == last_index.NAME for each in attributes) and not node.problem:
                 spare, doubts = last_index.remarks(source, node.path)
                 notes, warnings = [*notes, *spare], [*warnings, *doubts]
-            chosen = _corner(node) if selection is None else selection
+            chosen = _fitting(source, node, _corner(node)) if selection is None else selection
             values, labels = _read(source, node, chosen)
             if chosen and selection is None:
                 notes.append(f"These are the values at [{chosen}]; choose others with --slice.")
@@ -147,6 +147,14 @@ def _corner(node: Node) -> str:
         return ":100" if node.type and node.type.is_real else f":{_CORNER[0]}"
     edges = [f":{min(size, most)}" for size, most in zip(node.shape[-2:], _CORNER, strict=True)]
     return ", ".join(["0"] * (len(node.shape) - 2) + edges)
+
+
+def _fitting(source: Source, node: Node, selection: str) -> str:
+    """The selection, or the start of it if its values of variable length are too long."""
+    source.dataset(node.path)
+    region, _ = regions.resolve(regions.parse(selection), node.shape or ())
+    start = next(source.fitting(node.path, [region] if node.shape else []), region)
+    return selection if start == region else ", ".join(f":{len(axis)}" for axis in start)
 
 
 def _read(source: Source, node: Node, selection: str) -> tuple[Any, list[range]]:

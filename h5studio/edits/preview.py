@@ -46,6 +46,7 @@ def _first_values(source: Source, node: Node) -> Table:
     most = [_SHOWN_ROWS, _SHOWN_COLUMNS if len(columns) == 1 else 1][: len(node.shape)]
     most = [1] * (len(node.shape) - len(most)) + most
     region = tuple(range(min(size, top)) for size, top in zip(node.shape, most, strict=True))
+    region = next(source.fitting(node.path, [region]))
     values = source.read_region(node.path, region)
     width = len(region[-1]) if len(region) > 1 else 1
     texts = [cells.texts(column.pick(values), column.type, limit=200) for column in columns]

@@ -21,6 +21,7 @@ from h5studio.edits import recipes, stored
 from h5studio.edits.changes import ValueChange
 from h5studio.edits.recipes import Recipe
 from h5studio.edits.stored import StoredType
+from h5studio.sources.hdf5 import lengths
 from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.storage.clone.values import chunks_of, fill_bytes, written_regions
 from h5studio.storage.transaction import Transaction, require_changeable
@@ -68,7 +69,8 @@ class ValueWriter:
     def run(self) -> None:
         announce_filtering(self._dataset)
         for part in self._parts():
-            for block in regions.blocks(self._hull(part), self._itemsize, chunks=self._chunks):
+            cuts = regions.blocks(self._hull(part), self._itemsize, chunks=self._chunks)
+            for block in lengths.fitting(self._dataset, cuts):
                 self._change(block)
                 self._transaction.check()
                 progress.advance(regions.count_of(block) * self._itemsize)

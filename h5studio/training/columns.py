@@ -135,7 +135,7 @@ def _column(source: Source, path: str, axis: int | None) -> tuple[Column, last_i
     if nothing.dtype.hasobject and used[axis]:
         sampled = min(used[axis], _SAMPLED_ROWS)
         rows = (_rows_region(used, axis, row, row + 1) for row in range(sampled))
-        row_bytes += sum(_held_bytes(source.read_region(path, row)) for row in rows) // sampled
+        row_bytes += sum(held_bytes(source.read_region(path, row)) for row in rows) // sampled
     chunks = source.chunks(path)
     column = Column(
         path=path,
@@ -161,12 +161,12 @@ def _rows_region(shape: Shape, axis: int, start: int, stop: int) -> Region:
     return tuple(range(start, stop) if at == axis else range(size) for at, size in enumerate(shape))
 
 
-def _held_bytes(value: Any) -> int:
+def held_bytes(value: Any) -> int:
     """Roughly the memory behind variable-length values. It must not vary between Pythons."""
     if isinstance(value, np.ndarray) and value.dtype.names:
-        return sum(_held_bytes(value[name]) for name in value.dtype.names)
+        return sum(held_bytes(value[name]) for name in value.dtype.names)
     if isinstance(value, np.ndarray):
-        return sum(100 + _held_bytes(v) for v in value.flat) if value.dtype == "O" else value.nbytes
+        return sum(100 + held_bytes(v) for v in value.flat) if value.dtype == "O" else value.nbytes
     return len(value) if isinstance(value, bytes | str) else 0
 
 

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.previews.rulers import Ruler, read_ruler
 from h5studio.analysis.previews.sampling import Values
-from h5studio.core import cells, progress
+from h5studio.core import cells, progress, regions
 from h5studio.core.formulas import defused
 from h5studio.core.records import DataType, Family, Reference
 from h5studio.core.slicing import Slicing
@@ -51,14 +52,16 @@ def fields_of(element: DataType) -> list[cells.Column]:
 
 def read_sheet(source: Source, path: str, area: Rectangle) -> Sheet:
     dataset = Values.of(source, path)
-    texts, odd, targets = [], set(), {}
-    for column, (values, kind) in zip(area.columns, _columns(dataset, area), strict=True):
-        texts.append(cells.texts(values, kind, limit=LONGEST_CELL))
+    texts: list[list[str]] = [[] for _ in area.columns]
+    odd, targets = set(), {}
+    for rows, column, values, kind in _fitting_columns(dataset, area):
+        written = cells.texts(values, kind, limit=LONGEST_CELL)
+        texts[column - area.columns.start] += written
         if kind.family in (Family.FLOAT, Family.COMPLEX):
-            pairs = zip(area.rows, texts[-1], strict=True)
+            pairs = zip(rows, written, strict=True)
             odd |= {(row, column) for row, text in pairs if "NaN" in text or "Inf" in text}
         elif kind.family in (Family.REFERENCE, Family.RAGGED, Family.ARRAY):
-            for row, value in zip(area.rows, values, strict=True):
+            for row, value in zip(rows, values, strict=True):
                 if found := references_in(value, most=1):
                     targets[row, column] = found[0]
         progress.advance(0)
@@ -107,6 +110,21 @@ def references_in(value: Any, *, most: int) -> list[str]:
         if len(found) >= most:
             break
     return found
+
+
+def _fitting_columns(
+    dataset: Values, area: Rectangle
+) -> Iterator[tuple[range, int, NDArray[Any], DataType]]:
+    """Stretches of each column from the top down, read as few at a time as long values require."""
+    sizes = dataset.sizes(area.slicing.region(area.rows, area.columns))
+    if sizes is not None and sizes.size > 1 and sizes.sum() > regions.BLOCK_BYTES:
+        side: Any = "rows" if len(area.rows) > 1 else "columns"
+        span = getattr(area, side)
+        for half in (span[: len(span) // 2], span[len(span) // 2 :]):
+            yield from _fitting_columns(dataset, replace(area, **{side: half}))
+    else:
+        for column, found in zip(area.columns, _columns(dataset, area), strict=True):
+            yield area.rows, column, *found
 
 
 def _columns(dataset: Values, area: Rectangle) -> list[tuple[NDArray[Any], DataType]]:

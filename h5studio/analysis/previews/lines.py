@@ -68,7 +68,7 @@ def scan_line(source: Source, path: str, stretch: Stretch) -> Trace:
 
 def _points(dataset: Values, stretch: Stretch, positions: range) -> Trace:
     slicing = stretch.slicing
-    values = dataset.numbers(dataset.read(slicing.region(positions)), stretch.column).flatten()
+    values = dataset.read_numbers(slicing.region(positions), stretch.column).flatten()
     detail = Detail.EXACT if positions == stretch.span else Detail.SAMPLE
     odd = (~np.isfinite(values)).astype(np.int64)
     ruler = read_ruler(dataset, slicing.shown[0], positions)

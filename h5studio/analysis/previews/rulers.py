@@ -54,11 +54,12 @@ def _read(source: Source, path: str, size: int, positions: range) -> Ruler | Non
     if text_attribute(attrs.get("NAME")).startswith(_PLACEHOLDER):
         return None
     region = scale.thin((positions,), GLANCE)
-    values = scale.read(region)
     units = text_attribute(attrs.get("units"))
     name = paths.name(path) + (f" ({units})" if units else "")
-    words = [text[:60] for text in texts(values, scale.element)]
-    return Ruler(name, region[0], words, None if is_named else plottable(values))
+    if is_named:
+        return Ruler(name, region[0], scale.read_texts(region, 60).tolist(), None)
+    values = scale.read(region)
+    return Ruler(name, region[0], texts(values, scale.element), plottable(values))
 
 
 def text_attribute(value: Any) -> str:

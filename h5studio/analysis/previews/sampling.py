@@ -4,6 +4,7 @@ Cost is counted in bytes decoded, since touching one value of a chunk costs the 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -68,29 +69,56 @@ class Values:
             spans[axis] = at_most(spans[axis], touched[axis] * 3 // 4)
         return tuple(spans)
 
-    def read(self, region: Region) -> NDArray[Any]:
-        """A region that fits in memory, however much must be decoded to get it."""
-        if len(region) != len(self.shape) or any(
-            span and span[-1] >= size for span, size in zip(region, self.shape, strict=True)
-        ):
-            raise self._changed()
-        outer = region[: self.rank]
+    def read(
+        self, region: Region, keep: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
+    ) -> NDArray[Any]:
+        """A region that fits in memory, however much must be decoded to get it.
+
+        It need fit only once `keep` has reduced each element, which it does a block at a time.
+        """
+        outer = self._outer(region)
         inner: Any = (..., *regions.as_slices(region[self.rank :]))
         cost = self.cost(region)
-        if cost <= _STEP or not regions.count_of(outer):
-            values: NDArray[Any] = self.source.read_region(self.node.path, outer)[inner]
-            progress.advance(cost)
-            return values
-        budget = self.block_budget(region)
+        if not regions.count_of(outer):
+            return keep(self.source.read_region(self.node.path, outer)[inner])
+        cuts = iter([outer])
+        if cost > _STEP:
+            budget = self.block_budget(region)
+            cuts = regions.blocks(outer, self.itemsize, budget=budget, chunks=self.chunks)
         whole: NDArray[Any] | None = None
-        for block in regions.blocks(outer, self.itemsize, budget=budget, chunks=self.chunks):
-            values = self.source.read_region(self.node.path, block)[inner]
+        for block in self.source.fitting(self.node.path, cuts):
+            values = keep(self.source.read_region(self.node.path, block)[inner])
+            if block == outer:
+                progress.advance(cost)
+                return values
             if whole is None:
                 whole = np.empty(regions.shape_of(region), values.dtype)
             whole[_within(block, outer)] = values
             progress.advance(cost * regions.count_of(block) // regions.count_of(outer))
         assert whole is not None
         return whole
+
+    def sizes(self, region: Region) -> NDArray[Any] | None:
+        return self.source.sizes(self.node.path, self._outer(region))
+
+    def _outer(self, region: Region) -> Region:
+        if len(region) != len(self.shape) or any(
+            span and span[-1] >= size for span, size in zip(region, self.shape, strict=True)
+        ):
+            raise self._changed()
+        return region[: self.rank]
+
+    def read_numbers(self, region: Region, column: str) -> NDArray[Any]:
+        return self.read(region, lambda values: self.numbers(values, column))
+
+    def read_texts(self, region: Region, limit: int) -> NDArray[Any]:
+        """The start of each element's text."""
+
+        def shortened(values: NDArray[Any]) -> NDArray[Any]:
+            texts = cells.texts(values, self.element, limit=limit + 1)
+            return np.array([text[:limit] for text in texts], object).reshape(values.shape)
+
+        return self.read(region, shortened)
 
     def block_budget(self, region: Region) -> int:
         """The bytes of a region that can be read between two progress reports."""

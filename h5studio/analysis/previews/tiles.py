@@ -72,7 +72,7 @@ def finest_region(window: Window) -> Region:
 
 def _read(dataset: Values, window: Window, region: Region) -> Tile:
     y, x = window.slicing.shown[:2]
-    values = dataset.numbers(window.slicing.arrange(dataset.read(region)), window.column)
+    values = window.slicing.arrange(dataset.read_numbers(region, window.column))
     values = np.ascontiguousarray(values)
     finest = finest_region(window)
     pixels, levels, note = None, None, ""

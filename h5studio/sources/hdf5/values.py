@@ -19,7 +19,7 @@ from h5studio.core.errors import ReadError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill
-from h5studio.sources.hdf5 import elsewhere, types
+from h5studio.sources.hdf5 import elsewhere, lengths, types
 from h5studio.sources.hdf5.chunk_index import ChunkIndex, halves, origins_in, within
 from h5studio.sources.hdf5.dataset import Header
 from h5studio.sources.hdf5.decoding import Codec, LargeChunk, UndecodedError
@@ -78,11 +78,22 @@ class Values:
     def read(self, region: Region) -> NDArray[Any]:
         return self.finish(self._fetch(region))
 
+    def sizes(self, region: Region) -> NDArray[Any] | None:
+        if not (self._dtype.hasobject and regions.count_of(region)):
+            return None
+        pieces = _pieces(region, self.header.chunks) if self.header.chunks else [region]
+        out = np.zeros(regions.shape_of(region), np.int64)
+        for piece in self._virtual_pieces(region, self.sources) if self.sources else pieces:
+            if (found := lengths.sizes(self.place.id, piece)) is None:
+                return None
+            out[within(piece, region)] = found
+        return out
+
     def scan(self, region: Region, budget: int) -> Iterator[Block | Fill]:
         unwritten = regions.count_of(region) - sum(map(regions.count_of, self.written(region)))
         if unwritten:
             yield Fill(unwritten, self._fill_value(region))
-        itemsize = max(self.header.itemsize, 256 * self._dtype.hasobject)
+        itemsize = max(self.header.itemsize, regions.OBJECT_BYTES * self._dtype.hasobject)
         blocks = (
             block
             for part in self.written(region)
@@ -172,16 +183,22 @@ class Values:
         return out
 
     def _fetch_virtual(self, region: Region, sources: elsewhere.VirtualSources) -> NDArray[Any]:
+        out = np.zeros(regions.shape_of(region), self._dtype)
+        for piece in self._virtual_pieces(region, sources):
+            out[within(piece, region)] = self._fetch_through_hdf5(piece)
+        return out
+
+    def _virtual_pieces(
+        self, region: Region, sources: elsewhere.VirtualSources
+    ) -> Iterator[Region]:
         if problem := sources.problem(region):
             raise ReadError(problem)
-        out = np.zeros(regions.shape_of(region), self._dtype)
         for piece, file_count in sources.pieces(region):
             self._open_sources += file_count
             if self._open_sources > elsewhere.MAX_OPEN_SOURCES:
                 self._held = None  # closes them
                 self._held, self._open_sources = self._open(), file_count
-            out[within(piece, region)] = self._fetch_through_hdf5(piece)
-        return out
+            yield piece
 
     def _fetch_sparse(self, region: Region, chunks: Shape) -> NDArray[Any]:
         out = np.zeros(regions.shape_of(region), self._dtype)
@@ -234,7 +251,8 @@ class Values:
         self, blocks: Iterator[Region], itemsize: int, budget: int, *, verify: bool
     ) -> Iterator[tuple[Region, NDArray[Any]]]:
         for block in blocks:
-            for part in regions.blocks(block, itemsize, budget=budget):
+            parts = regions.blocks(block, itemsize, budget=budget)
+            for part in regions.fitting(parts, self.sizes, budget):
                 yield part, self._fetch(part, verify=verify)
 
     def _scan_contiguous(self, blocks: Iterator[Region]) -> Iterator[tuple[Region, NDArray[Any]]]:

@@ -15,13 +15,12 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
+from h5studio.sources.hdf5 import lengths
 from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.storage.clone import library
 from h5studio.storage.clone.elements import Bytes, Element, buffer_for, element_of
 
 Translate = Callable[[Element, Bytes], None]
-
-_FEWEST_VALUES_IN_A_BLOCK = 16
 
 
 def copy_values(
@@ -63,7 +62,7 @@ class Transfer:
             return
         self._require_filters()
         stored, count = self._source.get_storage_size(), math.prod(self._shape)
-        for region in self._regions(self._shape):
+        for region in lengths.fitting(self._source, self._regions(self._shape)):
             self._copy_region(region, translate)
             progress.advance(stored * regions.count_of(region) // count)
 
@@ -117,8 +116,6 @@ class Transfer:
         """What must be decoded and written. Unwritten parts stay so if they read the same."""
         size = self._element.size
         grid = chunks_of(self._to) or chunks_of(self._from)
-        if self._element.has_pointers:
-            size, grid = max(size, _likely_size(self._source, shape)), None
         wanted: Iterator[Region] = iter([regions.whole(shape)])
         if self._is_sparse() and self._same_fill():
             wanted = written_regions(self._source, shape)
@@ -212,12 +209,6 @@ def fill_bytes(properties: Any, type_id: Any) -> bytes:
     if properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
         library.get_fill_value(properties.id, type_id.id, value.ctypes.data)
     return value.tobytes()
-
-
-def _likely_size(dataset: Any, shape: Shape) -> int:
-    """HDF5 cannot say how long values are without reading them, but the file's size bounds it."""
-    mean = h5py.h5i.get_file_id(dataset).get_filesize() // math.prod(shape)
-    return int(min(mean, regions.BLOCK_BYTES // _FEWEST_VALUES_IN_A_BLOCK))
 
 
 def _chunk_region(origin: Shape, chunks: Shape, shape: Shape) -> Region:
