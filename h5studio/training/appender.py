@@ -2,15 +2,16 @@
 
 import atexit
 import os
+import threading
 import warnings
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from numpy.typing import NDArray
 
-from h5studio.core.errors import RefusedError, ResultWarning, StrPath, WriteError, reason
+from h5studio.core.errors import RefusedError, ResultWarning, StrPath, WriteError
 from h5studio.ops.repacking.options import Compression
 from h5studio.storage.transaction import Transaction
 from h5studio.training import casts
@@ -27,6 +28,7 @@ class Appender:
 
     Rows become durable at `flush` and on closing, for all datasets at once. If the process is
     killed, the file goes back to the last flush. An exception in the `with` block loses nothing.
+    Threads may share it: each call's rows land whole and in step. Other processes may not.
 
     axis: the axis to append along, or one for each name. By default it is the growable one.
     compression: for datasets that are created: "lzf", "gzip", "gzip:6", "lz4", "zstd" or "blosc".
@@ -52,6 +54,7 @@ class Appender:
         self._file = Path(file)
         self._lanes: list[Lane] = []
         self._is_changed = False
+        self._lock = threading.RLock()  # a signal handler may flush in the middle of a call
         self._transaction = open_for_appending(self._file)
         try:
             self._targets = find_targets(self._transaction, self._paths, self._axes)
@@ -78,27 +81,28 @@ class Appender:
         A dataset is created with as many axes as its first array has. To start one from a
         single row, use `append_row`.
         """
-        self._append(rows, one_row=False)
+        with self._turn():
+            self._append(rows, one_row=False)
 
     def append_row(self, *row: Any) -> None:
         """Append exactly one row to each dataset."""
-        self._append(row, one_row=True)
+        with self._turn():
+            self._append(row, one_row=True)
 
     def flush(self) -> None:
         """Make every row so far survive a crash. It waits for the disk, so not for each row."""
-        self._require_open()
-        if self._is_changed:
-            with self._transaction.uninterrupted():
-                self._settle()
-                self._transaction.commit()
-                self._is_changed = False
+        with self._turn():
+            self._require_open()
+            if self._is_changed:
+                with self._transaction.uninterrupted():
+                    self._settle()
+                    self._transaction.commit()
 
     def close(self) -> None:
         """Flush, and let go of the file."""
         if self._process != os.getpid():
             return
-        with self._transaction.uninterrupted():
-            self._process = None
+        with self._lock, self._transaction.uninterrupted():
             atexit.unregister(self._at_exit)
             if self._is_changed and self._transaction.is_open:
                 self._settle()
@@ -115,13 +119,25 @@ class Appender:
     def __del__(self) -> None:
         self.close()
 
+    def __reduce__(self) -> NoReturn:
+        raise self._other_process()
+
+    def _other_process(self) -> WriteError:
+        return WriteError(
+            "an Appender cannot be used by another process than the one that opened it",
+            file=self._file,
+            advice="Send the rows to that process, or give each process a file of its own",
+        )
+
+    def _turn(self) -> threading.RLock:
+        # In a forked child, the lock may be held for ever by a thread that is not there.
+        if self._process != os.getpid():
+            raise self._other_process()
+        return self._lock
+
     def _require_open(self) -> None:
-        if self._process != os.getpid() or not self._transaction.is_open:
-            raise WriteError(
-                "this Appender is closed, or was opened by another process",
-                file=self._file,
-                advice="Open a new one",
-            )
+        if not self._transaction.is_open:
+            raise WriteError("this Appender is closed", file=self._file, advice="Open a new one")
 
     def _append(self, given: Sequence[Any], *, one_row: bool) -> None:
         self._require_open()
@@ -130,15 +146,20 @@ class Appender:
             with self._transaction.uninterrupted():
                 self._lanes = [Lane(self._transaction, each, self._compression) for each in targets]
                 self._targets = dict(zip(self._paths, targets, strict=True))
+        end = self._rows + len(blocks[0])
         try:
             self._is_changed = True
             for lane, block in zip(self._lanes, blocks, strict=True):
                 lane.add(block)
-            self._rows += len(blocks[0])
+            if self._is_changed:
+                self._rows = end
+                return
         except BaseException:
-            for lane in self._lanes:
-                lane.rewind(self._rows)
+            self._rewind()
             raise
+        # A signal handler has flushed meanwhile, which left these rows out.
+        self._rewind()
+        self._append(given, one_row=one_row)
 
     def _checked(
         self, given: Sequence[Any], one_row: bool
@@ -173,9 +194,15 @@ class Appender:
         one_row = one_row or any(map(_is_single_value, given))
         return Target.new(path, casts.as_array(rows), self._axes.get(path), one_row=one_row)
 
+    def _rewind(self) -> None:
+        for lane in self._lanes:
+            lane.rewind(self._rows)
+
     def _settle(self) -> None:
+        self._rewind()
         for lane in self._lanes:
             lane.settle()
+        self._is_changed = False
 
 
 def _is_single_value(value: Any) -> bool:
@@ -183,10 +210,4 @@ def _is_single_value(value: Any) -> bool:
 
 
 def open_for_appending(file: Path) -> Transaction:
-    try:
-        file.absolute().parent.mkdir(parents=True, exist_ok=True)
-    except (OSError, ValueError) as error:
-        raise WriteError(
-            f"its folder cannot be made ({reason(error)})", file=file, advice="Choose another"
-        ) from None
     return Transaction(file, in_place=True, create=True)

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import sys
+import weakref
 from functools import partial
 from typing import Any
 
@@ -33,6 +35,7 @@ class GuardedFile:
         self._pages = Pages(raw.path.parent)
         self._position = 0
         self.rebase(is_private=is_private)
+        _OPEN.add(self)
 
     def rebase(self, *, is_private: bool = False) -> None:
         """Take the disk's state as committed. A private file has nothing to protect."""
@@ -148,6 +151,15 @@ class GuardedFile:
                     recovery.roll_back(self.raw, journal)
                 recovery.point_at(self.raw, None)
 
+    def disown(self) -> None:
+        """Cut a forked child off from the file, whose position and lock it would share."""
+        self.failure = self.failure or InterruptedError()
+        with open(os.devnull, "r+b") as nothing:
+            for descriptor in [self.raw.descriptor] * (
+                not self.raw.closed
+            ) + self._pages.descriptors:
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
     def _apply(self, journal: Journal) -> None:
         self._verify()
         progress.committing()
@@ -216,3 +228,8 @@ class GuardedFile:
 
     def _is_as_found(self, origin: Origin | None) -> bool:
         return origin is not None and origin.matches(origin.samples(self.raw))
+
+
+_OPEN: weakref.WeakSet[GuardedFile] = weakref.WeakSet()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: [*map(GuardedFile.disown, _OPEN)])

@@ -79,6 +79,11 @@ class Pages:
         if offset < end:
             yield offset, end, None
 
+    @property
+    def descriptors(self) -> list[int]:
+        is_on_disk = self._stored > MEMORY_BYTES and not self._store.closed
+        return [self._store.fileno()] if is_on_disk else []
+
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._store.close()
