@@ -15,25 +15,38 @@ from h5studio.sources.detect import open_source
 from h5studio.training.columns import Column, Segment, row_text
 from h5studio.training.order import Rows
 from h5studio.training.scattered import place_scattered
+from h5studio.training.unchanged import Witness
 from h5studio.training.whole_chunks import place_rows
 
 Arrays = tuple[NDArray[Any], ...]
 
 # In a contiguous dataset, reading over a gap this long is quicker than starting another read.
 _GAP_BYTES = 64 << 10
+_SAMPLE_BYTES = 8 << 20  # of each dataset, over all files
 
 
 class Gatherer:
     """It opens files only while it reads, so it can be pickled or forked at any time."""
 
     def __init__(
-        self, segments: Sequence[Segment], dtypes: Sequence[np.dtype[Any]], read_bytes: int
+        self,
+        segments: Sequence[Segment],
+        dtypes: Sequence[np.dtype[Any]],
+        read_bytes: int,
+        *,
+        watch: bool = True,
     ) -> None:
-        """No single read is larger than `read_bytes`, unless one row is."""
+        """No single read is larger than `read_bytes`, unless one row is.
+
+        With `watch`, it raises once a file no longer holds the rows that it holds now.
+        """
         self._segments = segments
         self._dtypes = dtypes
         self._read_bytes = read_bytes
         self._edges = np.cumsum([0, *(segment.count for segment in segments)])
+        self._witnesses = [
+            Witness(each, _SAMPLE_BYTES // len(segments)) for each in segments if watch
+        ]
 
     def room_for(self, count: int) -> Arrays:
         shapes = [(count, *column.row_shape) for column in self._segments[0].columns]
@@ -54,6 +67,8 @@ class Gatherer:
                     self._fill(source, column, stored, array, places[inside], stop)
             if stop.is_set():
                 break
+            if self._witnesses:
+                self._witnesses[number].verify()
         return arrays
 
     def _fill(

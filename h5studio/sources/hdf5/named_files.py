@@ -22,21 +22,28 @@ class _Named(NamedTuple):
     file: Path
     by: str  # the path of the link or dataset that names it
     is_hdf5: bool = True
+    owner: Path = Path()
 
 
 def protect_named_files(output: Path, inputs: Iterable[Stamp]) -> None:
     """Refuse an output that an input reaches, at any remove. Only one that exists costs a walk."""
-    pending = [stamp.file for stamp in inputs] if output.is_file() else []
+    for named in named_files([stamp.file for stamp in inputs] if output.is_file() else []):
+        if named.file.samefile(output):
+            raise WriteError(
+                f"the output would replace a file that {named.owner.name} needs for {named.by}",
+                file=output,
+                advice="Choose another name",
+            )
+
+
+def named_files(files: Iterable[Path]) -> Iterator[_Named]:
+    """The files that these reach, at any remove."""
+    pending = list(files)
     seen = set(map(os.path.realpath, pending))
     while pending:
         owner = pending.pop()
         for named in _named_by(owner):
-            if named.file.samefile(output):
-                raise WriteError(
-                    f"the output would replace a file that {owner.name} needs for {named.by}",
-                    file=output,
-                    advice="Choose another name",
-                )
+            yield named._replace(owner=owner)
             if named.is_hdf5 and (real := os.path.realpath(named.file)) not in seen:
                 seen.add(real)
                 pending.append(named.file)
