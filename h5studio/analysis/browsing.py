@@ -12,7 +12,7 @@ from h5studio.analysis.batching import hand_out
 from h5studio.analysis.browsing_records import Delivered, Summary
 from h5studio.analysis.summing.cluster import ClusterNumbers, connect
 from h5studio.analysis.summing.numbers import Numbers
-from h5studio.core import paths, progress
+from h5studio.core import paths, progress, regions
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.records import Family, FileInfo, Kind, Node
 from h5studio.core.source import Source
@@ -57,16 +57,22 @@ def list_objects(source: Source, path: str, delivered: Delivered) -> FileInfo:
 
 
 def summarize_all(
-    source: Source, path: str, delivered: Delivered, binning: stats.Binning, scheduler: str | None
+    source: Source,
+    path: str,
+    delivered: Delivered,
+    binning: stats.Binning,
+    scheduler: str | None,
+    spare_rows: bool = False,
 ) -> FileInfo:
     """Hand out a `Summary` of each dataset below `path`, each in a list of its own."""
     top = locate(source, path)
     if not top.is_group:
         _require_numbers(source, top)
+    in_use = last_index.RowsInUse(source, spare_rows=spare_rows)
     with nullcontext() if scheduler is None else connect(scheduler) as client:
         wanted = (node for node in source.walk(top.path) if _is_wanted(node, top))
         for node, column in islice(_columns(wanted), delivered.count, None):
-            summary = _summarize(source, node, column, binning, client)
+            summary = _summarize(source, node, column, binning, client, in_use)
             if summary.problem and not top.is_group:
                 raise ReadError(summary.problem, file=source.file, path=node.path)
             progress.partial([summary])
@@ -97,7 +103,12 @@ def _columns(nodes: Iterator[Node]) -> Iterator[tuple[Node, str]]:
 
 
 def _summarize(
-    source: Source, node: Node, column: str, binning: stats.Binning, client: Any
+    source: Source,
+    node: Node,
+    column: str,
+    binning: stats.Binning,
+    client: Any,
+    in_use: last_index.RowsInUse,
 ) -> Summary:
     if node.problem:
         return Summary(node, problem=node.problem, is_damaged=node.is_damaged)
@@ -108,16 +119,20 @@ def _summarize(
         if node.stored_bytes is None and (storage := source.storage(node.path)).layout == "virtual":
             for warning in storage.warnings:
                 return Summary(node, column, problem=warning)
+        shape = in_use.trim(node).shape
+        region = None if shape is None else regions.whole(shape)
         if client is None:
-            numbers = Numbers(source, node.path, None, column, stage=True)
+            numbers = Numbers(source, node.path, region, column, stage=True)
         else:
-            numbers = ClusterNumbers(client, source, node.path, column)
+            numbers = ClusterNumbers(client, source, node.path, column, region)
         found = stats.measure(numbers, binning)
         is_first = (
             node.type.family is not Family.COMPOUND or column == stats.numeric_columns(node.type)[0]
         )
-        has_end = is_first and last_index.NAME in source.attribute_names(node.path)
-        notes, warnings = last_index.remarks(source, node.path) if has_end else ((), ())
+        notes, warnings = (
+            (said[node.path],) if is_first and node.path in said else ()
+            for said in (in_use.notes, in_use.warnings)
+        )
     except (ReadError, RefusedError) as error:
         is_damaged = isinstance(error, ReadError)
         return Summary(node, column, problem=error.explanation, is_damaged=is_damaged)

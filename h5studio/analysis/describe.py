@@ -86,13 +86,11 @@ def _with_layout(source: Source, found: Description) -> Description:
 def _with_last_index(source: Source, found: Description) -> Description:
     from h5studio.analysis import last_index
 
-    if last_index.NAME not in found.attribute_names:
-        return found
     try:
         filled = last_index.find(source, found.node.path)
     except Error as error:
         return replace(found, warnings=(error.explanation,))
-    if filled is None:
+    if filled is None or (filled.follows and not filled.spare):
         return found
     return replace(
         found,

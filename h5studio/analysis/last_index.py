@@ -5,7 +5,7 @@ It is often kept on only one of several datasets that were preallocated to the s
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,7 @@ from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, printable
 
 NAME = "last_index"
+_MOST_NOTES = 3
 _MOST_SIBLINGS = 300  # a larger group is a collection, not the columns of one table
 
 MaxShape = tuple[int | None, ...]
@@ -45,6 +46,9 @@ class Filled:
     def region(self) -> Region:
         whole = regions.whole(self.shape)
         return (*whole[: self.axis], range(self.count), *whole[self.axis + 1 :])
+
+    def is_exceeded_by(self, region: Region) -> bool:
+        return bool(region[self.axis]) and region[self.axis][-1] >= self.count
 
     @property
     def note(self) -> str:
@@ -93,7 +97,7 @@ def interpret(
     if not axes and not default and full and full[0]:
         axes = full if count > shape[0] else [0, *full] if ends_in_data() else []
         why = "could each hold the rows"
-    axes = axes or [default]
+    axes = axes or [default % len(shape)]
     told = axis + len(shape) if axis is not None and axis < 0 else axis
     if len(axes) > 1 and told not in axes:
         raise RefusedError(
@@ -165,13 +169,20 @@ class RowsInUse:
     """Decides which rows of a file's datasets hold data. With `spare_rows`, `trim` keeps all.
 
     A dataset without the attribute follows one as long that has it: in `together`, or else in
-    its own group.
+    its own group. `axes` has the axis of the rows, for the datasets of which it is known.
     """
 
     def __init__(
-        self, source: Source, *, spare_rows: bool = False, together: Sequence[str] = ()
+        self,
+        source: Source,
+        *,
+        spare_rows: bool = False,
+        together: Sequence[str] = (),
+        axes: Mapping[str, int] | None = None,
     ) -> None:
         self._source, self._spare_rows = source, spare_rows
+        self._fate = "included" if spare_rows else "left out"
+        self._axes = axes or {}
         self._together = dict(self._marks(together))
         self._groups: dict[str, dict[str, Filled]] = {}
         self.notes: dict[str, str] = {}  # by path, of the datasets given to `trim`
@@ -197,11 +208,18 @@ class RowsInUse:
             self.warnings[node.path] = filled.warning
         if not (filled and filled.spare):
             return node
-        fate = "included" if self._spare_rows else "left out"
-        self.notes[node.path] = f"{filled.note} They are {fate}."
+        self.notes[node.path] = f"{filled.note} They are {self._fate}."
         return node if self._spare_rows else replace(node, shape=regions.shape_of(filled.region))
 
-    def _own(self, path: str, axis: int | None = None, default: int = 0) -> Filled | None:
+    @property
+    def summary(self) -> list[str]:
+        """The notes, for a report on many datasets."""
+        lines = [f"{path}: {note}" for path, note in self.notes.items()]
+        if len(lines) <= _MOST_NOTES:
+            return lines
+        return [f"Spare rows past {NAME} are {self._fate} in {listed([*self.notes])}."]
+
+    def _own(self, path: str, axis: int | None, default: int) -> Filled | None:
         source = self._source
         if NAME not in source.attribute_names(path):
             return None
@@ -217,7 +235,8 @@ class RowsInUse:
     def _marks(self, candidates: Iterable[str]) -> Iterator[tuple[str, Filled]]:
         for path in candidates:
             with suppress(ReadError, RefusedError):  # said when that dataset itself is asked about
-                if filled := self._own(path):
+                axis = self._axes.get(path)
+                if filled := self._own(path, axis, axis or 0):
                     yield path, filled
 
     def _followed(self, path: str, default: int) -> Filled | None:

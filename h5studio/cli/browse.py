@@ -9,7 +9,7 @@ import click
 from h5studio.analysis.browsing_records import Delivered, Summary, link_text, node_json
 from h5studio.analysis.summing.records import MAX_BINS, Binning, Stats
 from h5studio.cli import printing
-from h5studio.cli.running import FILE, json_option, run
+from h5studio.cli.running import FILE, json_option, run, spare_rows_option
 from h5studio.core.errors import ReadError
 from h5studio.core.records import FileInfo, Kind, Node
 from h5studio.core.sizes import format_size
@@ -148,9 +148,16 @@ def show(file: Path, path: str, selection: str | None, as_json: bool) -> None:
 )
 @click.option("--robust", is_flag=True, help="Leave outliers out of the histogram's range.")
 @click.option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster.")
+@spare_rows_option
 @json_option
 def stats(
-    file: Path, path: str, bins: int, robust: bool, scheduler: str | None, as_json: bool
+    file: Path,
+    path: str,
+    bins: int,
+    robust: bool,
+    scheduler: str | None,
+    spare_rows: bool,
+    as_json: bool,
 ) -> None:
     """Give exact statistics of every dataset below PATH, however large.
 
@@ -159,7 +166,9 @@ def stats(
     """
     delivered, summaries = Delivered(), list[Summary]()
     binning = Binning(bins, robust=robust)
-    job = call(browsing.summarize_all, opened(file), path, delivered, binning, scheduler)
+    job = call(
+        browsing.summarize_all, opened(file), path, delivered, binning, scheduler, spare_rows
+    )
     try:
         info = _stream(job, delivered, summaries.extend)
     except ReadError:

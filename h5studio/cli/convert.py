@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from h5studio.cli.running import FILE, carry_out, writing_options
+from h5studio.cli.running import FILE, carry_out, spare_rows_option, writing_options
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 
@@ -42,13 +42,23 @@ Examples:
     help="A .h5, .safetensors or .npz file.",
 )
 @click.option("--drop-optimizer", is_flag=True, help="Leave out the optimizer's state.")
+@spare_rows_option
 @writing_options
-def convert(source: Path, out: Path, drop_optimizer: bool, dry_run: bool, force: bool) -> None:
+def convert(
+    source: Path, out: Path, drop_optimizer: bool, spare_rows: bool, dry_run: bool, force: bool
+) -> None:
     """Convert the tensors of SRC to the format that the output's name ends in.
 
     SRC is in any format that can be opened. Whatever the target cannot hold is listed first.
     """
-    planning = call(converting.plan, source, out, drop_optimizer=drop_optimizer, force=force)
+    planning = call(
+        converting.plan,
+        source,
+        out,
+        drop_optimizer=drop_optimizer,
+        spare_rows=spare_rows,
+        force=force,
+    )
     carry_out(planning, converting.run, dry_run=dry_run)
 
 
@@ -65,8 +75,13 @@ def convert(source: Path, out: Path, drop_optimizer: bool, dry_run: bool, force:
     help="A .npy, .csv or .tsv file.",
 )
 @click.option("--slice", "selection", default="", metavar="INDEX", help='As in NumPy: "0,:4".')
+@spare_rows_option
 @writing_options
-def export(file: Path, path: str, out: Path, selection: str, dry_run: bool, force: bool) -> None:
+def export(
+    file: Path, path: str, out: Path, selection: str, spare_rows: bool, dry_run: bool, force: bool
+) -> None:
     """Write the dataset at PATH, or a slice of it, as .npy or CSV. Every value is exact."""
-    planning = call(exporting.plan, file, path, out, selection=selection, force=force)
+    planning = call(
+        exporting.plan, file, path, out, selection=selection, spare_rows=spare_rows, force=force
+    )
     carry_out(planning, exporting.run, dry_run=dry_run)

@@ -18,6 +18,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path, readable=False)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
+spare_rows_option = click.option(
+    "--spare-rows", is_flag=True, help="Take the rows past last_index for data too."
+)
 
 
 def writing_options(command: Command) -> Command:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from h5studio.analysis.last_index import RowsInUse
 from h5studio.analysis.layers import Layout, is_model, loader_problem, name_for, read_model
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath
@@ -43,7 +44,12 @@ class Conversion:
 
 
 def plan(
-    file: StrPath, out: StrPath, *, drop_optimizer: bool = False, force: bool = False
+    file: StrPath,
+    out: StrPath,
+    *,
+    drop_optimizer: bool = False,
+    spare_rows: bool = False,
+    force: bool = False,
 ) -> Plan[Conversion]:
     output = Path(out).absolute()
     target = target_of(output)
@@ -64,6 +70,9 @@ def plan(
         roots = frozenset(model.optimizer_roots if model and drop_optimizer else ())
         kept = [node for node in nodes if not _is_within(roots, node.path)]
         is_clone = info.format in _MADE_OF_HDF5 and target in (Target.HDF5, Target.KERAS)
+        in_use = RowsInUse(source, spare_rows=spare_rows)
+        if target in (Target.NPZ, Target.SAFETENSORS):  # which have no place for last_index
+            kept = [in_use.trim(node) for node in kept]
         choice = None if is_clone else choose(source, kept, target)
         gone = [node for node in nodes if node.is_dataset and _is_within(roots, node.path)]
         is_untrained = info.format == "graphdef" and source.attrs()[VARIABLES] > 0
@@ -79,6 +88,8 @@ def plan(
     check_outputs([output], inputs, force=force, needed_bytes=size * (1 + (target is Target.KERAS)))
     work = Conversion(Path(file).absolute(), target, roots, choice, count, size)
     notes, warnings = _losses(info, work)
+    notes += in_use.summary
+    warnings += [f"{path}: {text}" for path, text in in_use.warnings.items()]
     if drop_optimizer and not gone:
         notes.append("It holds no optimizer state, so none is dropped.")
     elif model and model.optimizer and not drop_optimizer:

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.analysis.last_index import RowsInUse
 from h5studio.core import cells, progress, regions
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.formulas import defused
@@ -46,9 +47,18 @@ def _opened(source: Source | StrPath) -> contextlib.AbstractContextManager[Sourc
 
 
 def plan(
-    source: Source | StrPath, path: str, out: StrPath, *, selection: Any = (), force: bool = False
+    source: Source | StrPath,
+    path: str,
+    out: StrPath,
+    *,
+    selection: Any = (),
+    spare_rows: bool = False,
+    force: bool = False,
 ) -> Plan[Export]:
-    """`selection` is a NumPy index or its text. Give `run` the same source if it has edits."""
+    """`selection` is a NumPy index or its text. Give `run` the same source if it has edits.
+
+    An index is of the whole dataset, spare rows included.
+    """
     output = Path(out).absolute()
     ending = output.suffix.lower()
     if ending != ".npy" and ending not in _DELIMITERS:
@@ -62,7 +72,7 @@ def plan(
         inputs = tuple(map(Stamp.of, info.files))
         check_outputs([output], inputs, force=force)
         protect_named_files(output, inputs)
-        selected = _select(opened, path, selection)
+        selected, in_use = _select(opened, path, selection, spare_rows)
         dtype, notes = (
             _npy_type(opened, selected) if ending == ".npy" else (None, _csv_notes(selected))
         )
@@ -80,18 +90,27 @@ def plan(
     headline = (
         f"Export {counted(selected.count, 'value')} as {ending if dtype else ending[1:].upper()}"
     )
-    report = Report(headline, tuple(facts), notes=tuple(notes), warnings=tuple(info.warnings))
+    warnings = *info.warnings, *in_use.warnings.values()
+    report = Report(
+        headline, tuple(facts), notes=(*notes, *in_use.notes.values()), warnings=warnings
+    )
     return Plan(report, inputs, (output,), Sealed(work), force)
 
 
-def _select(source: Source, path: str, selection: Any) -> Selected:
+def _select(
+    source: Source, path: str, selection: Any, spare_rows: bool
+) -> tuple[Selected, RowsInUse]:
     node = source.dataset(path)
     try:
         if node.shape is None:
             raise RefusedError("it has no shape or values", advice="Choose another dataset")
-        return Selected.of(
-            node, regions.parse(selection) if isinstance(selection, str) else selection
-        )
+        index = regions.parse(selection) if isinstance(selection, str) else selection
+        in_use = RowsInUse(source, spare_rows=spare_rows or index != ())
+        selected = Selected.of(in_use.trim(node), index)
+        filled = in_use.find(node.path) if index != () and in_use.notes else None
+        if filled and not filled.is_exceeded_by(selected.region):
+            in_use.notes.clear()
+        return selected, in_use
     except RefusedError as error:
         error.file, error.path = str(source.file), node.path
         raise

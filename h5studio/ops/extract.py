@@ -1,13 +1,15 @@
 """Copy chosen objects, and whatever they depend on, into a new file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from h5studio.analysis.last_index import RowsInUse
 from h5studio.analysis.layers import is_model
 from h5studio.core import paths, progress
-from h5studio.core.errors import RefusedError
+from h5studio.core.errors import Error, RefusedError
 from h5studio.core.output import Staging, Stamp, check_outputs
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.records import Kind
@@ -51,6 +53,7 @@ def plan(
             needed = {} if tops == [paths.ROOT] else needed_by(h5, tops)
         every = _in_file_order(source, _outermost([*tops, *needed]))
         sizes = {path: _measure(source, path) for path in every}
+        warnings = tuple(_counts_left_behind(source, every))
         is_part_of_model = tops != [paths.ROOT] and is_model(source)
     size = sum(stored for _, stored in sizes.values())
     check_outputs([output], inputs, force=force, needed_bytes=size)
@@ -67,6 +70,7 @@ def plan(
         (("Output", str(output)), ("Values", format_size(size))),
         (Table("Extracted", ("Path", "Objects", "Size", "Why"), tuple(rows)),),
         tuple(notes),
+        warnings,
     )
     work = Extraction(file, info.format, tuple(every), size)
     return Plan(report, inputs, (output,), Sealed(work), force)
@@ -88,6 +92,15 @@ def run(plan: Plan[Extraction]) -> Outcome:
         f"Extracted {listed(work.paths, most=3)} to {output} ({format_size(output.stat().st_size)})"
     )
     return Outcome(Report(headline, notes=tuple(notes)), (output,))
+
+
+def _counts_left_behind(source: Source, chosen: list[str]) -> Iterator[str]:
+    in_use = RowsInUse(source)
+    for path in chosen:
+        with suppress(Error):
+            filled = in_use.find(path) if source.node(path).is_dataset else None
+            if filled and filled.spare and filled.follows and filled.follows not in chosen:
+                yield f"{path}: {filled.note} Without {filled.follows} they will pass for data."
 
 
 def _outermost(chosen: list[str]) -> list[str]:

@@ -102,7 +102,7 @@ def test_stats_json_names_what_it_left_out(cli, file):
     assert (kernel["path"], kernel["count"], kernel["max"]) == ("/dense/kernel", 2000, wide.max())
     assert kernel["std"] == pytest.approx(wide.std(), rel=1e-12)
     assert kernel["histogram"]["counts"] == np.histogram(wide, 10)[0].tolist()
-    assert (rows["fill"], rows["value_counts"]) == (6, [[0, 6], [5, 2]])
+    assert (rows["fill"], rows["value_counts"]) == (0, [[5, 2]])
     assert "past last_index" in rows["notes"][0]
     assert [(each["column"], each["min"]) for each in report["columns"]] == [("id", 2**63 + 1)]
     assert [each["path"] for each in report["skipped"]] == ["/caf\\xe9\x1b[31m", "/coded"]
@@ -110,7 +110,7 @@ def test_stats_json_names_what_it_left_out(cli, file):
 
 
 def test_stats_text_draws_one_dataset(cli, file):
-    text = cli("stats", file, "rows").stdout
+    text = cli("stats", file, "rows", "--spare-rows").stdout
     assert "  0  6  " + "#" * 40 in text and "6 of 8 values were never written" in text
 
 

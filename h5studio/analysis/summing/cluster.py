@@ -52,13 +52,24 @@ def connect(address: str) -> Iterator[Any]:
 class ClusterNumbers(Numbers):
     """Workers get the blocks that a scan would give, so the sums are the same to the last bit."""
 
-    def __init__(self, client: Any, source: Source, path: str, column: str | None) -> None:
-        super().__init__(source, path, None, column, stage=True)
+    def __init__(
+        self,
+        client: Any,
+        source: Source,
+        path: str,
+        column: str | None,
+        region: Region | None = None,
+    ) -> None:
+        super().__init__(source, path, region, column, stage=True)
         self._client = client
 
     def fold(self, step: Step[Sum], start: Sum) -> Sum:
         self.passes += 1
-        written = list(self.source.written_regions(self.path))
+        starts, stops = [span.start for span in self.region], [span.stop for span in self.region]
+        written = [
+            tuple(map(regions.overlap, part, starts, stops))
+            for part in self.source.written_regions(self.path)
+        ]
         count = sum(map(regions.count_of, written))
         self.begin(count * self.type.itemsize)
         total = start

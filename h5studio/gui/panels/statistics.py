@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from h5studio.analysis.last_index import Filled
 from h5studio.analysis.stats import Stats, can_summarize, estimate, numeric_columns, summarize
 from h5studio.core import cells, regions
 from h5studio.core.errors import Error
@@ -54,7 +55,7 @@ class StatisticsPanel(QWidget):
         self.histogram: Histogram | None = None
         self._lane = workspace.backend.lane(self)
         self._asked: tuple[Region | None, dict[str, Any]] | None = None
-        self._wanted_scope = WHOLE
+        self._wanted_scope = FILLED
         self._job_delay = QTimer(self, singleShot=True, interval=JOB_DELAY_MS)
         self._job_delay.timeout.connect(self._start_job)
         self._following = QTimer(self, singleShot=True, interval=60)
@@ -176,15 +177,16 @@ class StatisticsPanel(QWidget):
 
     def _offer_scopes(self) -> None:
         scopes = [WHOLE]
-        if self._subject and self._subject.description.filled:
-            scopes.append(FILLED)
+        if self._subject and self._subject.description.notes:
+            scopes.insert(0, FILLED)
         if self._workspace.slice is not None:
             scopes.append(SLICE)
         self.scope.offer([(scope, scope) for scope in scopes], self._wanted_scope)
         self.scope.setVisible(len(scopes) > 1 and self._subject is not None)
 
     def _scope_chosen(self) -> None:
-        self._wanted_scope = str(self.scope.value)
+        # The first is the usual one: choosing it is no request for the spare rows of other data.
+        self._wanted_scope = str(self.scope.value) if self.scope.currentIndex() else FILLED
         self._compute()
 
     def _slice_changed(self) -> None:
@@ -194,18 +196,20 @@ class StatisticsPanel(QWidget):
             if not self._following.isActive():
                 self._following.start()
 
-    def _region(self, subject: Subject) -> Region | None:
-        if self.scope.value == FILLED and subject.description.filled:
-            axis, count = subject.description.filled
-            whole = regions.whole(subject.node.shape or ())
-            return (*whole[:axis], range(count), *whole[axis + 1 :])
+    def _filled(self) -> Filled | None:
+        found = self._subject.description if self._subject else None
+        return Filled(found.node.shape or (), *found.filled) if found and found.filled else None
+
+    def _region(self) -> Region | None:
+        if self.scope.value == FILLED and (filled := self._filled()):
+            return filled.region
         return self._workspace.slice if self.scope.value == SLICE else None
 
     def _compute(self) -> None:
         subject = self._subject
         if subject is None or not self.isVisible():
             return
-        region = self._region(subject)
+        region = self._region()
         count = subject.node.count if region is None else regions.count_of(region)
         options = {
             "bins": self.bins.checkedAction().data() or min(64, max(12, 2 * math.isqrt(count))),
@@ -291,13 +295,11 @@ class StatisticsPanel(QWidget):
         remarks = figures.remarks(stats) if stats else []
         if stats and self._subject and self._subject.description.encoded:
             remarks.append("Of the encoded bytes, not of the pixels.")
-        if (
-            stats
-            and self._subject
-            and self._subject.description.notes
-            and self.scope.value == WHOLE
-        ):
-            remarks.append("This includes the spare rows past last_index.")
+        if stats and (filled := self._filled()) and filled.spare:
+            if self.scope.value == FILLED:
+                remarks.append(f"Leaves out {counted(filled.spare, 'spare row')} past last_index.")
+            elif filled.is_exceeded_by(self._region() or regions.whole(filled.shape)):
+                remarks.append("This includes spare rows past last_index.")
         self._remark(remarks)
         self._draw()
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout
 
 from h5studio.core.plans import Outcome, Plan
+from h5studio.gui.report_view import ReportView
+from h5studio.gui.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.wizards.output_format import OutputFormat
@@ -33,10 +35,13 @@ class ConvertWizard(Wizard):
         self.format = OutputFormat(self.output, {t.title: t.endings for t in Target})
         self.drop_optimizer = QCheckBox("Drop optimizer state")
         self.drop_optimizer.setToolTip("It is needed only to go on training")
+        self.spare_rows = SpareRows()
         row = QHBoxLayout()
         row.setSpacing(12)
         row.addWidget(self.format)
-        row.addWidget(self.drop_optimizer, 1)
+        row.addWidget(self.drop_optimizer)
+        row.addWidget(self.spare_rows)
+        row.addStretch()
         self.form.addRow("File", self.source)
         self.form.addRow("Format", row)
         self.form.addRow("Output", self.output)
@@ -44,6 +49,7 @@ class ConvertWizard(Wizard):
         self.source.changed.connect(self._source_changed)
         self.format.activated.connect(self._suggest)
         self.watch(self.source.changed, self.output.changed, self.drop_optimizer.toggled)
+        self.watch(self.spare_rows.toggled)
         self.take_files(list(files))
 
     def take_files(self, files: list[Path]) -> None:
@@ -71,12 +77,17 @@ class ConvertWizard(Wizard):
             raise Incomplete("Choose the file to convert.")
         if output is None:
             raise Incomplete("Choose the file to write.")
-        drop = self.drop_optimizer.isChecked()
-        return call(convert.plan, file, output, drop_optimizer=drop, force=self.force)
+        drop, spare = self.drop_optimizer.isChecked(), self.spare_rows.isChecked()
+        return call(
+            convert.plan, file, output, drop_optimizer=drop, spare_rows=spare, force=self.force
+        )
+
+    def planned(self, plan: Plan[Any], view: ReportView) -> None:
+        self.spare_rows.offer(plan.report.notes)
 
     def run_call(self, plan: Plan[Any]) -> Call[Outcome]:
         return call(convert.run, plan)
 
     def command(self) -> Sequence[str | Path]:
-        drop = ["--drop-optimizer"] * self.drop_optimizer.isChecked()
-        return ["convert", self.source.path() or "", "-o", self.output.path() or "", *drop]
+        flags = ["--drop-optimizer"] * self.drop_optimizer.isChecked() + self.spare_rows.words
+        return ["convert", self.source.path() or "", "-o", self.output.path() or "", *flags]

@@ -15,6 +15,7 @@ from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import shape_text
 from h5studio.gui.labels import ElidedLabel
+from h5studio.gui.spare_rows import SpareRows
 from h5studio.gui.subject import Subject
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
@@ -43,10 +44,13 @@ class ExportWizard(Wizard):
         self.selection.setClearButtonEnabled(True)
         self.shown_button = QPushButton("The slice shown", autoDefault=False)
         self.shown_button.clicked.connect(lambda: self.selection.setText(shown))
+        self.spare_rows = SpareRows()
+        self.selection.textChanged.connect(lambda text: self.spare_rows.setDisabled(bool(text)))
         row = QHBoxLayout()
         row.setSpacing(6)
         row.addWidget(self.selection, 1)
         row.addWidget(self.shown_button)
+        row.addWidget(self.spare_rows)
         self.output = PathField("Output", "output")
         self.format = OutputFormat(self.output, _FORMATS)
         self.output.suggest(_suggested(subject))
@@ -57,8 +61,9 @@ class ExportWizard(Wizard):
         self.form.addRow("Format", self.format)
         self.form.addRow("Output", self.output)
         self.shown_button.setVisible(bool(shown))
+        self.spare_rows.offer(subject.description.notes)
         self.shorten()
-        self.watch(self.selection.textChanged, self.output.changed)
+        self.watch(self.selection.textChanged, self.output.changed, self.spare_rows.toggled)
         workspace.file_changed.connect(self._file_changed)
 
     def _file_changed(self, file: Path) -> None:
@@ -71,7 +76,16 @@ class ExportWizard(Wizard):
         if output is None:
             raise Incomplete("Choose the file to write.")
         source, text = opened(self._document), self.selection.text()
-        return call(export.plan, source, self._path, output, selection=text, force=self.force)
+        spare = self.spare_rows.isChecked()
+        return call(
+            export.plan,
+            source,
+            self._path,
+            output,
+            selection=text,
+            spare_rows=spare,
+            force=self.force,
+        )
 
     def run_call(self, plan: Plan[Any]) -> Call[Outcome]:
         return call(export.run, plan, opened(self._document))
@@ -83,7 +97,7 @@ class ExportWizard(Wizard):
         if self._document.changes:
             return []  # a command would not see them
         text = self.selection.text().strip()
-        words = [f"--slice={text}"] * bool(text)
+        words = [f"--slice={text}"] * bool(text) + self.spare_rows.words
         return ["export", self._document.file, self._path, "-o", self.output.path() or "", *words]
 
     def open_result(self, outcome: Outcome) -> None:

@@ -4,7 +4,7 @@ import pytest
 from PySide6.QtWidgets import QTableView
 
 from h5studio.gui.panels.figures import share
-from h5studio.gui.panels.statistics import FILLED, SLICE, StatisticsPanel
+from h5studio.gui.panels.statistics import SLICE, WHOLE, StatisticsPanel
 from tests.gui.driving import select, settle, shown, text_of, wait_for
 from tests.gui.views.zoo import make_zoo
 
@@ -87,12 +87,12 @@ def test_outliers_are_left_out_of_the_histogram_alone(panel, workspace, tmp_path
 
 def test_fill_and_spare_rows_are_told(panel, workspace, zoo):
     select(workspace, zoo, "/spare")
-    assert "60% is fill" in text_of(panel)
-    assert "past last_index" in text_of(panel)
-    pick(panel.scope, FILLED)
-    settle(workspace)
     assert (figures(panel)["Mean"], figures(panel)["Count"]) == ("5", "16")
-    assert "past last_index" not in text_of(panel)
+    assert "Leaves out 6 spare rows" in text_of(panel)
+    pick(panel.scope, WHOLE)
+    settle(workspace)
+    assert "60% is fill" in text_of(panel)
+    assert "includes spare rows past last_index" in text_of(panel)
 
 
 def test_counts_per_value_are_named(panel, workspace, zoo):
