@@ -16,10 +16,11 @@ from h5studio.core.records import Kind, Shape
 from h5studio.core.text import counted, encode, listed, shape_text
 from h5studio.ops.merging import equality, union
 from h5studio.ops.merging.concat_types import Dtype, LossError, common_type, convert
+from h5studio.ops.merging.reach import reached, require_reachable
 from h5studio.ops.merging.records import OnConflict
 from h5studio.ops.merging.union import Held, Union
 from h5studio.sources.hdf5.source import Hdf5Source
-from h5studio.storage.clone import Clone, Rewrite
+from h5studio.storage.clone import Clone, Rewrite, copy_values
 from h5studio.storage.clone.objects import blaming
 
 _APART = "Convert one of them first, or keep each file under its own group"
@@ -62,10 +63,12 @@ class Joined:
         offset = [0] * len(self.shape)
         for shard in self.shards:
             file = files[shard.number]
-            with blaming(file.filename, shard.path):
-                source = file[encode(shard.path)]
+            with blaming(file.filename, shard.path), reached(file, shard.path) as source:
+                clone.place(file, shard.path, tuple(offset), shard.shape)
                 if shard.needs_converting:
                     _convert_into(target, source, tuple(offset), shard.shape)
+                elif source.external or source.is_virtual:
+                    copy_values(source, target, tuple(offset), shape=shard.shape)
                 else:
                     clone.copy_values(source, target, tuple(offset), shape=shard.shape)
             offset[self.axis] += shard.shape[self.axis]
@@ -171,6 +174,8 @@ class _Planner:
             if fill and fill.warning:
                 self.result.warnings.append(f"{held.source.file.name}: {path}: {fill.warning}")
         self._check_fit(rivals, shapes, axis)
+        for held in rivals:
+            require_reachable(held.source, held.node.path)
         datasets = [held.source.h5[encode(held.node.path)] for held in rivals]
         dtype = self._type_for(path, rivals, datasets)
         wanted = None if dtype is None else h5t.py_create(dtype, logical=True)

@@ -1,9 +1,8 @@
 """Laying HDF5 files over one another: what each contributes, where they clash, and the writing."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,10 +12,13 @@ import xxhash
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
-from h5studio.core.records import Attribute, Kind, Node
+from h5studio.core.records import Attribute, DataType, Kind, Node
+from h5studio.core.text import encode
 from h5studio.ops.merging import equality
+from h5studio.ops.merging.reach import allow_open_files
 from h5studio.ops.merging.records import Conflict, OnConflict
 from h5studio.sources.hdf5.files import open_file
+from h5studio.sources.hdf5.links import address_of
 from h5studio.sources.hdf5.source import Hdf5Source
 from h5studio.storage.blocks import BlockReader, new_buffer
 from h5studio.storage.clone import Clone, Rewrite, create_file
@@ -177,7 +179,9 @@ class _Overlay:
         for held in rivals:
             pair = (held, winner) if self._winner else (winner, held)
             sides = pair[0].source, pair[0].node, pair[1].source, pair[1].node
-            if held is not winner and (how := equality.difference(*sides)):
+            if held is not winner and (
+                how := equality.difference(*sides) or self._own_rows(held.node.type)
+            ):
                 losers.append(how)
                 self._shares[held.number].skipped.add(held.node.path)
             else:
@@ -185,6 +189,14 @@ class _Overlay:
         if losers:
             self._note(path, losers[0], (held.number for held in rivals))
         return kept
+
+    def _own_rows(self, type: DataType | None) -> str:
+        """Region references that read alike in two files part ways once the rows are joined."""
+        if not (self._join and type):
+            return ""
+        inner = [type.base, *(member for _, member in type.fields)]
+        is_region = type.name == "region reference" or any(map(self._own_rows, inner))
+        return "references to each file's own rows" * is_region
 
     def _attributes(self, path: str, owners: list[Held]) -> None:
         by_name: dict[str, list[tuple[Held, Attribute]]] = {}
@@ -199,7 +211,7 @@ class _Overlay:
                 held
                 for held, item in rivals
                 if held is not winner
-                and not equality.same_attribute(item, wanted)
+                and (self._own_rows(item.type) or not equality.same_attribute(item, wanted))
                 and not (item.problem and equality.are_copies(held.source, winner.source))
             ]
             for held in losers:
@@ -231,13 +243,7 @@ def _digest(file: Path, size: int) -> bytes:
 @contextmanager
 def all_open(files: Sequence[Path], open_one: Callable[[Path], Any]) -> Iterator[list[Any]]:
     """Shards come by the thousand, which exceeds the usual limit and is slow to close."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < (needed := 2 * len(files) + 128):
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    allow_open_files(2 * len(files))
     with ExitStack() as stack:
         opened = []
         for file in files:
@@ -267,8 +273,12 @@ def write(union: Union, out: Path, finish: Callable[[Any, Clone], None] | None =
 
 
 def _copy(share: Share, file: Any, files: Sequence[Any], clone: Clone) -> None:
-    def rewrite(path: str, _: Any) -> Rewrite | None:
-        return share.joints[path].rewrite(files, clone) if path in share.joints else None
+    # By address, because the clone may first meet a dataset under another of its names.
+    joints = {address_of(file[encode(path)].id): joint for path, joint in share.joints.items()}
+
+    def rewrite(_: str, dataset: Any) -> Rewrite | None:
+        joint = joints.get(address_of(dataset.id))
+        return joint.rewrite(files, clone) if joint else None
 
     for path, to in share.duplicates.items():
         clone.alias(file, path, to)

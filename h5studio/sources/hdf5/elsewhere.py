@@ -3,8 +3,10 @@
 Where these are missing HDF5 gives zeros or the fill value, which would pass for data.
 """
 
+import math
 import os
 from collections.abc import Hashable, Iterator
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,8 +14,9 @@ from h5py import h5d, h5f, h5s
 
 from h5studio.core import progress, regions
 from h5studio.core.errors import NotFoundError, ReadError
+from h5studio.core.records import Shape
 from h5studio.core.regions import Region
-from h5studio.core.text import counted, decode, listed
+from h5studio.core.text import counted, decode, listed, shape_text
 from h5studio.sources.hdf5.chunk_index import halves
 from h5studio.sources.hdf5.files import HDF5_ERRORS, OpenFile
 from h5studio.sources.hdf5.links import Place, Resolver, locate_file
@@ -65,6 +68,9 @@ class Mapping:
         self.label = self.dataset if self.file == "." else f"{self.file}:{self.dataset}"
         self._space = space = creation.get_virtual_vspace(index)
         self._kind = space.get_select_type()
+        self._taken = partial(creation.get_virtual_srcspace, index)
+        self._supplied: dict[Shape, int] = {}
+        self._endless_axis: int | None = None
         self._bounds: list[tuple[int, int]] = []
         # The axis along which a numbered source follows another, and how far apart.
         self.series: tuple[int, int] | None = None
@@ -76,22 +82,59 @@ class Mapping:
                 axis = counts.index(h5s.UNLIMITED)
                 self.series = axis, strides[axis]
             if h5s.UNLIMITED in counts + blocks:
+                self._endless_axis = (counts + blocks).index(h5s.UNLIMITED) % len(counts)
                 return
         self._bounds = list(zip(*space.get_select_bounds(), strict=True))
 
     def touches(self, region: Region) -> bool:
-        if not self._bounds:
+        if self._kind != h5s.SEL_HYPERSLABS:
             return bool(self._kind != h5s.SEL_NONE)
-        for axis, (first, last) in zip(region, self._bounds, strict=True):
+        for axis, (first, last) in zip(region, self._bounds, strict=False):
             if axis[0] > last or axis[-1] < first:
                 return False
-        shared = self._space.copy()
-        select(shared, region, h5s.SELECT_AND)
-        return bool(shared.get_select_npoints())
+        return bool(_count_within(self._space, region))
+
+    def needs(self, region: Region, shape: Shape) -> Iterator[tuple[str, str, int]]:
+        """The file and dataset of each source of a region, and how many values it must give."""
+        axis, whole = self._endless_axis, regions.whole(shape)
+        if axis is None:
+            yield *self._names(0), self._space.get_select_npoints()
+        elif self.series:
+            starts, strides, counts, blocks = self._space.get_regular_hyperslab()
+            first, last = ((region[axis][end] - starts[axis]) // strides[axis] for end in (0, -1))
+            count = math.prod(n for n in counts + blocks if n != h5s.UNLIMITED)
+            yield from ((*self._names(number), count) for number in range(max(0, first), last + 1))
+        else:
+            so_far = (*whole[:axis], range(region[axis][-1] + 1), *whole[axis + 1 :])
+            yield *self._names(0), _count_within(self._space, so_far)
+
+    def _names(self, number: int) -> tuple[str, str]:
+        file, dataset = (
+            "%".join(part.replace("%b", str(number)) for part in name.split("%%"))
+            for name in (self.file, self.dataset)
+        )
+        return file, dataset
+
+    def supplied_by(self, shape: Shape) -> int:
+        """How many of the values that it takes lie within a source of this shape."""
+        if shape not in self._supplied:
+            taken = self._taken()
+            count = math.prod(shape)
+            if count and taken.get_select_type() == h5s.SEL_HYPERSLABS:
+                is_alike = len(taken.shape) == len(shape)
+                count = _count_within(taken, regions.whole(shape)) if is_alike else 0
+            self._supplied[shape] = count
+        return self._supplied[shape]
 
     @property
     def extent(self) -> str:
         return f"[{', '.join(f'{first}:{last + 1}' for first, last in self._bounds) or '...'}]"
+
+
+def _count_within(space: Any, region: Region) -> int:
+    shared = space.copy()
+    select(shared, region, h5s.SELECT_AND)
+    return int(shared.get_select_npoints())
 
 
 def select(space: Any, region: Region, operation: int = h5s.SELECT_SET) -> None:
@@ -112,7 +155,7 @@ def _touching(candidates: list[Mapping], region: Region) -> list[Mapping]:
     return [mapping for mapping in candidates if mapping.touches(region)]
 
 
-def _file_count(region: Region, needed: list[Mapping]) -> int:
+def file_count(region: Region, needed: list[Mapping]) -> int:
     series = [(region[axis], pitch) for axis, pitch in filter(None, (m.series for m in needed))]
     numbered = sum(min(len(span), (span[-1] - span[0]) // pitch + 2) for span, pitch in series)
     return numbered + len({mapping.file for mapping in needed if not mapping.series})
@@ -125,7 +168,8 @@ class VirtualSources:
         self.mappings = mappings(creation)
         self._file, self._identity = place.file, resolver.identity(place)
         self._resolver = resolver
-        self._faults: dict[tuple[Hashable, str], str] = {}
+        self._shape: Shape = place.id.shape or ()
+        self._found: dict[tuple[Hashable, str, str], Shape | str] = {}  # a shape, or a fault
 
     def pieces(self, region: Region) -> Iterator[tuple[Region, int]]:
         """Cut a region so that each piece needs few files, and say how many."""
@@ -133,7 +177,7 @@ class VirtualSources:
         while pending:
             piece, needed = pending.pop()
             progress.advance(0)
-            count = _file_count(piece, needed)
+            count = file_count(piece, needed)
             if count <= MAX_OPEN_SOURCES or regions.count_of(piece) == 1:
                 yield piece, count
                 continue
@@ -142,16 +186,14 @@ class VirtualSources:
                 for axis, span in enumerate(piece)
                 if len(span) > 1
             )
-            pending += min(cuts, key=lambda cut: sum(_file_count(*half) for half in cut))
+            pending += min(cuts, key=lambda cut: sum(file_count(*half) for half in cut))
 
     def problem(self, region: Region | None = None) -> str:
         """Which sources of a region, or of the whole dataset, cannot be read."""
-        faults = [
-            f"{mapping.extent} comes from {mapping.label}, {fault}"
-            for mapping in self.mappings
-            if (region is None or mapping.touches(region))
-            and (fault := self._fault(self._file, mapping, (self._identity,)))
-        ]
+        region = regions.whole(self._shape) if region is None else region
+        faults = list(
+            self._faults(self._file, self.mappings, region, self._shape, (self._identity,))
+        )
         if not faults:
             return ""
         return (
@@ -159,19 +201,31 @@ class VirtualSources:
             f"{listed(faults, most=3)}. Restore what is missing, or read another slice."
         )
 
-    def _fault(self, file: OpenFile, mapping: Mapping, owners: tuple[Hashable, ...]) -> str:
-        if mapping.series:
-            return ""  # the dataset ends where the series does
-        if owners[-1] in owners[:-1] or len(owners) > _MAX_DEPTH:
-            return "which leads round in a circle"
-        key = owners[-1], mapping.label
-        if key not in self._faults:
-            progress.advance(0)
-            self._faults[key] = self._look_for(file, mapping, owners)
-        return self._faults[key]
+    def _faults(
+        self,
+        file: OpenFile,
+        candidates: list[Mapping],
+        region: Region,
+        shape: Shape,
+        owners: tuple[Hashable, ...],
+    ) -> Iterator[str]:
+        is_circle = owners[-1] in owners[:-1] or len(owners) > _MAX_DEPTH
+        for mapping in _touching(candidates, region) if regions.count_of(region) else ():
+            for name, path, count in mapping.needs(region, shape):
+                key = owners[-1], name, path
+                if not is_circle and key not in self._found:
+                    progress.advance(0)
+                    self._found[key] = self._look_for(file, name, path, owners)
+                found = "which leads round in a circle" if is_circle else self._found[key]
+                if not isinstance(found, str) and mapping.supplied_by(found) < count:
+                    found = f"which is too small, at {shape_text(found)}"
+                if isinstance(found, str):
+                    label = path if name == "." else f"{name}:{path}"
+                    yield f"{mapping.extent} comes from {label}, {found}"
 
-    def _look_for(self, file: OpenFile, mapping: Mapping, owners: tuple[Hashable, ...]) -> str:
-        name, path = mapping.file.replace("%%", "%"), mapping.dataset.replace("%%", "%")
+    def _look_for(
+        self, file: OpenFile, name: str, path: str, owners: tuple[Hashable, ...]
+    ) -> Shape | str:
         try:
             if name != ".":
                 found = locate_file(name, file, "HDF5_VDS_PREFIX")
@@ -183,13 +237,18 @@ class VirtualSources:
             source = self._resolver.open_in(file, path)
             if not isinstance(source.id, h5d.DatasetID):
                 return "which is no dataset"
-            creation = source.id.get_create_plist()
+            creation, shape = source.id.get_create_plist(), source.id.shape
+            if shape is None:
+                return "which has no values"
+            size = math.prod(shape) * source.id.get_type().get_size()
+            if problem := external_problem(source.file, creation, size):
+                return f"but {problem.partition('. ')[0]}"
             inner = mappings(creation) if creation.get_layout() == h5d.VIRTUAL else []
             owners = (*owners, self._resolver.identity(source))
-            if any(self._fault(source.file, each, owners) for each in inner):
+            if any(self._faults(source.file, inner, regions.whole(shape), shape, owners)):
                 return "which is virtual too and lacks a source"
         except NotFoundError:
             return "which does not exist"
         except (ReadError, *HDF5_ERRORS):
             return "which cannot be opened"
-        return ""
+        return tuple(shape)

@@ -153,6 +153,8 @@ def create_changed(
     if chunks:
         properties.set_chunk(chunks)
         _add_filters(properties, tuple(step for step in pipeline if not _lossy_name(step)))
+    elif shape != source.shape and not source.get_storage_size():
+        properties.set_fill_time(h5d.FILL_TIME_ALLOC)  # so that it may stay unwritten
     limits = tuple(h5s.UNLIMITED if size is None else size for size in maxshape)
     made = h5d.create(group, None, type_id, h5s.create_simple(shape, limits), dcpl=properties)
     return made, [*lossy_filters(original).values()] if pipeline else []

@@ -9,6 +9,7 @@ import numpy as np
 from h5py import h5a, h5ds, h5i, h5r, h5s
 
 from h5studio.core.errors import RefusedError
+from h5studio.core.records import Shape
 from h5studio.core.text import decode, printable
 from h5studio.storage.clone import library
 from h5studio.storage.clone.elements import Bytes, Element, Holds, attribute_values
@@ -29,6 +30,8 @@ class Origin:
     is_destination: bool
     copies: dict[int, int] = field(default_factory=dict)
     stand_ins: set[int] = field(default_factory=set)  # those whose copy was made from another
+    # For a dataset that became part of a larger one: where it starts, and how much of it is there.
+    places: dict[int, tuple[Shape, Shape]] = field(default_factory=dict)
 
 
 def columns(element: Element, values: Bytes) -> Iterator[tuple[Holds, Bytes]]:
@@ -69,6 +72,31 @@ def _region_target(file_id: Any, row: Bytes) -> int:
     except library.FAILURES:
         return 0
     return library.address_of(h5i.wrap_identifier(opened))
+
+
+def _placed(region: Any, space: Any, offset: Shape, kept: Shape) -> Any:
+    """The same values as `region` selects, in a dataset of `space` that holds them at `offset`."""
+    kind = region.get_select_type()
+    space.select_none()
+    if not region.get_select_npoints():
+        return space
+    if any(map(int.__ge__, region.get_select_bounds()[1], kept)):
+        raise RefusedError(
+            "it refers to spare rows past last_index, which are left out",
+            advice="Change or delete that reference first",
+        )
+    start = np.array(offset, np.uint64)
+    if kind == h5s.SEL_POINTS:
+        space.select_elements(region.get_select_elem_pointlist() + start)
+    elif kind == h5s.SEL_ALL:
+        space.select_hyperslab(offset, kept)
+    elif region.is_regular_hyperslab():
+        first, stride, count, block = region.get_regular_hyperslab()
+        space.select_hyperslab(tuple(map(int.__add__, first, offset)), count, stride, block)
+    else:
+        for first, last in region.get_select_hyper_blocklist():
+            space.select_hyperslab(tuple(first + start), tuple(last - first + 1), op=h5s.SELECT_OR)
+    return space
 
 
 class Translator:
@@ -117,12 +145,15 @@ class Translator:
 
     def _move_region(self, row: Bytes) -> None:
         file_id = self._origin.file_id
-        address = self._moved(_region_target(file_id, row))
+        original = _region_target(file_id, row)
+        address = self._moved(original)
         if not address:
             row[:] = 0
             return
         region = h5s.SpaceID(library.get_region(file_id.id, h5r.DATASET_REGION, row.ctypes.data))
         target = library.open_at(self._destination, address)
+        if place := self._origin.places.get(original):
+            region = _placed(region, target.get_space(), *place)
         library.create_reference(row.ctypes.data, target.id, b".", h5r.DATASET_REGION, region.id)
 
     def write_attribute(self, source: Any, target: Any, name: bytes) -> list[tuple[int, int]]:

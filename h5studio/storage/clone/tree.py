@@ -1,5 +1,6 @@
 """Which objects are copied and where they go: groups, links, and objects with several names."""
 
+import filecmp
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -60,7 +61,7 @@ class _Pointer(NamedTuple):
     path: str
     group: int
     target: bytes
-    is_virtual: bool
+    source: int | None = None  # the address of what a virtual dataset took its values from
 
 
 class Clone:
@@ -117,6 +118,11 @@ class Clone:
                 origin.copies[address] = library.address_of(_open(self._file.id, to or path))
                 origin.stand_ins.add(address)
 
+    def place(self, source: h5py.File, path: str, offset: Shape, shape: Shape) -> None:
+        """Say that the leading `shape` of a dataset lies at `offset` in its copy."""
+        address = library.address_of(_open(source.id, path))
+        self._origin(source).places[address] = offset, shape
+
     def copy_attributes(
         self,
         source: h5py.File,
@@ -150,15 +156,36 @@ class Clone:
         for pointer in self._pointers:
             if not _resolves(library.open_at(self._file.id, pointer.group), pointer.target):
                 self._report_broken(pointer)
+            elif pointer.source is not None and not self._is_as_it_was(pointer):
+                raise RefusedError(
+                    f"this virtual dataset takes its values from {_shown(pointer.target)}, "
+                    "which will hold other values there",
+                    file=pointer.origin.name,
+                    path=pointer.path,
+                    advice="Delete it first, or keep each file under its own group",
+                )
         self._pointers.clear()
         return [
             f"{listed([printable(path, limit=200) for path in places], most=3)}: {text}."
             for text, places in self._contents.notes.items()
         ]
 
+    def _is_as_it_was(self, pointer: _Pointer) -> bool:
+        origin, address = pointer.origin, pointer.source
+        if origin.is_destination or not address:
+            return True
+        before = library.open_at(origin.file_id, address)
+        after = _address(self._file.id, pointer.target)
+        if after != origin.copies.get(address):
+            return False
+        return address not in origin.places or (
+            origin.places[address] == ((0,) * before.rank, before.shape)
+            and library.open_at(self._file.id, after).shape[1:] == before.shape[1:]
+        )
+
     def _report_broken(self, pointer: _Pointer) -> None:
-        target = printable(decode(pointer.target), limit=200)
-        if pointer.is_virtual:
+        target = _shown(pointer.target)
+        if pointer.source is not None:
             raise RefusedError(
                 f"this virtual dataset takes its values from {target}, which is left out",
                 file=pointer.origin.name,
@@ -305,13 +332,16 @@ class Clone:
         properties = source.get_create_plist()
         for file, target in dict.fromkeys(datasets.virtual_sources(properties)):
             if file != b".":
-                self._note_outside(origin, path, file)
+                self._note_outside(origin, path, file, holds_values=True)
             elif _resolves(origin.file_id, b"/" + target):
                 root = library.address_of(_open(self._file.id, paths.ROOT))
                 moved = request.moved(b"/" + target.lstrip(b"/"))
-                self._pointers.append(_Pointer(origin, path, root, moved, True))
+                address = _address(origin.file_id, b"/" + target)
+                self._pointers.append(_Pointer(origin, path, root, moved, address))
+            else:
+                contents.note(f"takes values from {_shown(target)}, which is missing", path)
         for index in range(properties.get_external_count()):
-            self._note_outside(origin, path, properties.get_external(index)[0])
+            self._note_outside(origin, path, properties.get_external(index)[0], holds_values=True)
 
         def move(target: bytes) -> bytes:
             absolute = b"/" + target.lstrip(b"/")
@@ -346,17 +376,29 @@ class Clone:
             links.create_soft(name, value, lcpl=link)
             if _resolves(level.source, original):
                 group = library.address_of(level.target)
-                self._pointers.append(_Pointer(request.origin, path, group, value, False))
+                self._pointers.append(_Pointer(request.origin, path, group, value))
 
-    def _note_outside(self, origin: Origin, path: str, file: bytes) -> None:
+    def _note_outside(
+        self, origin: Origin, path: str, file: bytes, *, holds_values: bool = False
+    ) -> None:
         """A file named by a relative path is looked for beside the file that names it."""
         name = os.fsdecode(file)
         old, new = (
             os.path.join(os.path.dirname(f), name) for f in (origin.name, self._file.filename)
         )
-        if not origin.is_destination and os.path.exists(old) and not os.path.exists(new):
-            shown = printable(name, limit=200)
+        shown = printable(name, limit=200)
+        if origin.is_destination or "%" in name:
+            return
+        if not os.path.exists(old):
+            if holds_values:
+                self._contents.note(f"takes values from {shown}, which is missing", path)
+        elif not os.path.exists(new):
             self._contents.note(f"needs {shown}, so put that beside the new file", path)
+        elif not (os.path.samefile(old, new) or filecmp.cmp(old, new, shallow=False)):
+            problem = f"needs {shown}, and another file of that name lies beside the new file"
+            if holds_values:
+                raise RefusedError(f"it {problem}", advice="Write to another folder")
+            self._contents.note(problem, path)
 
 
 def _open(file_id: Any, path: str) -> Any:
@@ -371,6 +413,18 @@ def _resolves(group: Any, target: bytes) -> bool:
         return objects.resolve(group, target) is not None
     except objects.OutsideError:
         return True
+
+
+def _address(group: Any, target: bytes) -> int:
+    """0 for an object in another file."""
+    try:
+        return library.address_of(objects.resolve(group, target))
+    except objects.OutsideError:
+        return 0
+
+
+def _shown(path: bytes) -> str:
+    return printable(decode(path), limit=200)
 
 
 def _missing() -> NotFoundError:
