@@ -33,7 +33,7 @@ def allow_open_files(count: int) -> bool:
         if 0 <= soft < (needed := psutil.Process().num_fds() + count + 128):
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-            return resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= needed
+            return bool(resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= needed)
     return True
 
 

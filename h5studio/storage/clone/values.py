@@ -9,7 +9,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s, h5z
+from h5py import h5d, h5s, h5t, h5z
 
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
@@ -75,7 +75,7 @@ class Transfer:
             and not any(start % edge for start, edge in zip(self._offset, chunks, strict=True))
             and self._type.equal(self._target.get_type())
             and library.filters_of(self._from) == library.filters_of(self._to)
-            and (self._same_fill() or not self._is_sparse())
+            and (not self._is_sparse() or self._may_stay_unwritten())
         )
 
     def _copy_chunks(self, shape: Shape) -> None:
@@ -83,8 +83,9 @@ class Transfer:
         read, write = self._source.read_direct_chunk, self._target.write_direct_chunk
         ends = [start + size for start, size in zip(self._offset, shape, strict=True)]
         # A chunk that sticks out must not bring its padding where the target has room for values.
+        pads_alike = self._same_fill()
         stored_whole = [
-            size if end == room and size == full else size - size % edge
+            size if end == room and size == full and pads_alike else size - size % edge
             for size, edge, end, room, full in zip(
                 shape, chunks, ends, self._target.shape, self._source.shape, strict=True
             )
@@ -117,7 +118,7 @@ class Transfer:
         size = self._element.size
         grid = chunks_of(self._to) or chunks_of(self._from)
         wanted: Iterator[Region] = iter([regions.whole(shape)])
-        if self._is_sparse() and self._same_fill():
+        if self._is_sparse() and self._may_stay_unwritten():
             wanted = written_regions(self._source, shape)
         for region in wanted:
             # Cuts fall on the target's chunks, so that none is encoded twice.
@@ -134,10 +135,23 @@ class Transfer:
         grid = (-(-size // edge) for size, edge in zip(self._source.shape, chunks, strict=True))
         return bool(self._source.get_num_chunks() < math.prod(grid))
 
+    def _may_stay_unwritten(self) -> bool:
+        """HDF5 gives room to a whole chunk or contiguous dataset at once, and may not clear it."""
+        is_twin = self._source.shape == self._target.shape
+        is_twin = is_twin and chunks_of(self._from) == chunks_of(self._to)
+        return self._same_fill() and (is_twin or fills_new_room(self._to))
+
     def _same_fill(self) -> bool:
         if self._element.is_plain:
             return fill_bytes(self._from, self._type) == fill_bytes(self._to, self._type)
-        return bool(self._from.fill_value_defined() == self._to.fill_value_defined())
+        if self._type.get_class() == h5t.STRING:
+            return bool(
+                h5py.Dataset(self._source).fillvalue == h5py.Dataset(self._target).fillvalue
+            )
+        chosen = [
+            p.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED for p in (self._from, self._to)
+        ]
+        return not any(chosen) or (all(chosen) and self._source.shape == self._target.shape)
 
     def _require_filters(self) -> None:
         for number, _, _ in (*library.filters_of(self._from), *library.filters_of(self._to)):
@@ -203,10 +217,20 @@ def chunks_of(properties: Any) -> Shape | None:
     return properties.get_chunk() if properties.get_layout() == h5d.CHUNKED else None
 
 
+def fills_new_room(properties: Any) -> bool:
+    """Whether the first write leaves its neighbours reading as before, and not as old bytes."""
+    time, state = properties.get_fill_time(), properties.fill_value_defined()
+    if time == h5d.FILL_TIME_NEVER or state == h5d.FILL_VALUE_UNDEFINED:
+        return False
+    is_asked = time == h5d.FILL_TIME_ALLOC or state == h5d.FILL_VALUE_USER_DEFINED
+    return is_asked or chunks_of(properties) is not None
+
+
 def fill_bytes(properties: Any, type_id: Any) -> bytes:
     """What an unwritten value reads as, for a type without variable lengths."""
     value = np.zeros(type_id.get_size(), np.uint8)
-    if properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
+    is_used = properties.get_fill_time() != h5d.FILL_TIME_NEVER
+    if is_used and properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
         library.get_fill_value(properties.id, type_id.id, value.ctypes.data)
     return value.tobytes()
 

@@ -1,0 +1,51 @@
+"""What was never written reads the same after an operation, whatever lay in its place."""
+
+import h5py
+import numpy as np
+import pytest
+
+import h5studio
+from h5studio.training import fuel
+
+
+def shards(folder, unwritten, **options):
+    """Compressed chunks that straddle two shards are written twice, which frees dirty space."""
+    rng, files, labels = np.random.default_rng(0), [], []
+    for at, rows in enumerate((500, 10, 101)):
+        files.append(folder / f"{at}.h5")
+        with h5py.File(files[-1], "w") as f:
+            images = rng.integers(1, 255, (rows, 8, 8), "u1")
+            f.create_dataset("images", data=images, chunks=(64, 8, 8), compression="gzip")
+            label = f.create_dataset("label", (rows,), "u1", **options)
+            if at not in unwritten:
+                label[:] = 7
+            labels.append(label[()])
+    return files, np.concatenate(labels).tolist()
+
+
+@pytest.mark.parametrize("unwritten", [{0}, {1}, {0, 1, 2}])
+@pytest.mark.parametrize("chunks", [None, (8,), (10,)])
+@pytest.mark.parametrize(("fill", "time"), [(None, "ifset"), (9, "ifset"), (9, "never")])
+def test_concatenation(tmp_path, unwritten, chunks, fill, time):
+    files, labels = shards(tmp_path, unwritten, chunks=chunks, fillvalue=fill, fill_time=time)
+    with h5py.File(h5studio.merge(files, tmp_path / "out.h5", concat=True)) as out:
+        assert out["label"][()].tolist() == labels
+
+
+def test_fuel(tmp_path):
+    files, _ = shards(tmp_path, {1})
+    fuel.run(fuel.plan(files, [], out=tmp_path / "out.h5"))
+    with h5py.File(tmp_path / "out.h5") as out:
+        assert out["label"][()].tolist() == [7] * 500 + [0] * 10 + [7] * 101
+
+
+@pytest.mark.filterwarnings("ignore:.*rows")
+def test_each_shard_keeps_its_own_fill_text_and_huge_emptiness_takes_no_room(tmp_path):
+    for name in "ab":
+        with h5py.File(tmp_path / f"{name}.h5", "w") as f:
+            f.create_dataset("text", (2,), h5py.string_dtype(), fillvalue=name)
+            f.create_dataset("huge", (10**9,), "u1")
+    out = h5studio.merge([tmp_path / "a.h5", tmp_path / "b.h5"], tmp_path / "o.h5", concat=True)
+    with h5py.File(out) as f:
+        assert f["text"][()].tolist() == [b"a", b"a", b"b", b"b"]
+    assert out.stat().st_size < 10**5
