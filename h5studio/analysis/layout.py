@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from h5studio.analysis import chunk_shapes, last_index
 from h5studio.core.cells import cell_text
-from h5studio.core.records import DataType, Family, Node, Shape, Storage
+from h5studio.core.records import DataType, Node, Shape, Storage
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
@@ -138,11 +138,7 @@ def _is_compressed(storage: Storage) -> bool:
 
 
 def _is_variable(type: DataType | None) -> bool:
-    if type is None:
-        return False
-    inner = [type.base, *(field for _, field in type.fields)]
-    is_own = type.family is Family.RAGGED or "variable length" in type.detail
-    return is_own or any(map(_is_variable, inner))
+    return type is not None and type.varies_in_size
 
 
 def _facts(node: Node, storage: Storage, rows: _Rows | None) -> Facts:

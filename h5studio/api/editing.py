@@ -89,16 +89,32 @@ class Editor:
         self._add(attributes.delete_attribute(self._pending, path, name))
 
     def set_values(
-        self, path: str, selection: Any, value: Any, *, field: str | tuple[str, ...] = ()
+        self,
+        path: str,
+        selection: Any,
+        value: Any,
+        *,
+        field: str | tuple[str, ...] = (),
+        lossy: bool = False,
     ) -> None:
         """Assign as in NumPy. `field` names a member of a compound; a tuple, a nested one."""
-        self._add(values.set_values(self._pending, path, selection, value, _field(field)))
+        self._add(
+            values.set_values(self._pending, path, selection, value, _field(field), lossy=lossy)
+        )
 
     def scale(
-        self, path: str, selection: Any, factor: float, *, field: str | tuple[str, ...] = ()
+        self,
+        path: str,
+        selection: Any,
+        factor: float,
+        *,
+        field: str | tuple[str, ...] = (),
+        lossy: bool = False,
     ) -> None:
         """Multiply. Integers must stay whole."""
-        self._add(values.scale(self._pending, path, selection, factor, [_field(field)]))
+        self._add(
+            values.scale(self._pending, path, selection, factor, [_field(field)], lossy=lossy)
+        )
 
     def replace_non_finite(
         self,
@@ -122,10 +138,16 @@ class Editor:
         self._add(structure.new_group(self._pending, path))
 
     def create_dataset(
-        self, path: str, data: Any = None, *, shape: Any = None, dtype: Any = None
+        self,
+        path: str,
+        data: Any = None,
+        *,
+        shape: Any = None,
+        dtype: Any = None,
+        lossy: bool = False,
     ) -> None:
         """From `data`, or of zeros in a `shape`."""
-        self._add(structure.dataset_of(self._pending, path, data, shape, dtype))
+        self._add(structure.dataset_of(self._pending, path, data, shape, dtype, lossy=lossy))
 
     def create_link(
         self, path: str, target: str, *, file: StrPath | None = None, hard: bool = False

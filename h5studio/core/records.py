@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from h5studio.core import paths
 
@@ -35,16 +35,30 @@ class Family(StrEnum):
     REFERENCE = "reference"
 
 
+class Padding(StrEnum):
+    """What follows a text that is shorter than its fixed size."""
+
+    NULL_TERMINATED = "null-terminated"
+    NULL_PADDED = "null-padded"
+    SPACE_PADDED = "space-padded"
+
+
 @dataclass(frozen=True, slots=True)
 class DataType:
     name: str  # NumPy's where there is one, without byte order: `float32`, `bfloat16`
     family: Family
     itemsize: int
-    detail: str = ""  # byte order, encoding, padding, the named type it is tied to
+    detail: str = ""  # only for showing: the fields below in words, and what else is notable
     enum: tuple[tuple[str, int], ...] = ()
     fields: tuple[tuple[str, "DataType"], ...] = ()
     base: "DataType | None" = None  # the element of an array or ragged type
     shape: Shape = ()  # of an array type; `read` gives these as further axes
+    byte_order: Literal["<", ">"] = "<"
+    encoding: str = ""  # of text, where the file states one: ascii, utf-8 or utf-32
+    padding: Padding | None = None
+    is_variable: bool = False  # ragged, or text of any length
+    has_odd_bits: bool = False  # a number whose stored bits are not those of NumPy's type
+    is_marked: bool = False  # opaque bytes, which an attribute names as this type
 
     @property
     def is_real(self) -> bool:
@@ -55,8 +69,7 @@ class DataType:
     def varies_in_size(self) -> bool:
         """Whether `itemsize` counts only a pointer to some of each element."""
         inner = [*(member for _, member in self.fields), *filter(None, [self.base])]
-        is_variable = self.family is Family.RAGGED or self.name == "string"
-        return is_variable or any(each.varies_in_size for each in inner)
+        return self.is_variable or any(each.varies_in_size for each in inner)
 
 
 @dataclass(frozen=True, slots=True)

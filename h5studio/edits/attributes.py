@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from h5studio.core.errors import NotFoundError, RefusedError
+from h5studio.core.fit import fit
 from h5studio.core.plans import Sealed
 from h5studio.core.records import Attribute, Family, Kind
 from h5studio.core.source import Source
 from h5studio.core.text import decode, encode
-from h5studio.edits import fitting, limits, stored
+from h5studio.edits import limits, stored
 from h5studio.edits.changes import DeleteAttribute, RenameAttribute, SetAttribute, Step
 from h5studio.edits.pending import Pending
 
@@ -22,7 +23,7 @@ def set_attribute(source: Source, path: str, name: str, value: Any, dtype: Any =
         if old and dtype is None:
             new_dtype, kind = None, limits.attribute_type(way.item, name)
         else:
-            new_dtype = fitting.natural_dtype(value) if dtype is None else fitting.as_dtype(dtype)
+            new_dtype = stored.natural_dtype(value) if dtype is None else stored.as_dtype(dtype)
             kind = stored.type_for(new_dtype)
         if kind.mark:
             raise RefusedError(f"an attribute cannot be {kind.mark}", advice="Use float32")
@@ -30,7 +31,7 @@ def set_attribute(source: Source, path: str, name: str, value: Any, dtype: Any =
         if old and isinstance(value, str) and isinstance(old.value, bytes):
             value = value if old.value.isascii() else encode(value)
         try:
-            values = kind.kept(fitting.fit(value, kind.described))
+            values = kind.kept(fit(value, kind.described))
         except RefusedError as error:
             error.problem = f"in the attribute {name}, {error.problem}"
             if new_dtype is None:
@@ -73,7 +74,7 @@ def existing(pending: Pending, path: str, name: str) -> Attribute:
 def _editable(pending: Pending, path: str, name: str) -> Attribute | None:
     limits.require_name(name, "an attribute")
     node = pending.item(path).node
-    is_opaque = node.type and (node.type.family is Family.OPAQUE or "opaque" in node.type.detail)
+    is_opaque = node.type and (node.type.family is Family.OPAQUE or node.type.is_marked)
     if name == stored.MARK and node.kind is Kind.DATASET and is_opaque:
         raise RefusedError(
             f"the attribute {name} says what type this dataset has",

@@ -62,6 +62,7 @@ class SetValues(ValueChange):
 @dataclass(frozen=True, slots=True)
 class Scale(ValueChange):
     factor: Decimal
+    lossy: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
+from h5studio.core.fit import fit, misfit, too_large
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
-from h5studio.edits import fitting
 from h5studio.edits.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
 
 
@@ -86,8 +86,10 @@ def _scale(values: NDArray[Any], change: Scale) -> None:
     with np.errstate(all="ignore"):
         product = np.asarray(wide * float(change.factor))
     if (overflowed := np.isfinite(wide) & ~np.isfinite(product)).any():
-        fitting.too_large(f"{wide[overflowed].flat[0]} × {change.factor}", change.type)
-    values[...] = fitting.rounded(product, change.type)
+        too_large(f"{wide[overflowed].flat[0]} × {change.factor}", change.type)
+    if change.factor and not change.lossy and (lost := (product == 0) & (wide != 0)).any():
+        misfit(f"{wide[lost].flat[0]} × {change.factor}", "would become 0", is_loss=True)
+    values[...] = fit(product, change.type, lossy=change.lossy)
 
 
 def _scale_integers(values: NDArray[Any], change: Scale) -> None:
@@ -104,7 +106,7 @@ def _scale_integers(values: NDArray[Any], change: Scale) -> None:
         )
     parts = exact // factor.denominator
     ends = int(parts.min()) * factor.numerator, int(parts.max()) * factor.numerator
-    fitting.require_range(min(ends), max(ends), change.type)
+    fit(ends, change.type)
     # Every product fits, so arithmetic that wraps round gives it exactly, whatever the signs.
     wrapped = parts.astype(values.dtype).astype(np.uint64) * np.uint64(factor.numerator % 2**64)
     values[...] = wrapped.astype(values.dtype).reshape(values.shape)

@@ -9,11 +9,12 @@ from typing import Any
 
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
+from h5studio.core.fit import not_editable, shown
 from h5studio.core.json_text import indented
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode
-from h5studio.edits import attributes, fitting, incoming, limits, literals, stored, structure
+from h5studio.edits import attributes, incoming, limits, literals, stored, structure
 from h5studio.edits.changes import Review, Step
 from h5studio.edits.forms import TEXT, TEXT_LIST, AttributeForm
 from h5studio.edits.pending import Pending, holds_references
@@ -31,7 +32,7 @@ def attribute_form(source: Source, path: str, name: str) -> AttributeForm:
     kind = item.type
     form = AttributeForm(name, kind.name + f" ({kind.detail})" * bool(kind.detail))
     if item.problem or holds_references(kind) or kind.family is Family.OPAQUE:
-        return replace(form, problem=item.problem or fitting.not_editable(kind).problem)
+        return replace(form, problem=item.problem or not_editable(kind).problem)
     value = b"" if item.value is None else item.value
     is_text = isinstance(value, bytes) and literals.is_typable(decode(value))
     if is_text:
@@ -66,7 +67,7 @@ def submit_attribute(
     def assign(pending: Pending) -> Step:
         value: Any
         with pending.naming(path):
-            dtype = None if type is None else fitting.as_dtype(TEXT if type == TEXT_LIST else type)
+            dtype = None if type is None else stored.as_dtype(TEXT if type == TEXT_LIST else type)
             if old is None and name in pending.attrs(path):
                 raise RefusedError(f"there is an attribute {name} already", advice="Edit that one")
             if type == TEXT or (old and old.is_verbatim and type is None):
@@ -95,10 +96,10 @@ def new_dataset(source: Source, path: str, shape: str, type: str) -> Step:
     sizes = re.split(r"[\s,;x×*]+", shape.strip("()[], "))
     if not all(re.fullmatch("[0-9]{0,20}", size) for size in sizes):
         advice = "Write it like 100 × 3, or leave it empty for a single value"
-        raise RefusedError(f"{fitting.shown(shape)} is not a shape", advice=advice)
+        raise RefusedError(f"{shown(shape)} is not a shape", advice=advice)
     if re.search(r"[0-9],0[0-9]{2}", shape):
         advice = "Write lengths without a mark for thousands"
-        raise RefusedError(f"{fitting.shown(shape)} is ambiguous", advice=advice)
+        raise RefusedError(f"{shown(shape)} is ambiguous", advice=advice)
     return structure.new_dataset(source, path, [int(size) for size in sizes if size], type)
 
 

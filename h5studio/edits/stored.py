@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
+from h5studio.core.fit import as_given, not_editable, shown
+from h5studio.core.numpy_types import is_extra, numpy_dtype
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import decode, encode
-from h5studio.edits import fitting
 from h5studio.sources.hdf5.types import Reading, reading
-from h5studio.sources.numpy_types import is_extra
 from h5studio.storage.tensors_hdf5 import stored_dtype, stored_values
 
 MARK = "dtype"  # the attribute with which Keras names a type that HDF5 lacks
@@ -83,6 +84,8 @@ class StoredType:
     def kept(self, values: NDArray[Any]) -> NDArray[Any]:
         """What storing makes of values, in a type with fewer bits than NumPy's nearest one."""
         memory, family = self.reading.memory, self.described.family
+        if family is Family.OPAQUE:
+            raise not_editable(self.described)
         if family not in (Family.INTEGER, Family.FLOAT) or memory == self.id or not values.size:
             return values
         buffer = self.to_memory(values)
@@ -94,11 +97,39 @@ class StoredType:
         lost = back != buffer if family is Family.INTEGER else np.isinf(back) > np.isinf(buffer)
         if lost.any():
             raise RefusedError(
-                f"{fitting.shown(buffer[lost].flat[0])} does not fit the "
+                f"{shown(buffer[lost].flat[0])} does not fit the "
                 f"{self.id.get_precision()} bits in which these values are stored",
                 advice="Give a value that fits the stored type",
             )
         return back
+
+
+def as_dtype(wanted: Any) -> np.dtype[Any]:
+    """A NumPy type, or the name of one. `str` and "text" mean text of any length."""
+    if wanted is str or (isinstance(wanted, str) and wanted in ("text", "str", "string")):
+        return np.dtype(object)
+    try:
+        return numpy_dtype(wanted) if isinstance(wanted, str) else np.dtype(wanted)
+    except (TypeError, ValueError):
+        advice = "Give one like float32, int64, bool or text"
+        raise RefusedError(f"{shown(wanted)} is not a type", advice=advice) from None
+
+
+def natural_dtype(value: Any) -> np.dtype[Any]:
+    """The type for a value that has no stored type yet."""
+    if hasattr(value, "__array__") and (dtype := np.asarray(value).dtype).kind != "U":
+        return dtype
+    items = list(as_given(value).flat)
+    if items and all(isinstance(item, str | bytes) for item in items):
+        return np.dtype(object)
+    if items and all(type(item) is int for item in items):
+        return np.dtype(np.int64 if max(items) < 2**63 else np.uint64)
+    if strays := [item for item in items if not isinstance(item, Number | np.generic)]:
+        problem = "the values differ in kind or length"
+        if not isinstance(strays[0], str | bytes | list | tuple):
+            problem = f"{shown(strays[0])} cannot be stored"
+        raise RefusedError(problem, advice="Give numbers, text, or lists of only one of those")
+    return np.dtype(np.float64) if (dtype := np.array(items).dtype).kind == "O" else dtype
 
 
 def type_for(dtype: np.dtype[Any]) -> StoredType:

@@ -9,11 +9,12 @@ from typing import Any
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import NotFoundError, RefusedError
+from h5studio.core.fit import dtype_of, fit, shown
 from h5studio.core.plans import Sealed
 from h5studio.core.records import Kind, Link
 from h5studio.core.source import Source
 from h5studio.edits import changes as records
-from h5studio.edits import fitting, limits, stored, tree, values
+from h5studio.edits import limits, stored, tree, values
 from h5studio.edits.changes import Change, Step
 from h5studio.edits.pending import Pending, as_pending
 
@@ -54,9 +55,9 @@ def new_group(source: Source, path: str) -> Step:
 def new_dataset(source: Source, path: str, shape: Any, dtype: Any) -> Step:
     with limits.proposing(source, path) as pending:
         place, parents, _ = vacancy(pending, path)
-        wanted = fitting.as_dtype(dtype)
+        wanted = stored.as_dtype(dtype)
         described = stored.type_for(wanted).described
-        fitting.dtype_of(described)
+        dtype_of(described)
         try:
             sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
         except TypeError:
@@ -64,21 +65,23 @@ def new_dataset(source: Source, path: str, shape: Any, dtype: Any) -> Step:
         nbytes = math.prod(size or 1 for size in sizes) * described.itemsize
         if min(sizes, default=0) < 0 or len(sizes) > limits.MOST_AXES or nbytes >= 2**62:
             raise RefusedError(
-                f"a dataset cannot have the shape {fitting.shown(shape)}",
+                f"a dataset cannot have the shape {shown(shape)}",
                 advice=f"Give up to {limits.MOST_AXES} whole numbers, for less than 4 EB in all",
             )
     change = records.NewDataset(place, sizes, Sealed(wanted))
     return Step(f"Add the dataset {place}", (*parents, change))
 
 
-def dataset_of(source: Source, path: str, data: Any, shape: Any, dtype: Any) -> Step:
+def dataset_of(
+    source: Source, path: str, data: Any, shape: Any, dtype: Any, *, lossy: bool = False
+) -> Step:
     """A new dataset of which the shape and type may be left to its data."""
     if data is None:
         return new_dataset(source, path, shape, "float32" if dtype is None else dtype)
     with limits.proposing(source, path) as pending:
-        dtype = fitting.natural_dtype(data) if dtype is None else fitting.as_dtype(dtype)
+        dtype = stored.natural_dtype(data) if dtype is None else stored.as_dtype(dtype)
         type = stored.type_for(dtype).described
-        fitted = fitting.fit(data, type)
+        fitted = fit(data, type, lossy=lossy)
         shape = fitted.shape[: fitted.ndim - len(type.shape)] if shape is None else shape
         step = new_dataset(pending, path, shape, dtype)
         fill = partial(values.set_values, selection=(), value=fitted)

@@ -2,17 +2,19 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from h5studio.core import cells, regions
 from h5studio.core.errors import RefusedError
+from h5studio.core.fit import MisfitError, fit, shown
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.core.text import counted
-from h5studio.edits import fitting, limits, literals, values
+from h5studio.edits import limits, literals, values
 from h5studio.edits.changes import Field, Step, joined
 from h5studio.sources.delimited.pasted import parse_pasted
 
@@ -79,9 +81,7 @@ def fill(
             values.set_values(pending, path, grid.selection, _value(text, type, decimal), field)
             for field, type in target.leaves(grid.fields())
         ]
-    return joined(
-        f"Fill {target} with {fitting.shown(text)}" if steps[1:] else steps[0].label, steps
-    )
+    return joined(f"Fill {target} with {shown(text)}" if steps[1:] else steps[0].label, steps)
 
 
 def scale(
@@ -89,7 +89,13 @@ def scale(
 ) -> Step:
     grid = _Grid(source, path, chosen)
     factor = literals.parse(text, _REAL, decimal)
-    return values.scale(source, path, grid.selection, factor, grid.fields())
+    try:
+        return values.scale(source, path, grid.selection, factor, grid.fields())
+    except MisfitError as error:
+        if not error.is_loss:
+            raise
+        step = values.scale(source, path, grid.selection, factor, grid.fields(), lossy=True)
+        return replace(step, warnings=(f"Some values would be lost: {error.problem}.",))
 
 
 def replace_non_finite(
@@ -189,7 +195,7 @@ def _first_misfit(block: Any, at: tuple[range, ...], type: DataType) -> str:
     for row in at[0]:
         for span in [at[1], *(range(place, place + 1) for place in at[1])]:
             try:
-                fitting.fit(block[row, span.start : span.stop].tolist(), type)
+                fit(block[row, span.start : span.stop].tolist(), type)
             except RefusedError as error:
                 if len(span) == 1:
                     return f"in row {row + 1}, column {span[0] + 1} of the block, {error.problem}"

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from h5studio.core import progress, regions
 from h5studio.core.cells import cell_text
 from h5studio.core.errors import RefusedError
+from h5studio.core.fit import fit, number
 from h5studio.core.plans import Sealed
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Source
 from h5studio.core.text import counted, listed, printable
-from h5studio.edits import fitting, limits, recipes
+from h5studio.edits import limits, recipes
 from h5studio.edits.changes import (
     Field,
     ReplaceNonFinite,
@@ -89,13 +90,19 @@ def target_of(pending: Pending, path: str, selection: Any) -> Target:
 
 
 def set_values(
-    source: Source, path: str, selection: Any, value: Any, field: Field = _WHOLE
+    source: Source,
+    path: str,
+    selection: Any,
+    value: Any,
+    field: Field = _WHOLE,
+    *,
+    lossy: bool = False,
 ) -> Step:
     """`value` is broadcast over the selection as in NumPy."""
     with limits.proposing(source, path) as pending:
         target = target_of(pending, path, selection)
         type = target.type_of(field)
-        values = _arranged(fitting.fit(value, type), target, type.shape)
+        values = _arranged(fit(value, type, lossy=lossy), target, type.shape)
         changes = [
             SetValues(
                 target.path,
@@ -136,17 +143,23 @@ def _arranged(values: NDArray[Any], target: Target, axes: Shape) -> NDArray[Any]
 
 
 def scale(
-    source: Source, path: str, selection: Any, factor: Any, fields: Sequence[Field] = ()
+    source: Source,
+    path: str,
+    selection: Any,
+    factor: Any,
+    fields: Sequence[Field] = (),
+    *,
+    lossy: bool = False,
 ) -> Step:
     """Reads the selection once, to be sure that every product fits."""
     with limits.proposing(source, path) as pending:
-        target, exact = target_of(pending, path, selection), fitting.number(factor)
+        target, exact = target_of(pending, path, selection), number(factor)
         if isinstance(factor, float):
-            exact = fitting.number(repr(float(factor)))  # 0.1 means a tenth
+            exact = number(repr(float(factor)))  # 0.1 means a tenth
         if not exact.is_finite() or abs(exact.adjusted()) > 300:
             raise RefusedError(f"{exact} is no factor", advice="Give one from 1e-300 to 1e300")
         leaves = _having(target, fields, _NUMBERS, "numbers")
-        changes = [Scale(target.path, target.region, *leaf, exact) for leaf in leaves]
+        changes = [Scale(target.path, target.region, *leaf, exact, lossy) for leaf in leaves]
         _try_out(pending, target, changes)
     return target.step(f"Multiply {target} by {exact}", changes)
 
@@ -165,7 +178,7 @@ def replace_non_finite(
         for field, type in _having(target, fields, (Family.FLOAT,), "floats"):
             kept = target.stored.member(field.names).kept
             new = [
-                None if value is None else float(kept(fitting.fit(fitting.number(value), type)))
+                None if value is None else float(kept(fit(number(value), type)))
                 for value in replacements
             ]
             changes.append(ReplaceNonFinite(target.path, target.region, field, type, *new))

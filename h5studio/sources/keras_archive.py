@@ -8,6 +8,7 @@ from typing import Any
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError, StrPath
+from h5studio.core.numpy_types import TEXT
 from h5studio.core.output import Stamp
 from h5studio.core.records import Attribute, FileInfo
 from h5studio.core.sizes import format_size
@@ -15,7 +16,6 @@ from h5studio.core.text import listed
 from h5studio.sources.attribute_names import CONFIG, METADATA
 from h5studio.sources.hdf5.files import OpenFile
 from h5studio.sources.hdf5.source import Hdf5Source
-from h5studio.sources.numpy_types import TEXT
 from h5studio.sources.spans import AGAIN, DamageError, FileSpan, Span, SpanStream
 from h5studio.sources.tensors import blaming, damage_text, text_attribute, total_size
 from h5studio.sources.weights import KERAS_WEIGHTS

@@ -15,10 +15,10 @@ import numpy as np
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
+from h5studio.core.numpy_types import data_type
 from h5studio.core.output import Stamp
 from h5studio.core.records import DataType, Family, FileInfo, Shape
 from h5studio.core.text import listed
-from h5studio.sources.numpy_types import data_type
 from h5studio.sources.raw_arrays import read_array
 from h5studio.sources.spans import Checked, DamageError, FileSpan, Span
 from h5studio.sources.tensors import (

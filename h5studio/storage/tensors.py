@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
+from h5studio.core.numpy_types import is_extra
 from h5studio.core.records import Shape
-from h5studio.sources.numpy_types import is_extra
 from h5studio.sources.safetensors import METADATA_KEY, TYPES
 
 _CODES = {name: code for code, name in TYPES.items()}

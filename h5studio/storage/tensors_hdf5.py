@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import paths
+from h5studio.core.numpy_types import is_extra
 from h5studio.core.records import Attribute
 from h5studio.core.text import encode
-from h5studio.sources.numpy_types import is_extra
 from h5studio.storage.clone.files import create_file
 from h5studio.storage.tensors import OutputTensor
 

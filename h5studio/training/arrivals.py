@@ -19,7 +19,6 @@ from h5studio.core.text import counted, listed, shape_text
 from h5studio.sources.attribute_names import COLUMNS
 from h5studio.sources.delimited.options import CsvOptions
 from h5studio.sources.incoming import choose_dataset, open_incoming
-from h5studio.training import casts
 from h5studio.training.targets import Target, column_names
 
 _MOST_BLOCK_BYTES = 128 << 20
@@ -130,9 +129,9 @@ class Arrival:
     @property
     def needs_checking(self) -> bool:
         """Whether some value might not fit the dataset."""
-        if self.is_table:  # its reader has checked the values against the type asked of it
-            return self.node.dtype != self.target.type.name and self.target.type.is_real
-        return self.node.type != self.target.type
+        # Even its own type may hold what cannot be written, such as text with no closing zero.
+        is_plain = self.target.type.family in (Family.FLOAT, Family.INTEGER)
+        return not (is_plain and self.node.dtype == self.target.type.name)
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """Rows for `Lane.add`, a few megabytes at a time."""
@@ -141,7 +140,7 @@ class Arrival:
         for region in self._regions():
             values = self.source.read_region(self.node.path, region)
             values = values if self._column_order is None else values[:, self._column_order]
-            values = casts.cast(values, target.type, target.dtype, lossy=self._lossy)
+            values = target.fitted(values, lossy=self._lossy)
             rows = values if self._axis is None else np.moveaxis(values, self._axis, 0)
             yield rows.reshape(-1, *target.row_shape)
 
@@ -175,9 +174,10 @@ class Arrival:
 
 def _csv_for(target: Target | None, how: Reading) -> CsvOptions:
     """Text is read straight into the dataset's type, as no float holds a typed 0.1 exactly."""
-    if target is None or (how.lossy and target.type.family is Family.INTEGER):
+    if target is None:
         return how.csv
-    return replace(how.csv, dtype=target.dtype)
+    names = (paths.name(target.path), *target.columns)
+    return replace(how.csv, dtype=target.dtype, lossy=how.lossy, names=names)
 
 
 def _dataset(source: Source, name: str | None, target_path: str) -> Node:

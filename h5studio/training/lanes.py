@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis import last_index
+from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
 from h5studio.edits import stored
 from h5studio.ops.compressions import filters_for
 from h5studio.ops.repacking.options import Compression
 from h5studio.sources.attribute_names import COLUMNS
 from h5studio.sources.hdf5.filters import announce_filtering
-from h5studio.sources.numpy_types import is_extra
 from h5studio.storage.transaction import Transaction
 from h5studio.training.targets import Target, place_for
 

@@ -14,16 +14,18 @@ from numpy.typing import NDArray
 from h5studio.analysis import chunk_shapes, last_index
 from h5studio.core import paths
 from h5studio.core.errors import NotFoundError, RefusedError
+from h5studio.core.fit import MisfitError, fit
+from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
 from h5studio.core.parts import RESERVED_GROUP
 from h5studio.core.records import DataType, Family, Shape, Storage
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.edits import stored
 from h5studio.sources.attribute_names import COLUMNS
 from h5studio.sources.hdf5 import types
-from h5studio.sources.numpy_types import is_extra, named_type, numpy_dtype
 from h5studio.storage.transaction import Transaction, require_changeable
-from h5studio.training import casts
 from h5studio.training.arguments import axis_within
+
+ALLOW_LOSS = "Convert the rows yourself, or allow that with lossy=True (--lossy)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +108,17 @@ class Target:
     def rows(self, values: NDArray[Any], *, one_row: bool, lossy: bool) -> NDArray[Any]:
         """The values in the dataset's type, with their rows on axis 0."""
         is_one = self.is_one_row(values.shape, one_row=one_row)
-        values = casts.cast(values, self.type, self.dtype, lossy=lossy)
+        values = self.fitted(values, lossy=lossy)
         if is_one:
             return values[np.newaxis]
         return np.moveaxis(values, self.axis, 0) if self.axis else values
+
+    def fitted(self, values: NDArray[Any], *, lossy: bool) -> NDArray[Any]:
+        try:
+            return fit(values, self.type, lossy=lossy, parse=False)
+        except MisfitError as error:
+            error.advice = ALLOW_LOSS if error.is_loss else error.advice
+            raise
 
     def require_room(self, rows: int) -> None:
         limit = self.maxshape[self.axis]
@@ -237,7 +246,7 @@ def _value_type(dataset: h5py.Dataset) -> tuple[DataType, np.dtype[Any]]:
 
 def _is_plain(described: DataType) -> bool:
     """Whether a NumPy array holds just the values that the stored type does."""
-    is_odd = described.family is Family.REFERENCE or " bit" in described.detail.replace("-", " ")
+    is_odd = described.family is Family.REFERENCE or described.has_odd_bits
     is_short = described.name.startswith(("bfloat", "float8"))
     inner = [field for _, field in described.fields] + [described.base] * bool(described.base)
     return not (is_odd or is_short) and all(_is_plain(each) for each in inner if each)

@@ -105,7 +105,7 @@ def test_csv_makes_a_dataset_of_records_and_rounds_only_when_asked(file, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (np.r_[np.zeros(2**20), 0.5, 0].reshape(-1, 2), "rows.npy: the value 0.5 would be rounded"),
+        (np.r_[np.zeros(2**20), 0.5, 0].reshape(-1, 2), "rows.npy: 0.5 would be rounded"),
         (np.zeros((3, 3)), r"Give \(2,\) for one row, or \(N, 2\) for N rows"),
         (np.zeros((10**6, 2), "u1"), r"data.h5: /x: it cannot grow past 600,000 rows"),
         (np.zeros((0, 2)), "no rows"),

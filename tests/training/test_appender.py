@@ -112,7 +112,7 @@ def test_an_overshooting_last_index_is_warned_of(file):
         Appender(file, "x").close()
 
 
-RECORD = np.dtype([("n", "u1"), ("name", "S3")])
+RECORD = np.dtype([("n", "u1"), ("name", h5py.string_dtype(length=3))])
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,8 @@ RECORD = np.dtype([("n", "u1"), ("name", "S3")])
         ("c8", [1.5], [1.5]),
         ("?", [0, 1], [False, True]),
         (h5py.enum_dtype({"cat": 1, "dog": 4}, "i1"), [4], [4]),
-        ("S3", ["é", b"abc"], ["é".encode(), b"abc"]),
+        (h5py.string_dtype(length=3), ["é", b"abc"], ["é".encode(), b"abc"]),
+        ("f4", [0.5, 0.1], [0.5, np.float32(0.1)]),
         (h5py.string_dtype(), np.array(["", "é"]), [b"", "é".encode()]),
         (RECORD, np.array([("é", 7)], [("name", "U9"), ("n", "i8")]), [(7, "é".encode())]),
         (RECORD, (7, "a"), [(7, b"a")]),
@@ -147,23 +148,24 @@ def test_values_that_fit_are_converted_exactly(file, dtype, rows, expected):
 @pytest.mark.parametrize(
     ("dtype", "rows", "message", "rounded"),
     [
-        ("f4", [0.5, 0.1], r"0.1 \(float64\) would be rounded.*lossy=True", [0.5, np.float32(0.1)]),
+        ("f4", [0.5, 1e-60], "1e-60 is too small.*lossy=True", [0.5, 0]),
+        ("S3", ["é"], "not ASCII.*lossy=True", ["é".encode()]),
         ("f8", np.array([2**63 - 1]), "would be rounded", [2.0**63]),
         ("f8", np.array([2**53 + 1]), "would be rounded", [2.0**53]),
         ("i4", [2.6], "would be rounded", [3]),
-        ("f2", [1e6], "beyond the range of float16", None),
-        ("u1", [1, -1], r"-1 is beyond the range of uint8 \(0 to 255\)", None),
-        ("i8", [2.0**63], "beyond the range", None),
-        ("i8", [2**70], "the rows are int", None),
-        ("i4", [np.nan], "cannot be held", None),
-        ("?", [2], "beyond the range of bool", None),
+        ("f2", [1e6], "does not fit float16", None),
+        ("u1", [1, -1], "-1 does not fit uint8, which holds 0 to 255", None),
+        ("i8", [2.0**63], "does not fit int64", None),
+        ("i8", [2**70], "does not fit int64", None),
+        ("i4", [np.nan], "nan is not a whole number", None),
+        ("?", [2], "2 is none of true", None),
         ("f4", [1j], "is complex", None),
-        ("f4", ["1"], "the rows are text", None),
-        ("f4", [None], "NoneType", None),
+        ("f4", ["1"], '"1" is text', None),
+        ("f4", [None], "None is not a number", None),
         ("f4", np.ma.masked_equal([1, 2], 2), "masked", None),
         ("f4", [[1], [2, 3]], "differ in length", None),
         ("f4", [[1, 2]], r"Give \(\) for one row, or \(N,\) for N rows", None),
-        (h5py.enum_dtype({"cat": 1}, "i1"), np.int8([2]), r"It has 1 \(cat\)", None),
+        (h5py.enum_dtype({"cat": 1}, "i1"), np.int8([2]), r"none of cat \(1\)", None),
         ("S3", ["éé"], "takes 4 bytes", None),
         (h5py.string_dtype(), [b"a\0"], "zero byte", None),
         (RECORD, [1], "fields n and name", None),
@@ -202,7 +204,10 @@ def test_new_datasets_of_text_ragged_rows_records_and_bfloat16(file):
 def test_a_refused_step_leaves_the_datasets_in_step(file):
     with Appender(file, ["x", "y"]) as out:
         out.append(np.ones((2, 3)), np.uint8([1, 2]))
-        for labels, message in (([1], "2 rows for /x and 1 row for /y"), ([1, 300], "beyond")):
+        for labels, message in (
+            ([1], "2 rows for /x and 1 row for /y"),
+            ([1, 300], "300 does not fit"),
+        ):
             with pytest.raises(RefusedError, match=message):
                 out.append(np.ones((2, 3)), labels)
         with pytest.raises(RefusedError, match="one argument for each of /x, /y"):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.sources.numpy_types import is_extra
+from h5studio.core.numpy_types import is_extra
 
 Array = NDArray[Any]
 Read = Callable[[int], Array]  # gives a fold's values, which the next call may overwrite

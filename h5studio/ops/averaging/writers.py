@@ -11,6 +11,7 @@ from h5py import h5o, h5s, h5t
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
+from h5studio.core.numpy_types import is_extra
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
 from h5studio.core.text import counted, encode, listed
@@ -20,7 +21,6 @@ from h5studio.ops.averaging.selection import Row, Selection
 from h5studio.ops.converting.targets import Target
 from h5studio.ops.converting.tensors import Choice, choose, write_chosen
 from h5studio.sources.hdf5.filters import announce_filtering
-from h5studio.sources.numpy_types import is_extra
 from h5studio.storage.clone import Clone, Rewrite, create_file
 from h5studio.storage.clone.library import address_of
 

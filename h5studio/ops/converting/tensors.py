@@ -157,7 +157,7 @@ def _sort_attributes(source: Source, nodes: Sequence[Node], target: Target, choi
     for node in nodes:
         if not (node.link or node.problem or node.same_as):
             names = [item.name for item in source.attributes(node.path)]
-            is_marked = node.is_dataset and "opaque" in (node.type.detail if node.type else "")
+            is_marked = bool(node.is_dataset and node.type and node.type.is_marked)
             own = {STORED_NAME, *["dtype"] * is_marked}
             choice.lost_attributes += [name for name in names if name not in own]
 

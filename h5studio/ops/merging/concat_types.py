@@ -7,6 +7,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.core.errors import RefusedError
+from h5studio.core.fit import fit
+from h5studio.sources.hdf5.types import describe
+
 Dtype = np.dtype[Any]
 
 
@@ -95,30 +99,10 @@ def _common_enum(types: Sequence[Dtype], enums: Sequence[dict[str, int]]) -> Dty
 
 def convert(values: NDArray[Any], old: Dtype, new: Dtype) -> NDArray[Any]:
     """Values of one of the types, in their common type."""
-    old, new = old.base, new.base
-    if new.names:
-        records = np.zeros(values.shape, new)
-        for name in new.names:
-            records[name] = convert(values[name], old[name], new[name])
-        return records
-    if codes := h5py.check_enum_dtype(new):
-        return _recode(values, h5py.check_enum_dtype(old), codes, new)
-    if (
-        old.kind == "S"
-        and new.kind == "O"
-        and any(b"\0" in text for text in values.ravel().tolist())
-    ):
-        raise LossError("its text holds zero bytes, which variable-length text cannot")
-    return values.astype(new)
-
-
-def _recode(
-    values: NDArray[Any], old: dict[str, int], new: dict[str, int], type: Dtype
-) -> NDArray[Any]:
-    names = sorted(old, key=old.__getitem__)
-    known = np.array([old[name] for name in names], values.dtype)
-    places = np.searchsorted(known, values).clip(max=len(known) - 1)
-    if (unnamed := values[known[places] != values]).size:
-        raise LossError(f"it holds the code {unnamed[0]}, which its enum does not name")
-    recoded: NDArray[Any] = np.array([new[name] for name in names], type)[places]
-    return recoded
+    try:
+        fitted = fit(values, describe(h5py.h5t.py_create(new, logical=True)))
+    except RefusedError as error:
+        raise LossError(error.problem) from None
+    converted = np.zeros(fitted.shape, new.base)  # with the labels by which h5py knows the type
+    converted[...] = fitted
+    return converted

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import progress, regions
-from h5studio.core.errors import ReadError, RefusedError, reason
+from h5studio.core.errors import ReadError, reason
+from h5studio.core.fit import MisfitError, fit
+from h5studio.core.numpy_types import data_type
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.sources.hdf5.chunk_index import ChunkIndex, within
@@ -31,22 +33,20 @@ class Rounding:
     zeroed: int = 0
 
     def convert(self, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+        try:
+            result = fit(values, data_type(dtype), lossy=True)
+        except MisfitError as error:
+            error.advice = "Choose a wider type, or name the other datasets with --only"
+            raise
         values = values if values.dtype.kind == "f" else values.astype(np.float32)
-        with np.errstate(all="ignore"):
-            result = values.astype(dtype)
-            if dtype.itemsize < values.dtype.itemsize:
+        if dtype.itemsize < values.dtype.itemsize:
+            with np.errstate(all="ignore"):
                 errors = np.abs(result.astype(values.dtype) - values)  # NaN where both are infinite
-                largest = float(np.fmax.reduce(errors, axis=None, initial=0))
-                if math.isinf(largest):
-                    raise RefusedError(
-                        f"the value {values[np.isinf(errors)][0]} is beyond {dtype.name}, "
-                        f"whose largest is {float(np.finfo(dtype).max):g}",
-                        advice="Choose a wider type, or name the other datasets with --only",
-                    )
-                self.largest_error = max(self.largest_error, largest)
-                nonzero = int(np.count_nonzero(values))
-                self.nonzero += nonzero
-                self.zeroed += nonzero - int(np.count_nonzero(result))
+            largest = float(np.fmax.reduce(errors, axis=None, initial=0))
+            self.largest_error = max(self.largest_error, largest)
+            nonzero = int(np.count_nonzero(values))
+            self.nonzero += nonzero
+            self.zeroed += nonzero - int(np.count_nonzero(result))
         return result
 
 

@@ -22,6 +22,8 @@ class CsvOptions:
     header: int | None = None  # the number of the header's line, or 0 if there is none
     text: tuple[str, ...] = ()  # columns to keep as text, by name or by number from 1
     dtype: Any = None  # the NumPy type wanted; a value that does not fit it is refused
+    lossy: bool = False  # as for `fit`
+    names: tuple[str, ...] = ()  # what the dataset that takes the rows calls itself and its columns
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:

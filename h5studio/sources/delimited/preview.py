@@ -4,6 +4,7 @@ from pathlib import Path
 
 from h5studio.core import cells, regions
 from h5studio.core.errors import RefusedError
+from h5studio.core.numpy_types import data_type
 from h5studio.core.text import printable
 from h5studio.sources.delimited.options import CsvOptions, Preview
 from h5studio.sources.delimited.source import facts
@@ -11,7 +12,6 @@ from h5studio.sources.delimited.table import read_table
 from h5studio.sources.disk import open_regular
 from h5studio.sources.encodings import decode_file
 from h5studio.sources.incoming import is_csv
-from h5studio.sources.numpy_types import data_type
 
 _JUDGED_ROWS = 1000
 _SHOWN_ROWS = 50

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from h5studio.core.numpy_types import data_type
 from h5studio.core.records import FileInfo
 from h5studio.core.text import encode
 from h5studio.sources.attribute_names import COLUMNS
 from h5studio.sources.delimited.options import DECIMALS, DELIMITERS, CsvOptions
 from h5studio.sources.delimited.table import Table, read_table
-from h5studio.sources.numpy_types import data_type
 from h5studio.sources.tensors import Tensor, TensorSource, array_attribute
 
 

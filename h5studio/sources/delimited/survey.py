@@ -100,6 +100,7 @@ class Survey:
         else:
             self.fractional.add(mark)
             self.is_extreme |= number[-1].isdigit() and abs(float(number)) == float("inf")
+            self.is_extreme |= not float(number) and bool(re.match("[^eE]*[1-9]", number))
 
     @property
     def is_numeric(self) -> bool:

@@ -4,6 +4,7 @@ import bisect
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -228,9 +229,10 @@ class Table:
             block = next(self.text.blocks(self._places[number], self._most_rows))
             columns = _columns(block, self._kept[-1] + 1)
             values = np.zeros((len(block.rows), *self.shape[1:]), self.dtype)
+            how = replace(self._options, decimal=self.decimal)
             for (_, target), at in zip(_leaves(values), self._order, strict=True):
                 cells = columns[self._kept[at]]
-                target[:] = convert(block.lines, cells, target.dtype, self.decimal, self._label(at))
+                target[:] = convert(block.lines, cells, target.dtype, how, self._label(at))
             self._cached = number, values
         return self._cached[1]
 

@@ -12,7 +12,7 @@ import numpy as np
 from h5py import h5t
 from numpy.typing import NDArray
 
-from h5studio.core.records import DataType, Family, Reference
+from h5studio.core.records import DataType, Family, Padding, Reference
 from h5studio.core.text import decode
 from h5studio.sources.hdf5 import wide
 
@@ -31,7 +31,7 @@ _FLOATS = {
     (8, 11, 52, 1023): "float64",
 }
 _ML_FLOATS = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
-_PADDING = {h5t.STR_NULLTERM: "null-terminated", h5t.STR_NULLPAD: "null-padded"}
+_PADDING = {h5t.STR_NULLTERM: Padding.NULL_TERMINATED, h5t.STR_NULLPAD: Padding.NULL_PADDED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,8 @@ def reading(type_id: Any, marked: str = "") -> Reading:
     if type_id.detect_class(h5t.VLEN) or type_id.detect_class(h5t.REFERENCE):
         return _reading(type_id, 0)  # their encoded form is tied to the file
     if _ML_FLOATS.get(marked) == type_id.get_size() and type_id.get_class() == h5t.OPAQUE:
-        return _ml_float(type_id.copy(), marked, "<", "stored as opaque bytes")
+        named = _ml_float(type_id.copy(), marked, "<", "stored as opaque bytes")
+        return replace(named, type=replace(named.type, is_marked=True))
     return _cached_reading(type_id.encode())
 
 
@@ -72,7 +73,10 @@ def _reading(stored: Any, depth: int) -> Reading:
         return _unreadable(stored, "unknown", f"its type is of an unknown class ({kind})")
     if depth > MAX_NESTING:
         return _unreadable(stored, "nested", f"its type is nested over {MAX_NESTING} deep")
-    return _READERS[kind](stored.copy(), depth + 1)
+    found = _READERS[kind](stored.copy(), depth + 1)
+    if found.dtype.str[0] == ">":
+        return replace(found, type=replace(found.type, byte_order=">"))
+    return found
 
 
 def _unreadable(stored: Any, name: str, problem: str) -> Reading:
@@ -96,10 +100,11 @@ def _integer(stored: Any, depth: int) -> Reading:
     detail = _number_detail(stored, f"{bits} bits used" * (bits != 8 * size))
     if bits > 64:
         name = f"{'u' * (letter == 'u')}int{8 * size}"
-        described = DataType(name, Family.OPAQUE, size, detail)
+        described = DataType(name, Family.OPAQUE, size, detail, has_odd_bits=bits != 8 * size)
         return Reading(described, np.dtype(f"V{size}"), stored, _each(wide.integers(stored)))
     dtype = np.dtype(f"{_order(stored)}{letter}{min(8, 1 << (size - 1).bit_length())}")
-    described = DataType(dtype.name, Family.INTEGER, dtype.itemsize, detail)
+    is_odd = bits != 8 * size
+    described = DataType(dtype.name, Family.INTEGER, dtype.itemsize, detail, has_odd_bits=is_odd)
     return Reading(described, dtype, h5t.py_create(dtype))
 
 
@@ -119,7 +124,7 @@ def _float(stored: Any, depth: int) -> Reading:
     is_packed = (sign, exponent_at, mantissa_at) == (8 * size - 1, mantissa, 0)
     if name in _ML_FLOATS and is_packed:
         return _ml_float(stored, name, order, detail)
-    if not (name and is_packed):
+    if is_odd := not (name and is_packed):
         detail = _number_detail(stored, f"{exponent}-bit exponent", f"{mantissa}-bit mantissa")
         longest = np.finfo(np.longdouble)
         stated = stored.get_norm() == h5t.NORM_NONE  # the leading 1 is stored, as on the x87
@@ -130,10 +135,10 @@ def _float(stored: Any, depth: int) -> Reading:
         elif exponent <= longest.nexp and mantissa - stated <= longest.nmant:
             name, order = "longdouble", "="
         else:
-            described = DataType(f"float{8 * size}", Family.OPAQUE, size, detail)
+            described = DataType(f"float{8 * size}", Family.OPAQUE, size, detail, has_odd_bits=True)
             return Reading(described, np.dtype(f"V{size}"), stored, _each(wide.floats(stored)))
     dtype = np.dtype(name).newbyteorder(order)  # type: ignore[arg-type]
-    described = DataType(dtype.name, Family.FLOAT, dtype.itemsize, detail)
+    described = DataType(dtype.name, Family.FLOAT, dtype.itemsize, detail, has_odd_bits=is_odd)
     return Reading(described, dtype, h5t.py_create(dtype))
 
 
@@ -157,18 +162,20 @@ def _complex(stored: Any, depth: int) -> Reading:
     memory = native.get(part.dtype.itemsize, h5t.NATIVE_FLOAT_COMPLEX)
     dtype = np.dtype(f"c{memory.get_size()}")
     detail = ", ".join(filter(None, [part.type.detail, f"HDF5's own complex of {part.type.name}"]))
-    return Reading(DataType(dtype.name, Family.COMPLEX, dtype.itemsize, detail), dtype, memory)
+    described = replace(part.type, name=dtype.name, family=Family.COMPLEX, detail=detail)
+    return Reading(replace(described, itemsize=dtype.itemsize), dtype, memory)
 
 
 def _string(stored: Any, depth: int) -> Reading:
     encoding = "utf-8" if stored.get_cset() == h5t.CSET_UTF8 else "ascii"
     if stored.is_variable_str():
-        described = DataType("string", Family.TEXT, 16, f"{encoding.upper()}, variable length")
+        detail = f"{encoding.upper()}, variable length"
+        described = DataType("string", Family.TEXT, 16, detail, encoding=encoding, is_variable=True)
         return Reading(described, h5py.string_dtype(encoding), h5t.PYTHON_OBJECT)
-    size = stored.get_size()
-    detail = f"{encoding.upper()}, {_PADDING.get(stored.get_strpad(), 'space-padded')}"
+    size, padding = stored.get_size(), _PADDING.get(stored.get_strpad(), Padding.SPACE_PADDED)
+    name, detail = f"string[{size}]", f"{encoding.upper()}, {padding}"
     dtype = h5py.string_dtype(encoding, size)
-    described = DataType(f"string[{size}]", Family.TEXT, size, detail)
+    described = DataType(name, Family.TEXT, size, detail, encoding=encoding, padding=padding)
     return Reading(described, dtype, h5t.py_create(dtype))
 
 
@@ -231,7 +238,8 @@ def _array(stored: Any, depth: int) -> Reading:
 
 def _ragged(stored: Any, depth: int) -> Reading:
     base = _reading(stored.get_super(), depth)
-    described = DataType(f"ragged {base.type.name}", Family.RAGGED, 16, base=base.type)
+    name = f"ragged {base.type.name}"
+    described = DataType(name, Family.RAGGED, 16, base=base.type, is_variable=True)
 
     def finish_row(row: Any, resolve: Resolve) -> NDArray[Any]:
         if row is None:
@@ -274,7 +282,7 @@ def _compound(stored: Any, depth: int) -> Reading:
     is_pair = names == ["r", "i"] and formats[0] == formats[1] and formats[0].kind == "f"
     if is_pair and offsets == [0, sizes[0]] and size == 2 * sizes[0] >= 8:
         dtype = np.dtype(f"{formats[0].byteorder}c{size}")
-        described = DataType(dtype.name, Family.COMPLEX, size, members[0].type.detail)
+        described = replace(members[0].type, name=dtype.name, family=Family.COMPLEX, itemsize=size)
         return Reading(described, dtype, memory)
 
     def finish(filled: NDArray[Any], resolve: Resolve) -> NDArray[Any]:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import progress
+from h5studio.core.numpy_types import numpy_dtype
 from h5studio.core.records import Attribute, DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.sources import attribute_names
-from h5studio.sources.numpy_types import numpy_dtype
 from h5studio.sources.raw_arrays import read_array
 from h5studio.sources.spans import DamageError, Span
 from h5studio.sources.tensorflow.protobuf import Message, Payload, fields, load, repeated, size_of

@@ -4,10 +4,10 @@ import functools
 from pathlib import Path
 
 from h5studio.core.errors import NotFoundError, ReadError
+from h5studio.core.numpy_types import TEXT
 from h5studio.core.output import Stamp
 from h5studio.core.records import Attribute, FileInfo
 from h5studio.core.text import counted
-from h5studio.sources.numpy_types import TEXT
 from h5studio.sources.spans import DamageError, FileSpan
 from h5studio.sources.tensorflow.bundle import OBJECT_GRAPH, Bundle
 from h5studio.sources.tensorflow.graph import Graph, keras_config, signatures

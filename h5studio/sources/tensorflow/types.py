@@ -1,7 +1,7 @@
 """TensorFlow's codes for types and its messages for shapes."""
 
+from h5studio.core.numpy_types import named_type
 from h5studio.core.records import DataType, Family, Shape
-from h5studio.sources.numpy_types import named_type
 from h5studio.sources.tensorflow.protobuf import Message
 from h5studio.sources.tensors import Tensor
 

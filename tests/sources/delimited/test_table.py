@@ -143,7 +143,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(read, text, words, o
         ("a;b\n1.5;1\n2,5;2\n", 'line 3: "2,5" has another decimal mark'),
         ("a,b\n1,2\n3,4\nTotal,6\n", 'line 4: "Total" is not a number'),
         ("1,2,x3\n4,5,6\n7,8,9\n", 'line 1: "x3" is not a number'),
-        ("a\n1.5\n1e999\n", "line 3: .*too large"),
+        ("a\n1.5\n1e999\n", "line 3: .*does not fit float64"),
         ("a\n0.5\n9007199254740993\n", "line 3: .*would become"),
         ("x\n1\n2\n\n4\n5\n", "line 4 is empty.*NA"),
         ("a,b\n", "no rows below the header"),
@@ -169,13 +169,13 @@ def test_guesses_are_never_silent(opened):
 @pytest.mark.parametrize(
     ("cell", "dtype", "words"),
     [
-        ("-1", "u1", "outside the range"),
+        ("-1", "u1", "holds 0 to 255"),
         ("1.5", "i4", "not a whole number"),
         ("NA", "i4", "missing value"),
-        ("1e6", "f2", "too large"),
+        ("1e6", "f2", "does not fit float16"),
         ("16777217", "f4", "would become 16777216"),
-        ("2", "?", "outside the range"),
-        ("abcd", "S3", "room for 3"),
+        ("2", "?", "none of true"),
+        ("abcd", "S3", "4 bytes of 3"),
     ],
 )
 def test_a_wanted_type_refuses_what_it_cannot_hold_on_opening(opened, cell, dtype, words):
