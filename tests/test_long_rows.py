@@ -15,6 +15,9 @@ from h5studio.ops.converting.values import Selected
 from h5studio.ops.merging import equality
 from h5studio.sources.hdf5 import values as reading
 from h5studio.storage.clone import values as copying
+from h5studio.training import preview
+from h5studio.training.gather import Gatherer
+from h5studio.training.loader import Loader
 
 RAGGED, TEXT = h5py.vlen_dtype("f4"), h5py.string_dtype()
 LONG = 1 << 20
@@ -168,3 +171,39 @@ def test_copies_and_concatenation(tmp_path, monkeypatch):
     assert max(counts) * LONG <= regions.BLOCK_BYTES
     with h5py.File(tmp_path / "out.h5") as file:
         assert list(map(len, file["d"])) == ([4] * 140 + [LONG // 4] * 20 + [4] * 140) * 2
+
+
+@pytest.mark.parametrize(
+    ("shuffle", "layout"), [*zip([False, True, "exact"], LAYOUTS, strict=True)]
+)
+def test_batches_load_no_more_than_their_memory(tmp_path, monkeypatch, reads, shuffle, layout):
+    loads, gather = [], Gatherer.gather
+
+    def noted(*arguments):
+        arrays = gather(*arguments)
+        loads.append(payload(arrays[0].base if arrays[0].base is not None else arrays[0]))
+        return arrays
+
+    monkeypatch.setattr(Gatherer, "gather", noted)
+    path = write(tmp_path / "a.h5", **LAYOUTS[layout])
+    with h5py.File(path, "a") as file:
+        file["id"] = np.arange(ROWS)
+
+    def epoch(memory):
+        batches = h5studio.Batches(path, ["d", "id"], batch_size=8, shuffle=shuffle, memory=memory)
+        assert batches[17][1].tolist() == [ids for _, ids in batches][17].tolist()
+        batches.set_epoch(0)
+        return [(at, len(row)) for rows, ids in batches for row, at in zip(rows, ids, strict=True)]
+
+    found = epoch(18 * LONG)
+    assert LONG <= max(loads) <= 6 * LONG
+    assert sorted(found) == [(at, LONG // 4 if 140 <= at < 160 else 4) for at in range(ROWS)]
+    assert found == epoch(300 * LONG)
+
+
+def test_the_preview_of_batches_shows_fewer_long_rows(tmp_path, monkeypatch, reads):
+    monkeypatch.setattr(preview, "_SHOWN_BYTES", 5 * LONG)
+    loader = Loader(write(tmp_path / "a.h5", "text"), "/d", batch_size=20, shuffle=False)
+    pages = preview.pages(loader, 0, 7)
+    assert sum(reads) < 5 * LONG
+    assert pages.pages[7].rows == (140, 141, 142, 143)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from h5studio.core import regions
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.sizes import parse_size
 from h5studio.core.text import counted
@@ -70,6 +71,8 @@ class Batches:
         self._shard = self._schedule.shard
         self._gatherer = Gatherer(self._schedule.segments, found.dtypes, budget // 8)
         self._kept: tuple[int, range, Arrays] | None = None
+        self._load_bytes = budget // 3
+        self._measured: tuple[int, range, list[range]] | None = None
         self._epochs = epochs.Epochs()
         epochs.declare_iterable(Batches)
 
@@ -125,12 +128,23 @@ class Batches:
             kept = self._kept
             if kept is None or kept[0] != epoch or wanted.start not in kept[1]:
                 kept = self._kept = None
-                span = self._schedule.load_at(sequence, wanted.start)
+                span = self._load_at(sequence, epoch, wanted.start)
                 arrays = self._gatherer.gather(sequence.rows(span.start, span.stop))
                 kept = self._kept = epoch, span, arrays
             pieces.append(_cut(wanted, kept[1], kept[2]))
             wanted = wanted[len(pieces[-1][0]) :]
         return self._joined(pieces)
+
+    def _load_at(self, sequence: order.Order, epoch: int, position: int) -> range:
+        """The schedule's load, or the part of it that fits where its rows turn out to be long."""
+        span, known = self._schedule.load_at(sequence, position), self._measured
+        if not self._gatherer.is_variable:
+            return span
+        if known is None or known[:2] != (epoch, span):
+            sizes = self._gatherer.sizes(sequence.rows(span.start, span.stop))
+            parts = [span[run] for run in regions.runs(sizes, self._load_bytes)]
+            known = self._measured = epoch, span, parts
+        return next(part for part in known[2] if position in part)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_kept": None}
@@ -142,7 +156,7 @@ class Batches:
         positions = range(self._shard.batch(numbers[0]).start, self._shard.batch(numbers[-1]).stop)
         span: range = range(0)
         arrays: Arrays = ()
-        with closing(self._loads(sequence, positions)) as loads:
+        with closing(self._loads(sequence, epoch, positions)) as loads:
             for number in numbers:
                 wanted = self._shard.batch(number)
                 pieces = []
@@ -155,7 +169,7 @@ class Batches:
                 yield self._joined(pieces)
 
     def _loads(
-        self, sequence: order.Order, positions: range
+        self, sequence: order.Order, epoch: int, positions: range
     ) -> Generator[tuple[range, Arrays], None, None]:
         """Consecutive loads, each read by a thread while the one before is in use."""
         stop = threading.Event()
@@ -163,9 +177,10 @@ class Batches:
         rooms: list[Arrays] = [(), ()]
 
         def read(position: int) -> tuple[range, Arrays]:
-            end = min(positions.stop, self._schedule.load_at(sequence, position).stop)
+            end = min(positions.stop, self._load_at(sequence, epoch, position).stop)
             rooms.reverse()
-            if not rooms[0] or len(rooms[0][0]) < end - position:
+            # Long values left in a used room would stay in memory.
+            if not rooms[0] or len(rooms[0][0]) < end - position or self._gatherer.is_variable:
                 rooms[0] = ()
                 rooms[0] = self._gatherer.room_for(end - position)
             arrays = self._gatherer.gather(sequence.rows(position, end), stop, rooms[0])

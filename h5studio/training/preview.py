@@ -76,6 +76,11 @@ def pages(loader: Loader, epoch: int, number: int) -> Pages:
     batches = [order.rows(span.start, span.stop) for span in map(schedule.shard.batch, numbers)]
 
     progress.begin("Reading batches")
+    gatherer = _gatherer(found, 0)
+    if gatherer.sizes(np.concatenate([rows[:shown] for rows in batches])).sum() > _SHOWN_BYTES:
+        at = min(number - first, len(batches) - 1)
+        numbers, batches = numbers[at : at + 1], [batches[at]]
+        shown = next(regions.runs(gatherer.sizes(batches[0][:shown]), _SHOWN_BYTES)).stop
     data = _gathered(found, 0, [rows[:shown] for rows in batches])
     labels = _Labels(loader).name_each(_gathered(found, 1, batches)) if loader.labels else None
     made = {}
@@ -99,21 +104,26 @@ def balance(loader: Loader) -> dict[str, int]:
     column, labels = found.segments[0].columns[1], _Labels(loader)
     step = max(1, regions.BLOCK_BYTES // max(16, column.row_bytes))
     counts: Counter[str] = Counter()
+    gatherer = _gatherer(found, 1)
     progress.begin("Counting classes", column.count * column.row_bytes)
     for start in range(0, column.count, step):
-        (values,) = _gathered(found, 1, [np.arange(start, min(start + step, column.count))])
-        more = labels.count(values)
-        counts.update(more)
-        if not more or len(counts) > MOST_CLASSES:
-            return {}
+        rows = np.arange(start, min(start + step, column.count))
+        for run in regions.runs(gatherer.sizes(rows)):
+            more = labels.count(*gatherer.gather(rows[run]))
+            counts.update(more)
+            if not more or len(counts) > MOST_CLASSES:
+                return {}
     return {name: counts[name] for name in sorted(counts, key=natural_key)}
 
 
-def _gathered(found: Survey, place: int, batches: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+def _gatherer(found: Survey, place: int) -> Gatherer:
     segment = found.segments[0]
     alone = Segment(segment.file, segment.columns[place : place + 1])
-    gatherer = Gatherer([alone], [found.dtypes[place]], _SHOWN_BYTES)
-    (values,) = gatherer.gather(np.concatenate(batches))
+    return Gatherer([alone], [found.dtypes[place]], _SHOWN_BYTES, watch=False)
+
+
+def _gathered(found: Survey, place: int, batches: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    (values,) = _gatherer(found, place).gather(np.concatenate(batches))
     return np.split(values, np.cumsum([len(rows) for rows in batches])[:-1])
 
 

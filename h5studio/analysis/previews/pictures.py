@@ -127,8 +127,12 @@ def _captions(source: Source, labels: str, items: range) -> tuple[list[str], str
 
 def read_captions(source: Source, labels: str, items: range) -> list[str]:
     dataset = Values.of(source, labels)
-    rows = dataset.read((items, *(range(size) for size in dataset.shape[1:])))
-    rows = rows.reshape(len(items), -1)
+    region = (items, *(range(size) for size in dataset.shape[1:]))
+    if dataset.element.family is Family.TEXT:
+        return [
+            ", ".join(row[:8]) for row in dataset.read_texts(region, 200).reshape(len(items), -1)
+        ]
+    rows = dataset.read(region).reshape(len(items), -1)
     if rows.shape[1] == 1:
         captions = texts(rows, dataset.element)
         is_numbered = dataset.element.family is Family.INTEGER
