@@ -51,7 +51,7 @@ def show(source: Source, path: str, selection: str | None, *, as_json: bool) -> 
             sections.append(Section("Storage", tuple(_storage_rows(storage, node))))
             json["storage"] = _storage_json(storage, node.type)
             warnings += [text for text in storage.warnings if text != node.problem]
-            if any(each.name == last_index.NAME for each in attributes) and not node.problem:
+            if not node.problem:
                 spare, doubts = last_index.remarks(source, node.path)
                 notes, warnings = [*notes, *spare], [*warnings, *doubts]
             chosen = _fitting(source, node, _corner(node)) if selection is None else selection

@@ -36,6 +36,7 @@ def merge(
     case: Literal["parts", "pieces", "union", "repair", "concat"] | None = None,
     concat: bool = False,
     axis: int | None = None,
+    spare_rows: bool = False,
     on_conflict: Literal["error", "first", "last", "group"] = "error",
     like: StrPath | None = None,
     layer_order: Sequence[str] | None = None,
@@ -44,12 +45,14 @@ def merge(
     """Merge parts, byte pieces or HDF5 files into `out`, and return its path.
 
     The case is worked out from the files unless `case` names it; `concat=True` joins same-named
-    datasets along `axis`. `like` and `layer_order` restore what a damaged Keras file has lost.
+    datasets along `axis`, without the rows past `last_index` unless `spare_rows` is set.
+    `like` and `layer_order` restore what a damaged Keras file has lost.
     """
     choices = Choices.typed(
         case=case,
         concat=concat,
         axis=axis,
+        spare_rows=spare_rows,
         on_conflict=on_conflict,
         like=like,
         layer_order=layer_order,

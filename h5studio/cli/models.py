@@ -9,7 +9,7 @@ import click
 from h5studio.analysis.diff.records import COLUMNS, Comparison, Drift, Tolerance, percent
 from h5studio.analysis.health.findings import Health, by_kind
 from h5studio.cli import printing
-from h5studio.cli.running import FILE, json_option, run
+from h5studio.cli.running import FILE, json_option, run, spare_rows_option
 from h5studio.core.text import printable
 from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
@@ -38,9 +38,12 @@ Examples:
 @click.command("check", epilog=_CHECK_EXAMPLES)
 @click.argument("file", type=FILE)
 @click.option("--strict", is_flag=True, help="Exit with status 1 for cautions too.")
+@spare_rows_option
 @json_option
 @click.pass_context
-def check(context: click.Context, file: Path, strict: bool, as_json: bool) -> None:
+def check(
+    context: click.Context, file: Path, strict: bool, spare_rows: bool, as_json: bool
+) -> None:
     """Look for faults in a model or data file.
 
     Reads every value, looking for NaN and Inf, empty kernels, dead or duplicate units, outliers,
@@ -48,9 +51,10 @@ def check(context: click.Context, file: Path, strict: bool, as_json: bool) -> No
 
     Exits with status 1 if there is a fault. Cautions, which sound models can have, leave it 0.
     """
-    result = run(call(checking.check, opened(file)), on_restart=lambda: None)
+    result = run(call(checking.check, opened(file), spare_rows=spare_rows), on_restart=lambda: None)
     if as_json:
-        printing.print_json({"findings": [finding.as_json() for finding in result.findings]})
+        notes = {"notes": result.notes} if result.notes else {}
+        printing.print_json({"findings": [each.as_json() for each in result.findings], **notes})
     else:
         _print_health(result)
     context.exit(1 if result.faults or (strict and result.findings) else 0)
@@ -63,6 +67,8 @@ def _print_health(result: Health) -> None:
         for text in (findings[0].meaning, findings[0].advice):
             printing.out(textwrap.indent(textwrap.fill(text, 96), "    "))
         printing.out()
+    for note in result.notes:
+        printing.out(printable(note))
     printing.out(f"{result.headline}.")
 
 
@@ -76,6 +82,7 @@ def _print_health(result: Health) -> None:
     is_flag=True,
     help="Leave out optimizer state, attributes, links and changes of type.",
 )
+@spare_rows_option
 @json_option
 @click.pass_context
 def diff(
@@ -85,6 +92,7 @@ def diff(
     atol: float,
     rtol: float,
     weights_only: bool,
+    spare_rows: bool,
     as_json: bool,
 ) -> None:
     """Compare files, tensor by tensor, in any two formats.
@@ -100,6 +108,7 @@ def diff(
         *map(opened, (first, *later)),
         tolerance=Tolerance(atol, rtol),
         weights_only=weights_only,
+        spare_rows=spare_rows,
     )
     comparisons = run(job, on_restart=lambda: None)
     drift = Drift.of(comparisons) if len(later) > 1 else None
@@ -137,7 +146,7 @@ def _print_comparison(comparison: Comparison) -> None:
     if comparison.structure:
         printing.out()
     for note in comparison.notes:
-        printing.out(note)
+        printing.out(printable(note))
     printing.out(f"{comparison.headline}.")
 
 
@@ -150,6 +159,6 @@ def _print_drift(comparisons: list[Comparison], drift: Drift) -> None:
     printing.print_rows([["Layer", *(item.second.name for item in comparisons)], *rows])
     printing.out()
     for note in dict.fromkeys(note for comparison in comparisons for note in comparison.notes):
-        printing.out(note)
+        printing.out(printable(note))
     for comparison in comparisons:
         printing.out(printable(f"{comparison.second.name}: {comparison.headline}."))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from h5studio.cli import printing
-from h5studio.cli.running import FILE, carry_out, run, run_plan, writing_options
+from h5studio.cli.running import FILE, carry_out, run, run_plan, spare_rows_option, writing_options
 from h5studio.core.plans import Report
 from h5studio.ops.merging.records import Case, Choices, OnConflict, Undecided
 from h5studio.workers.calls import call
@@ -73,6 +73,7 @@ Examples:
 )
 @click.option("--concat", is_flag=True, help="Join same-named datasets, in the order given.")
 @click.option("--axis", type=int, help="For --concat. Default: that of last_index, or else 0.")
+@spare_rows_option
 @click.option(
     "--on-conflict",
     type=click.Choice([choice.value for choice in OnConflict]),
@@ -90,6 +91,7 @@ def merge(
     case: str | None,
     concat: bool,
     axis: int | None,
+    spare_rows: bool,
     on_conflict: str,
     like: Path | None,
     layer_order: str | None,
@@ -106,6 +108,7 @@ def merge(
         case=case,
         concat=concat,
         axis=axis,
+        spare_rows=spare_rows,
         on_conflict=on_conflict,
         like=like,
         layer_order=layer_order,

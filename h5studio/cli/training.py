@@ -7,7 +7,14 @@ import click
 
 from h5studio.cli import printing
 from h5studio.cli.csv_options import csv_options
-from h5studio.cli.running import FILE, carry_out, json_option, run, writing_options
+from h5studio.cli.running import (
+    FILE,
+    carry_out,
+    json_option,
+    run,
+    spare_rows_option,
+    writing_options,
+)
 from h5studio.core import paths
 from h5studio.core.plans import Report
 from h5studio.ops.merging.records import OnConflict
@@ -175,6 +182,7 @@ Examples:
     default="error",
     help="When joining: whose attribute or object to keep where the files differ.",
 )
+@spare_rows_option
 @click.option("--dry-run", is_flag=True, help="Show the plan and write nothing.")
 @click.option("--force", is_flag=True, help="Replace the output, or the splits that FILE has.")
 @json_option
@@ -184,6 +192,7 @@ def fuel(
     sources: tuple[str, ...],
     out: Path | None,
     on_conflict: str,
+    spare_rows: bool,
     dry_run: bool,
     force: bool,
     as_json: bool,
@@ -205,6 +214,7 @@ def fuel(
         sources=sources,
         on_conflict=OnConflict(on_conflict),
         replace_splits=force,
+        spare_rows=spare_rows,
         force=force,
     )
     carry_out(planning, fuelling.run, dry_run=dry_run)

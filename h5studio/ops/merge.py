@@ -167,6 +167,7 @@ def _unused(choices: Choices, case: Case) -> list[str]:
         "--on-conflict": choices.on_conflict is not OnConflict.ERROR
         and case in (Case.PARTS, Case.PIECES),
         "--axis": choices.axis is not None and case is not Case.CONCAT,
+        "--spare-rows": choices.spare_rows and case is not Case.CONCAT,
         "--like": choices.like is not None and case is not Case.REPAIR,
         "--layer-order": choices.layer_order is not None and case is not Case.REPAIR,
     }

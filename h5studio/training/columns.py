@@ -72,13 +72,18 @@ class Survey:
 
 
 def survey(
-    files: Sequence[Path], datasets: Sequence[str], axes: Mapping[str, int], split: str | None
+    files: Sequence[Path],
+    datasets: Sequence[str],
+    axes: Mapping[str, int],
+    split: str | None,
+    *,
+    spare_rows: bool = False,
 ) -> Survey:
     """Look at every file once, and refuse whatever would put the datasets out of step."""
     found = Survey()
     for file in files:
         with open_source(file) as source:
-            columns = _filled_columns(source, datasets, axes, found)
+            columns = _filled_columns(source, datasets, axes, found, spare_rows)
             if split is not None:
                 columns = _split_columns(source, columns, split, found)
         if len({column.count for column in columns}) > 1:
@@ -94,41 +99,42 @@ def survey(
 
 
 def _filled_columns(
-    source: Source, datasets: Sequence[str], axes: Mapping[str, int], found: Survey
+    source: Source,
+    datasets: Sequence[str],
+    axes: Mapping[str, int],
+    found: Survey,
+    spare_rows: bool,
 ) -> list[Column]:
     columns = []
-    marked: dict[str, last_index.Filled] = {}
+    in_use = last_index.RowsInUse(source, together=datasets, axes=axes)
     for path in datasets:
         progress.working_on(source.file, path)
         try:
-            column, filled = _column(source, path, axes.get(path))
+            column, filled = _column(source, path, axes.get(path), in_use, spare_rows)
         except RefusedError as error:
             error.file, error.path = str(source.file), path
             raise
         columns.append(column)
         if filled:
-            marked[path] = filled
-            if filled.note:
+            if filled.note and not spare_rows:
                 found.notes.append(f"{source.file.name}: {path}: {filled.note} They are left out.")
             if filled.warning:
                 found.warnings.append(f"{source.file}: {path}: {filled.warning}")
-    # People preallocate several datasets to one length and keep the count on only one of them.
-    counts = {c.shape[c.axis]: c.count for c in columns if c.path in marked}
-    return [
-        c if c.path in marked else replace(c, count=counts.get(c.count, c.count)) for c in columns
-    ]
+    return columns
 
 
-def _column(source: Source, path: str, axis: int | None) -> tuple[Column, last_index.Filled | None]:
+def _column(
+    source: Source, path: str, axis: int | None, in_use: last_index.RowsInUse, spare_rows: bool
+) -> tuple[Column, last_index.Filled | None]:
     node = source.dataset(path)
     shape = node.shape
     if not shape:
         raise RefusedError("it has no axis, and so no rows", advice="Choose another dataset")
     axis = None if axis is None else axis_within(axis, len(shape))
-    filled = last_index.find(source, path, axis, default=axis or 0)
+    filled = in_use.find(path, axis, default=axis or 0)
     if axis is None:
         axis = filled.axis if filled else 0
-    used = tuple(map(len, filled.region)) if filled else shape
+    used = tuple(map(len, filled.region)) if filled and not spare_rows else shape
     nothing = source.read_region(path, _rows_region(used, axis, 0, 0))
     row_shape = nothing.shape[:axis] + nothing.shape[axis + 1 :]
     row_bytes = math.prod(row_shape) * nothing.itemsize

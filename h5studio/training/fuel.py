@@ -70,6 +70,7 @@ def plan(
     sources: Sequence[str] = (),
     on_conflict: OnConflict = OnConflict.ERROR,
     replace_splits: bool = False,
+    spare_rows: bool = False,
     force: bool = False,
 ) -> Plan[Work]:
     """One file is changed in place, unless there is an `out`. Several are joined into `out`."""
@@ -89,7 +90,11 @@ def plan(
             needed = sum(stamp.size for stamp in stamps)
             check_outputs([Path(out)], stamps, force=force, needed_bytes=needed)
             protect_named_files(Path(out), stamps)
-        found = _joined(opened, on_conflict) if len(opened) > 1 else _alone(opened[0])
+        found = (
+            _joined(opened, on_conflict, spare_rows)
+            if len(opened) > 1
+            else _alone(opened[0], spare_rows)
+        )
         for source in opened:
             _note_old_splits(source, found, may_go=replace_splits or out is not None)
     chosen = _chosen_sources(found, sources, inputs[0])
@@ -182,29 +187,23 @@ def _candidates(source: Source) -> list[Node]:
     return [node for node in datasets if node.path not in aids]
 
 
-def _alone(source: Source) -> _Survey:
-    found = _Survey()
-    counts: dict[tuple[int, ...], tuple[int, ...]] = {}
-    unmarked = []
+def _alone(source: Source, spare_rows: bool) -> _Survey:
+    found, in_use = _Survey(), last_index.RowsInUse(source, spare_rows=spare_rows)
     for node in _candidates(source):
-        filled = last_index.find(source, node.path)
-        found.lengths[node.path] = (filled.count if filled else (node.shape or (0,))[0],)
+        filled = in_use.find(node.path)
+        axis = filled.axis if filled else 0
+        found.lengths[node.path] = ((in_use.trim(node).shape or ())[axis],)
         found.sizes[node.path] = node.nbytes
-        if filled:
-            found.notes += [f"{node.path}: {filled.note}"] * bool(filled.note)
-            found.warnings += [f"{node.path}: {filled.warning}"] * bool(filled.warning)
-            _warn_of_axis(node.path, filled.axis, found)
-            counts[filled.shape[filled.axis],] = (filled.count,)
-        else:
-            unmarked.append(node.path)
-    # As in Batches, one count serves all datasets that were preallocated to the same length.
-    for path in unmarked:
-        found.lengths[path] = counts.get(found.lengths[path], found.lengths[path])
+        _warn_of_axis(node.path, axis, found)
+    found.notes += [f"{path}: {text}" for path, text in in_use.notes.items()]
+    found.warnings += [f"{path}: {text}" for path, text in in_use.warnings.items()]
     return found
 
 
-def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict) -> _Survey:
-    result = concat.prepare(sources, on_conflict=on_conflict, without=[splits.ATTRIBUTE])
+def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict, spare_rows: bool) -> _Survey:
+    result = concat.prepare(
+        sources, on_conflict=on_conflict, without=[splits.ATTRIBUTE], spare_rows=spare_rows
+    )
     conflicts = [f"{each.path} ({each.what})" for each in result.union.conflicts]
     found = _Survey({}, {}, result.union, [result.table], result.notes, result.warnings)
     if conflicts and on_conflict is OnConflict.ERROR:

@@ -14,6 +14,7 @@ from h5studio.analysis.diff.records import (
     Tolerance,
 )
 from h5studio.analysis.diff.values import measure
+from h5studio.analysis.last_index import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.output import Stamp
@@ -34,7 +35,11 @@ def compare(
 
 
 def compare_series(
-    first: Source, *later: Source, tolerance: Tolerance = EXACT, weights_only: bool = False
+    first: Source,
+    *later: Source,
+    tolerance: Tolerance = EXACT,
+    weights_only: bool = False,
+    spare_rows: bool = False,
 ) -> list[Comparison]:
     """Compare each later file with the first."""
     progress.begin("Listing objects")
@@ -44,6 +49,11 @@ def compare_series(
         progress.begin("Listing objects")
         other = Listing.of(source)
         matches = match(base, other, weights_only=weights_only)
+        ours, theirs = (RowsInUse(each, spare_rows=spare_rows) for each in (first, source))
+        matches.pairs = [(a and ours.trim(a), b and theirs.trim(b)) for a, b in matches.pairs]
+        for name, rows in ((first.file.name, ours), (source.file.name, theirs)):
+            matches.notes += [f"{name}: {note}" for note in rows.summary]
+            matches.warnings += tuple(f"{name}: {p}: {text}" for p, text in rows.warnings.items())
         total = sum(a.nbytes for a, b in matches.pairs if a and b and a.shape == b.shape)
         progress.begin(f"Comparing with {source.file.name}", total)
         comparer = _Comparer(base, other, matches, tolerance, weights_only, len(later) > 1)
@@ -67,7 +77,7 @@ class _Comparer:
         self._weights_only = weights_only
         self._with_norms = with_norms
         self._changes: list[Change] = []
-        self._measured: set[tuple[Hashable, Hashable]] = set()
+        self._measured: set[Hashable] = set()
         self._unfollowed = 0
 
     def run(self) -> Comparison:
@@ -161,7 +171,7 @@ class _Comparer:
 
     def _values(self, a: Node, b: Node) -> Iterator[tuple[str, str]]:
         assert a.shape is not None and a.type is not None and b.type is not None
-        identities = a.identity, b.identity
+        identities = a.identity, b.identity, a.shape
         if None not in identities and identities in self._measured:
             progress.advance(a.nbytes)
             return

@@ -1,7 +1,7 @@
 """Two tensors and their difference, as matrices to draw."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from h5studio.analysis.diff.cells import Array, subtract
 from h5studio.analysis.diff.records import Change
 from h5studio.analysis.previews.sampling import Values, at_most
 from h5studio.analysis.stats import Stats, summarize
+from h5studio.core import regions
 from h5studio.core.records import Shape
 from h5studio.core.source import Source
 
@@ -55,7 +56,8 @@ def pictures(
     first: Source, second: Source, change: Change, rows: range, columns: range
 ) -> Pictures:
     """The given part, thinned to a few hundred rows and columns."""
-    sides = Values.of(first, change.path), Values.of(second, change.other_path)
+    stored = Values.of(first, change.path), Values.of(second, change.other_path)
+    sides = [replace(side, shape=change.shape) for side in stored]  # without any spare rows
     rows, columns = at_most(rows, _SIDE), at_most(columns, _SIDE)
     if len(change.shape) == 2:
         for side in sides:
@@ -86,10 +88,11 @@ def histograms(first: Source, second: Source, change: Change) -> tuple[Stats, St
     """Of all the values of A and of B, in the same bins."""
     sides = (first, change.path), (second, change.other_path)
     bins = max(6, min(_BINS, 2 * math.isqrt(change.count)))
-    ours, theirs = (summarize(source, path, bins=bins) for source, path in sides)
+    used = regions.whole(change.shape)
+    ours, theirs = (summarize(source, path, used, bins=bins) for source, path in sides)
     ends = [end for stats in (ours, theirs) for end in (stats.min, stats.max) if end is not None]
     if not ends or min(ends) == max(ends):
         return ours, theirs
     span = min(ends), max(ends)
-    ours, theirs = (summarize(source, path, bins=bins, range=span) for source, path in sides)
+    ours, theirs = (summarize(source, path, used, bins=bins, range=span) for source, path in sides)
     return ours, theirs

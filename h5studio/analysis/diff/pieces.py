@@ -24,7 +24,8 @@ class Side:
     node: Node
 
     def scan(self) -> Iterator[Block | Fill]:
-        return self.source.scan(self.node.path, budget=_BLOCK_BYTES)
+        used = regions.whole(self.node.shape or ())  # the node leaves out any spare rows
+        return self.source.scan(self.node.path, used, budget=_BLOCK_BYTES)
 
     def fitting(self, blocks: Iterable[Region]) -> Iterator[Region]:
         for block in blocks:

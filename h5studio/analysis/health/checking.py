@@ -6,6 +6,7 @@ from dataclasses import replace
 from h5studio.analysis.health.findings import Finding, Health, Severity
 from h5studio.analysis.health.loading import loading_faults
 from h5studio.analysis.health.values import Inspection
+from h5studio.analysis.last_index import RowsInUse
 from h5studio.analysis.layers import Layout, Model, Weight, is_model, list_objects, read_model
 from h5studio.analysis.layers.records import is_tensor
 from h5studio.analysis.layers.roles import is_known_role, must_be_finite, stem
@@ -15,12 +16,13 @@ from h5studio.core.records import Node
 from h5studio.core.source import Source
 
 
-def check(source: Source) -> Health:
+def check(source: Source, *, spare_rows: bool = False) -> Health:
     """Read every value once. Each finding is also handed out early, as a partial result."""
     progress.begin("Listing objects")
     nodes = list_objects(source)
     model = read_model(source, nodes) if is_model(source) else None
-    datasets = _datasets(source, nodes, model)
+    in_use = RowsInUse(source, spare_rows=spare_rows)
+    datasets = [in_use.trim(node) for node in _datasets(source, nodes, model)]
     findings = []
     for finding in _findings(source, nodes, datasets, model):
         findings.append(finding)
@@ -28,7 +30,12 @@ def check(source: Source) -> Health:
     findings.sort(key=lambda finding: finding.severity is not Severity.FAULT)
     unread = {finding.path for finding in findings if finding.kind == "unreadable"}
     values = sum(node.count for node in datasets if node.path not in unread)
-    return Health(tuple(findings), len(datasets), values)
+    notes = *in_use.summary, *(f"{path}: {text}" for path, text in in_use.warnings.items())
+    return Health(tuple(findings), len(datasets), values, notes)
+
+
+def check_every_row(source: Source) -> Health:
+    return check(source, spare_rows=True)
 
 
 def _datasets(source: Source, nodes: Sequence[Node], model: Model | None) -> list[Node]:

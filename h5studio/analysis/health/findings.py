@@ -186,6 +186,7 @@ class Health:
     findings: tuple[Finding, ...]  # faults first
     datasets: int
     values: int
+    notes: tuple[str, ...] = ()
 
     @property
     def faults(self) -> int:

@@ -98,7 +98,8 @@ class Inspection:
         node = self._node
         assert node.type is not None
         with np.errstate(all="ignore"):
-            for piece in source.scan(node.path, budget=_BLOCK_BYTES):
+            used = regions.whole(node.shape or ())  # the node leaves out any spare rows
+            for piece in source.scan(node.path, used, budget=_BLOCK_BYTES):
                 if isinstance(piece, Block):
                     self._add(piece.region, piece.values)
                     progress.advance(regions.count_of(piece.region) * node.type.itemsize)

@@ -32,6 +32,7 @@ from h5studio.gui.compare.ranking import Ranking
 from h5studio.gui.dropping import dropped_files, take_as_copy
 from h5studio.gui.labels import Banner, Label, Placeholder, tooltip
 from h5studio.gui.progress_row import ProgressRow
+from h5studio.gui.spare_rows import SpareRows
 from h5studio.gui.views.model.records_table import Column, RecordTable
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
@@ -61,6 +62,7 @@ class CompareWindow(QWidget):
         self.absolute, self.relative = _number_box("Absolute"), _number_box("Relative")
         self.weights_only = QCheckBox("Weights only")
         self.weights_only.setToolTip("Leave out optimizer state, attributes, links and types")
+        self.spare_rows = SpareRows()
         self.verdict = Banner()
         self._placeholder = Placeholder()
         self._progress = ProgressRow()
@@ -81,6 +83,7 @@ class CompareWindow(QWidget):
         for box in (self.absolute, self.relative):
             box.textChanged.connect(lambda: self._editing.start())
         self.weights_only.toggled.connect(self._compare)
+        self.spare_rows.toggled.connect(self._compare)
         self.again.clicked.connect(self._compare)
         self.cancel.clicked.connect(self._stop)
         self.first.activated.connect(self._choose_first)
@@ -111,7 +114,7 @@ class CompareWindow(QWidget):
         bar.addWidget(add)
         bar.addSpacing(14)
         bar.addWidget(Label("Tolerance", "muted"))
-        for widget in (self.absolute, self.relative, self.weights_only):
+        for widget in (self.absolute, self.relative, self.weights_only, self.spare_rows):
             bar.addWidget(widget)
         head = QVBoxLayout()
         head.setSpacing(8)
@@ -204,6 +207,7 @@ class CompareWindow(QWidget):
             *(opened(self._documents[file]) for file in (self._first, *later)),
             tolerance=tolerance,
             weights_only=self.weights_only.isChecked(),
+            spare_rows=self.spare_rows.isChecked(),
         )
         self._say("Comparing…", "", "compare")
         self._progress.show_status(Status("Opening"))
@@ -252,6 +256,7 @@ class CompareWindow(QWidget):
         if not self.comparisons:
             return
         comparison = self.comparisons[self._pair[1].file]
+        self.spare_rows.offer(comparison.notes)
         changed = sum(bool(change.differing) for change in comparison.changes)
         remarks = [f"{comparison.headline}.", *comparison.warnings, *comparison.notes]
         if any(document.changes for document in self._pair):

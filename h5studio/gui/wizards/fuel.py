@@ -9,6 +9,8 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from h5studio.core.errors import Error
 from h5studio.core.plans import Outcome, Plan
+from h5studio.gui.report_view import ReportView
+from h5studio.gui.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.workspace import Workspace
@@ -51,12 +53,14 @@ class FuelWizard(Wizard):
         self.conflicts.addItem("Keep the first file's", OnConflict.FIRST.value)
         self.conflicts.addItem("Keep the last file's", OnConflict.LAST.value)
         self.replace_splits = QCheckBox("Replace the splits that the file has")
+        self.spare_rows = SpareRows()
         self.form.addRow("Files", self.files)
         self.form.addRow("Splits", self.splits)
         self.form.addRow("Datasets", self.sources)
         self.form.addRow("Output", self.output)
         self.form.addRow("Where they differ", self.conflicts)
         self.form.addRow("", self.replace_splits)
+        self.form.addRow("", self.spare_rows)
         self._fit_files()
         self.files.changed.connect(self._fit_files)
         self.watch(
@@ -66,6 +70,7 @@ class FuelWizard(Wizard):
             self.output.changed,
             self.conflicts.currentIndexChanged,
             self.replace_splits.toggled,
+            self.spare_rows.toggled,
         )
         self.when_saved(files, "setting splits", self.replan)
 
@@ -87,6 +92,9 @@ class FuelWizard(Wizard):
 
     def take_files(self, files: list[Path]) -> None:
         self.files.add(files)
+
+    def planned(self, plan: Plan[Any], view: ReportView) -> None:
+        self.spare_rows.offer(plan.report.notes)
 
     def refused(self, error: Error) -> None:
         if isinstance(error, HasSplitsError):
@@ -118,6 +126,7 @@ class FuelWizard(Wizard):
             sources=self._sources(),
             on_conflict=OnConflict(self.conflicts.currentData()),
             replace_splits=self.replace_splits.isChecked(),
+            spare_rows=self.spare_rows.isChecked(),
             force=self.force,
         )
 
@@ -132,4 +141,4 @@ class FuelWizard(Wizard):
             words += ["-o", self.output.path() or ""]
         if self.conflicts.currentIndex():
             words += ["--on-conflict", self.conflicts.currentData()]
-        return words + ["--force"] * self.replace_splits.isChecked()
+        return [*words, *self.spare_rows.words] + ["--force"] * self.replace_splits.isChecked()

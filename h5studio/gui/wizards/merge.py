@@ -20,6 +20,7 @@ from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import counted
 from h5studio.gui.labels import Banner
 from h5studio.gui.report_view import ReportView, table_view
+from h5studio.gui.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.layer_order import LayerOrder
@@ -68,6 +69,7 @@ class MergeWizard(Wizard):
         self.axis.setSpecialValueText("Along their rows")
         self.axis.setToolTip("The rows lie along the axis that last_index counts, or else axis 0")
         self.axis.setAccessibleName("Axis")
+        self.spare_rows = SpareRows()
         self.reorder = QPushButton("Change layer order", autoDefault=False)
         self.conflicts = QComboBox()
         self.conflicts.addItems(list(_CONFLICT_CHOICES.values()))
@@ -81,7 +83,7 @@ class MergeWizard(Wizard):
 
         row = QHBoxLayout()
         row.setSpacing(8)
-        for widget in (self.case, self.axis, self.reorder):
+        for widget in (self.case, self.axis, self.spare_rows, self.reorder):
             row.addWidget(widget)
         row.addStretch()
         self.form.addRow("&Files", self.files)
@@ -97,6 +99,7 @@ class MergeWizard(Wizard):
         self.take_files(list(files))
         self.watch(self.files.changed, self.case.currentIndexChanged, self.axis.valueChanged)
         self.watch(self.conflicts.currentIndexChanged, self.like.changed, self.output.changed)
+        self.watch(self.spare_rows.toggled)
 
     def take_files(self, files: list[Path]) -> None:
         self.files.add(files)
@@ -133,10 +136,12 @@ class MergeWizard(Wizard):
             "-o": self.output.path(),
         }
         given = ((name, str(value)) for name, value in options.items() if value is not None)
-        return ["merge", *self.files.files(), *(word for pair in given for word in pair)]
+        words = [*(word for pair in given for word in pair), *self.spare_rows.words]
+        return ["merge", *self.files.files(), *words]
 
     def planned(self, plan: Plan[Any], view: ReportView) -> None:
         self._adapt(plan.details)
+        self.spare_rows.offer(plan.report.notes)
         self._suggest(plan.outputs[0])
 
     def refused(self, error: Error) -> None:
@@ -155,6 +160,7 @@ class MergeWizard(Wizard):
             axis if case is Case.CONCAT and axis >= 0 else None,
             like,
             None if like else self._order,
+            spare_rows=self.spare_rows.isChecked(),
         )
 
     def _forget_answers(self) -> None:
@@ -165,6 +171,8 @@ class MergeWizard(Wizard):
         self.case.setItemText(0, _AUTOMATIC)
         self.axis.setVisible(case is Case.CONCAT)
         self.reorder.hide()
+        self.spare_rows.setChecked(False)
+        self.spare_rows.hide()
         self.form.setRowVisible(self.conflicts, False)
         self.form.setRowVisible(self.like, case is Case.REPAIR)
 

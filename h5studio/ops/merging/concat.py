@@ -14,7 +14,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Table
 from h5studio.core.records import Kind, Shape
 from h5studio.core.text import counted, encode, listed, shape_text
-from h5studio.ops.merging import equality, union
+from h5studio.ops.merging import equality, in_step, union
 from h5studio.ops.merging.concat_types import Dtype, LossError, common_type, convert
 from h5studio.ops.merging.reach import reached, require_reachable
 from h5studio.ops.merging.records import OnConflict
@@ -120,11 +120,12 @@ def prepare(
     axis: int | None = None,
     on_conflict: OnConflict = OnConflict.ERROR,
     without: Iterable[str] = (),
+    spare_rows: bool = False,
 ) -> Concatenation:
     """Plan the joining. Whatever else differs is in `.union.conflicts`, for the caller to refuse.
 
     Without `axis`, a dataset is joined along the axis of its `last_index`, or else axis 0.
-    `without` names root attributes to leave out.
+    `without` names root attributes to leave out. With `spare_rows`, those count as data.
     """
     if len(sources) < 2:
         raise RefusedError(
@@ -135,7 +136,7 @@ def prepare(
             "datasets cannot be joined while each file is kept under its own group",
             advice="Keep the first or the last side of a conflict instead",
         )
-    planner = _Planner(sources, axis)
+    planner = _Planner(sources, axis, spare_rows)
     result = planner.result
     result.union = union.overlay(sources, on_conflict, join=planner.join, without=without)
     if not result.joined:
@@ -149,8 +150,11 @@ def prepare(
 
 
 class _Planner:
-    def __init__(self, sources: Sequence[Hdf5Source], axis: int | None) -> None:
-        self._sources, self._axis = sources, axis
+    def __init__(self, sources: Sequence[Hdf5Source], axis: int | None, spare_rows: bool) -> None:
+        self._sources, self._axis, self._keeps_spare = sources, axis, spare_rows
+        self._in_use = {source: last_index.RowsInUse(source) for source in sources}
+        self._shares: dict[str, dict[int, in_step.Rows]] = {}
+        self._followers: dict[str, str] = {}
         self.result = Concatenation(Union([]))
         self._partners: dict[Hashable, Hashable] = {}
         self._converted: list[str] = []
@@ -169,13 +173,22 @@ class _Planner:
             raise _refusal(rivals[-1], f"{last_index.NAME} counts different axes in these files")
         shapes = []
         for held, fill in zip(rivals, fills, strict=True):
-            shapes.append(regions.shape_of(fill.region) if fill else held.node.shape or ())
+            stored = held.node.shape or ()
+            shapes.append(
+                regions.shape_of(fill.region) if fill and not self._keeps_spare else stored
+            )
+            if fill and fill.follows and fill.spare:
+                self._followers[path] = f"{path} (as {fill.follows})"
             self._spare_rows += fill.spare if fill else 0
             if fill and fill.warning:
                 self.result.warnings.append(f"{held.source.file.name}: {path}: {fill.warning}")
         self._check_fit(rivals, shapes, axis)
         for held in rivals:
             require_reachable(held.source, held.node.path)
+        self._shares[path] = {
+            held.number: in_step.Rows(shape[axis], (held.node.shape or ())[axis], bool(fill))
+            for held, shape, fill in zip(rivals, shapes, fills, strict=True)
+        }
         datasets = [held.source.h5[encode(held.node.path)] for held in rivals]
         dtype = self._type_for(path, rivals, datasets)
         wanted = None if dtype is None else h5t.py_create(dtype, logical=True)
@@ -188,15 +201,13 @@ class _Planner:
             )
             for held, shape, dataset in zip(rivals, shapes, datasets, strict=True)
         )
-        count = next(
-            (d.attrs[last_index.NAME] for d, f in zip(datasets, fills, strict=True) if f), 0
-        )
-        count_type = np.asarray(count).dtype
+        counts = [d.attrs[last_index.NAME] for d in datasets if last_index.NAME in d.attrs]
+        count_type = np.asarray(counts[0] if counts else 0).dtype
         joined = Joined(
             axis,
             shards,
             dtype,
-            counted_axes[0] if counted_axes else None,
+            counted_axes[0] if counts else None,
             count_type if count_type.kind in "iu" else None,
         )
         self.result.joined[path] = joined
@@ -207,9 +218,7 @@ class _Planner:
         return joined
 
     def _filled(self, source: Hdf5Source, path: str) -> last_index.Filled | None:
-        # Asked only where needed, because it refuses a dataset whose filter is missing.
-        is_counted = last_index.NAME in source.attrs(path)
-        return last_index.find(source, path, self._axis) if is_counted else None
+        return self._in_use[source].find(path, self._axis)
 
     def _axis_of(self, held: Held, counted_axes: list[int]) -> int | None:
         """None for a dataset that is not joined: it lacks the axis, or labels another one."""
@@ -264,7 +273,12 @@ class _Planner:
         if self._converted:
             notes.append(f"Converted without loss to one type: {listed(self._converted)}.")
         if self._spare_rows:
-            notes.append(f"Left out: {counted(self._spare_rows, 'spare row')} past last_index.")
+            fate = "Joined as data" if self._keeps_spare else "Left out"
+            notes.append(f"{fate}: {counted(self._spare_rows, 'spare row')} past last_index.")
+        if self._followers and not self._keeps_spare:
+            cut = listed([*self._followers.values()])
+            notes.append(f"Cut like a dataset of the same length that has a last_index: {cut}.")
+        self.result.warnings += in_step.check(self._sources, self._shares)
         if self._repeated:
             notes.append(f"Equal in the first and last file, yet joined: {listed(self._repeated)}.")
         lacking = [path for path, one in self.result.joined.items() if len(one.shards) < count]

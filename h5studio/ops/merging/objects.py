@@ -59,7 +59,9 @@ def opened(files: Sequence[Path]) -> Iterator[list[Hdf5Source]]:
 
 
 def _concatenated(sources: list[Hdf5Source], choices: Choices) -> Prepared:
-    result = concat.prepare(sources, axis=choices.axis, on_conflict=choices.on_conflict)
+    result = concat.prepare(
+        sources, axis=choices.axis, on_conflict=choices.on_conflict, spare_rows=choices.spare_rows
+    )
     findings = Findings(Case.CONCAT, tuple(result.union.conflicts))
     warnings = [*result.warnings, *([f"{_FOLDS}."] if _are_folds(sources) else [])]
     if any("split" in source.attrs(paths.ROOT) for source in sources):

@@ -44,6 +44,7 @@ class Choices:
     like: Path | None = None
     layer_order: tuple[str, ...] | None = None
     accept_order: bool = False
+    spare_rows: bool = False
 
     @classmethod
     def typed(
@@ -56,6 +57,7 @@ class Choices:
         like: StrPath | None,
         layer_order: str | Sequence[str] | None,
         accept_order: bool = False,
+        spare_rows: bool = False,
     ) -> "Choices":
         """From options as a person gives them."""
         if concat and case not in (None, Case.CONCAT):
@@ -71,6 +73,7 @@ class Choices:
             None if like is None else Path(like).absolute(),
             None if layer_order is None else tuple(layer_order),
             accept_order,
+            spare_rows,
         )
 
 

@@ -16,13 +16,14 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from h5studio.analysis.health.checking import check
+from h5studio.analysis.health.checking import check, check_every_row
 from h5studio.analysis.health.findings import Finding, Health, Severity, by_kind
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
 from h5studio.gui.labels import Banner, IconLabel, Label, sentence
 from h5studio.gui.report_view import Index
+from h5studio.gui.spare_rows import SpareRows
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.model.records_table import Column, RecordTable
 from h5studio.gui.views.model.scans import Scan, ScanView
@@ -139,12 +140,24 @@ class HealthView(ScanView):
         column = QVBoxLayout(self.content)
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(self._area)
+        self.spare_rows, self._notes = SpareRows(), Label(role="muted", wrap=True)
+        self.spare_rows.toggled.connect(lambda on: self.switch_to(check_every_row if on else check))
+        self._footer = QWidget()
+        row = QHBoxLayout(self._footer)
+        row.setContentsMargins(14, 6, 14, 8)
+        row.addWidget(self._notes, 1)
+        row.addWidget(self.spare_rows)
+        self.column.addWidget(self._footer)
         self._listed: object = None
         self._gathering = QTimer(self, singleShot=True, interval=500)
         self._gathering.timeout.connect(self._show_early)
 
     def draw(self, scan: Scan, subject: Subject) -> None:
         health: Health | None = scan.result
+        notes = health.notes if health else ()
+        self._notes.setText("\n".join(map(printable, notes)))
+        self.spare_rows.offer(notes)
+        self._footer.setVisible(bool(notes) or self.spare_rows.isChecked())
         if health is None:
             if not scan.early:
                 self.say("Checking every value…", icon="health", is_final=False)

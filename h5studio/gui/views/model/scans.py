@@ -99,15 +99,26 @@ class ScanView(View):
         self._pages.addWidget(self.content)
         self._progress = ProgressRow()
         self._progress.row.setContentsMargins(12, 4, 12, 6)
-        column = QVBoxLayout(self)
+        column = self.column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
         column.addWidget(self._pages, 1)
         column.addWidget(self._progress)
         self._is_drawn = False
         self._scans = Scans.shared(workspace, work)
+        self._listen()
+
+    def _listen(self) -> None:
         self._scans.advanced.connect(self._follow)
         self._scans.progressed.connect(self._progress.show_status)
+
+    def switch_to(self, work: Work) -> None:
+        self._scans.advanced.disconnect(self._follow)
+        self._scans.progressed.disconnect(self._progress.show_status)
+        self._scans = Scans.shared(self.workspace, work)
+        self._listen()
+        if self.subject:
+            self.present(self.subject)
 
     def present(self, subject: Subject) -> None:
         self.subject, self._is_drawn = subject, False
