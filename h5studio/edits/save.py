@@ -1,11 +1,19 @@
 """Saving pending changes, all or nothing."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, WriteError, reason
-from h5studio.core.output import Stamp, check_outputs
+from h5studio.core.output import Staging, Stamp, check_outputs
+from h5studio.core.plans import Sealed
+from h5studio.core.records import DataType
+from h5studio.core.text import decode
 from h5studio.edits import origins, writing
 from h5studio.edits.changes import Saved, Step, inputs_of
 from h5studio.edits.pending import overlay
@@ -24,14 +32,38 @@ def save(file: Path, steps: Sequence[Step], stamp: Stamp) -> Saved:
     return Saved(file.stat().st_size, unused, notes)
 
 
-def save_as(file: Path, steps: Sequence[Step], to: Path, *, force: bool = False) -> Saved:
-    """Write the file as it is now, with the steps made in it, to another name."""
-    inputs = [Stamp.of(file), *inputs_of(steps)]
+def save_as(
+    file: Path, steps: Sequence[Step], to: Path, *, force: bool = False, base: Stamp | None = None
+) -> Saved:
+    """Write the file with the steps made in it to another name.
+
+    `base` holds the contents to make them in. Without it, they are the file's as it is now.
+    """
+    inputs = [base or Stamp.of(file), *inputs_of(steps)]
     check_outputs([to], inputs, force=force)
-    protect_named_files(to, inputs)
-    with Transaction(to, copy_of=file) as transaction:
-        unused, notes = _write(transaction, file, steps)
+    protect_named_files(to, [*inputs, *([Stamp.of(file)] if file.is_file() else [])])
+    with Transaction(to, copy_of=inputs[0].file, expected=base) as transaction:
+        unused, notes = _write(transaction, inputs[0].file, steps)
     return Saved(to.stat().st_size, unused, notes)
+
+
+def save_list(steps: Sequence[Step], to: Path) -> None:
+    """The edits alone, with every value that was given, as JSON for a person to redo them from."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Sealed):
+            return value.open()
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, DataType):
+            return value.name
+        if is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        return decode(value) if isinstance(value, bytes) else str(value)
+
+    edits = [{"edit": step.label, "changes": step.changes} for step in steps]
+    with Staging(force=True) as staging:
+        staging.add(to).write_text(json.dumps(edits, default=plain, indent=1), "ascii")
 
 
 def _write(

@@ -1,6 +1,7 @@
 """The three panes: tree, view and details."""
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication, QSplitter, QVBoxLayout, QWidget
 
 from h5studio.gui.settings import Settings
@@ -21,6 +22,12 @@ class Column(QWidget):
         for widget in widgets:
             self._layout.addWidget(widget, int(widget is widgets[-1]))
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """After a click on anything here, the Delete key must not reach the tree."""
+        focused = QApplication.focusWidget()
+        if not (focused and self.isAncestorOf(focused)):
+            self.setFocus()
+
 
 class Panes(QSplitter):
     def __init__(self, tree: QWidget) -> None:
@@ -32,6 +39,14 @@ class Panes(QSplitter):
         for pane in (self.left, self.middle, self.right):
             self.addWidget(pane)
         self.setStretchFactor(1, 1)
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        """Qt would pass the focus of a widget that vanishes, and the next Delete, to any other."""
+        focused = QApplication.focusWidget()
+        if focused and not focused.isVisible():
+            self.setFocus()
+            return True
+        return super().focusNextPrevChild(forward)
 
     def focus_next(self) -> None:
         panes = [pane for pane in (self.left, self.middle, self.right) if pane.isVisible()]

@@ -13,6 +13,11 @@ _PERIOD_SECONDS = 0.7
 # A file that is written all the time is reloaded only this often, so that it can be looked at.
 _LOOKS_BETWEEN_RELOADS = 5
 
+WAYS_OUT = (
+    "Save As writes the file as you edited it, Reload makes your unsaved edits in its new "
+    "contents, and Revert drops them."
+)
+
 State = tuple[Stamp | None, ...]
 
 
@@ -53,10 +58,7 @@ class Watcher(QObject):
         if not entry.document.changes:
             self._workspace.reload(file)
         elif not self._workspace.backend.jobs:
-            self._workspace.alert.emit(
-                f"{file.name} was changed by another program while it has unsaved edits. "
-                "Use Save As to keep your edits in a new file, or Revert to drop them."
-            )
+            self._workspace.alert.emit(f"{file.name} has changed or gone on disk. {WAYS_OUT}")
 
 
 def _stamp(file: Path) -> Stamp | None:

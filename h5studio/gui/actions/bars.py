@@ -101,6 +101,7 @@ class Bars(QObject):
         action.setToolTip((row.tip or row.name) + (f"  ({keys})" if keys else ""))
         if row.tree_only:
             action.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+            action.setAutoRepeat(False)
             self._tree.addAction(action)
         action.triggered.connect(lambda: row.run())
         action.triggered.connect(self.refresh)

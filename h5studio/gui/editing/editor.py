@@ -15,6 +15,7 @@ from h5studio.edits.changes import Creation, Move, Review, Step, changed_paths, 
 from h5studio.edits.history import History
 from h5studio.gui import dialogs, faults
 from h5studio.gui.editing.panel import PendingPanel
+from h5studio.gui.watching import WAYS_OUT
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, opened
 
@@ -62,14 +63,20 @@ class Editor(QObject):
     def history(self, file: Path | None) -> History:
         return self._histories.setdefault(file, History()) if file else History()
 
-    def may_edit(self, file: Path) -> bool:
-        """Says why, if not."""
-        entry = self.workspace.files.get(file)
-        if entry and entry.read_only:
-            self.tell(f"{file.name} cannot be edited.", entry.read_only)
-        elif file in self.saving:
+    def may_edit(self, file: Path, *, anew: bool = True) -> bool:
+        """Says why, if not. Edits that exist can be undone or saved, whatever is on disk now."""
+        if (entry := self.workspace.files.get(file)) is None:
+            return False
+        is_edited = bool(entry.document.changes)
+        if file in self.saving:
             self.tell(f"{file.name} is being saved.", "Make the edit when that has finished.")
-        return bool(entry and not entry.read_only and file not in self.saving)
+        elif anew and is_edited and not (entry.stamps and entry.stamps[0].is_current()):
+            self.tell(f"{file.name} has changed or gone on disk.", WAYS_OUT)
+        elif entry.read_only and (anew or not is_edited):
+            self.tell(f"{file.name} cannot be edited.", entry.read_only)
+        else:
+            return True
+        return False
 
     def tell(self, headline: str, explanation: str) -> QMessageBox:
         return dialogs.ask(self.workspace.window, headline, explanation, [], cancel="OK")
@@ -119,7 +126,7 @@ class Editor(QObject):
     ) -> None:
         def travel() -> None:
             history = self.history(file)
-            if file and (label := label_of(history)) and self.may_edit(file):
+            if file and (label := label_of(history)) and self.may_edit(file, anew=False):
                 before = history.steps
                 go(history)
                 self._show(file, before)

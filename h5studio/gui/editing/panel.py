@@ -16,6 +16,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QListView, QToolButton, QVBox
 from h5studio.core.text import counted, printable
 from h5studio.edits.changes import Step, path_after
 from h5studio.gui import icons
+from h5studio.gui.keys import on_delete_key
 from h5studio.gui.labels import ElidedLabel, tooltip
 from h5studio.gui.workspace import Workspace
 
@@ -65,7 +66,7 @@ class PendingPanel(QWidget):
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.discard = QToolButton(autoRaise=True)
         self.discard.setText("Discard")
-        self.discard.setToolTip("Drop the chosen edit and keep the others")
+        self.discard.setToolTip("Drop the chosen edit and keep the others (Del)")
         head = QHBoxLayout()
         head.setContentsMargins(8, 2, 4, 2)
         head.addWidget(self._title, 1)
@@ -78,6 +79,7 @@ class PendingPanel(QWidget):
         self.list.selectionModel().selectionChanged.connect(self._enable)
         self.list.activated.connect(self._go_to)
         self.discard.clicked.connect(self._discard)
+        on_delete_key(self.list, self._discard)
         for signal in (workspace.subject_changed, workspace.file_changed, workspace.file_closed):
             signal.connect(self._refresh)
         self.hide()

@@ -1,18 +1,22 @@
 """Save, Save As, Revert and Compact, and the questions asked before edits would be lost."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMessageBox
 
 from h5studio.core.errors import Error, UnreportedError
+from h5studio.core.output import Stamp
 from h5studio.core.plans import Outcome
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.edits.changes import Saved, inputs_of
 from h5studio.gui import dialogs, faults
 from h5studio.gui.editing.editor import Editor
+from h5studio.gui.editing.original import Original
 from h5studio.gui.labels import sentence
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
@@ -38,6 +42,29 @@ class Saving:
         self._workspace = editor.workspace
         self._workspace.guard = self.guard
         self._waiting: dict[Path, list[Then]] = {}
+        self._originals: dict[Path, Original] = {}
+        for signal in (self._workspace.file_changed, self._workspace.file_closed):
+            signal.connect(lambda file: self._keep_original(file))
+
+    def _keep_original(self, file: Path) -> None:
+        entry, kept = self._workspace.files.get(file), self._originals.get(file)
+        if not (entry and entry.document.changes):
+            self._originals.pop(file, None)
+        elif not entry.read_only and entry.stamps and not (kept and kept.stamp == entry.stamps[0]):
+            self._originals[file] = Original(entry.stamps[0])
+
+    def _when_ready(self, then: Then) -> None:
+        """Once every edit is checked, and no original is open for copying."""
+
+        def go_on() -> None:
+            for original in self._originals.values():
+                original.keeping.join(0.02)
+                if original.keeping.is_alive():
+                    QTimer.singleShot(20, self._editor, lambda: self._when_ready(then))
+                    return
+            then()
+
+        self._editor.when_checked(go_on)
 
     def is_edited(self, file: Path | None) -> bool:
         entry = self._workspace.files.get(file) if file else None
@@ -52,21 +79,31 @@ class Saving:
             proceed()
             return
         is_ending = purpose in _ENDINGS
+
+        def after_copy() -> None:
+            # Other work would go on with the old file, which does not have the edits.
+            if is_ending:
+                self._ask_to_save(files, purpose, proceed)
+
         dialogs.ask(
             self._workspace.window,
             f"Save the edits to {listed([file.name for file in edited])} before {purpose}?",
             "If you do not, they are lost." if is_ending else "Only what is saved will be used.",
             [
-                ("Save", lambda: self.save(edited, proceed)),
+                ("Save", lambda: self.save(edited, proceed, after_copy)),
+                *[("Save As…", lambda: self.save_as(edited[0], after_copy))]
+                * (is_ending and len(edited) == 1),
                 ("Don’t save" if is_ending else "Go on without them", proceed),
             ],
         )
 
-    def save(self, files: Sequence[Path], then: Then = lambda: None) -> None:
-        """Save one file after another. The first failure ends it."""
-        self._editor.when_checked(lambda: self._save([f for f in files if self.is_edited(f)], then))
+    def save(
+        self, files: Sequence[Path], then: Then = lambda: None, after_copy: Then = lambda: None
+    ) -> None:
+        """Save one file after another. The first failure ends it, and offers to save a copy."""
+        self._when_ready(lambda: self._save([*filter(self.is_edited, files)], then, after_copy))
 
-    def _save(self, files: list[Path], then: Then) -> None:
+    def _save(self, files: list[Path], then: Then, after_copy: Then) -> None:
         if not files:
             then()
             return
@@ -74,20 +111,19 @@ class Saving:
         file = next((f for f in files if not set(self._readers(f)) & set(files)), files[0])
         others = [other for other in files if other != file]
         if file in self._editor.saving:
-            self._waiting[file].append(lambda: self.save(others, then))
-        elif not self._save_readers_first(file, files, lambda more: self.save(more + files, then)):
-            entry = self._workspace.files[file]
+            self._waiting[file].append(lambda: self.save(others, then, after_copy))
+        elif not self._save_readers_first(
+            file, files, lambda more: self.save(more + files, then, after_copy)
+        ):
 
             def saved(result: Saved) -> None:
                 self._editor.forget(file)
                 self._report(file, result)
-                self.save(others, then)
+                self.save(others, then, after_copy)
 
-            work = call(save.save, file, entry.document.changes, *entry.stamps[:1])
-            if entry.stamps:
-                self._write(file, work, f"Saving {file.name}", saved, self._not_saved)
-            else:
-                self._editor.tell(f"{file.name} was not saved.", entry.root.problem)
+            steps = self._workspace.files[file].document.changes
+            work = call(save.save, file, steps, self._originals[file].stamp)
+            self._write(file, work, f"Saving {file.name}", saved, self._not_saved(after_copy))
 
     def _readers(self, file: Path) -> list[Path]:
         return [
@@ -110,24 +146,44 @@ class Saving:
             )
         return bool(readers)
 
-    def save_as(self, file: Path) -> None:
+    def save_as(self, file: Path, then: Then = lambda: None) -> None:
+        def choose(base: Stamp | None) -> None:
+            # Keras goes by the whole ending, as in `.weights.h5`.
+            stem, dot, ending = file.name.partition(".")
+            dialogs.choose_destination(
+                self._workspace.window,
+                "Save As",
+                lambda to: self._save_to(file, to, base, then),
+                start=file.with_name(f"{stem}-edited{dot}{ending}"),
+            )
+
         def ask() -> None:
-            if self._editor.may_edit(file):
-                # Keras goes by the whole ending, as in `.weights.h5`.
-                stem, dot, ending = file.name.partition(".")
-                start = file.with_name(f"{stem}-edited{dot}{ending}")
-                window = self._workspace.window
-                dialogs.choose_destination(
-                    window, "Save As", lambda to: self.save_to(file, to), start=start
-                )
+            if not self._editor.may_edit(file, anew=False):
+                return
+            if file not in self._originals or self._originals[file].find():
+                choose(None)
+                return
+            answers = [("Save a List of the Edits…", lambda: self._save_list(file))]
+            with contextlib.suppress(Error):
+                now = Stamp.of(file)
+                answers.append(("Make Them in the New Contents…", lambda: choose(now)))
+            dialogs.ask(
+                self._workspace.window,
+                f"The contents of {file.name} that you edited are no longer there.",
+                "If the file was moved, put it back and try again. Your edits are kept.",
+                answers,
+            )
 
-        self._editor.when_checked(ask)
+        self._when_ready(ask)
 
-    def save_to(self, file: Path, to: Path) -> None:
-        if to == file:
-            self.save([file])
+    def _save_to(self, file: Path, to: Path, base: Stamp | None, then: Then) -> None:
+        original = self._originals.get(file)
+        if original and base is None:
+            # If it was lost while the dialog was open, the save is refused.
+            base = original.find() or original.stamp
+        if to == file and original is None:
             return
-        if self.is_edited(to) or self._readers(to):
+        if (to != file and self.is_edited(to)) or self._readers(to):
             advice = "Unsaved edits depend on it. Choose another name, or save those first."
             self._editor.tell(f"{to.name} was not replaced.", advice)
             return
@@ -138,12 +194,30 @@ class Saving:
             self._workspace.close(file)
             self._workspace.go_to(to, place[1] if place and place[0] == file else "/")
             self._report(to, result)
+            if base and base.file != file:
+                self._workspace.alert.emit(
+                    f"{to.name} is {file.name} as you edited it, without later changes on disk."
+                )
+            then()
 
         steps = self._workspace.files[file].document.changes
-        # The file dialog has asked whether to replace it.
-        work = call(save.save_as, file, steps, to, force=True)
+        if base and base.file == to:
+            work = call(save.save, file, steps, base)
+        else:
+            # The file dialog has asked whether to replace it.
+            work = call(save.save_as, file, steps, to, force=True, base=base)
         self._workspace.backend.release(to)
-        self._write(file, work, f"Saving {to.name}", saved, self._not_saved)
+        self._write(file, work, f"Saving {to.name}", saved, self._not_saved(then))
+
+    def _save_list(self, file: Path) -> None:
+        def write(to: Path) -> None:
+            work = call(save.save_list, self._workspace.files[file].document.changes, to)
+            job = self._workspace.backend.start(work, f"Saving {to.name}")
+            job.finished.connect(lambda _: self._workspace.message.emit(f"Saved {to.name}"))
+            job.failed.connect(lambda e: self._editor.tell("The list was not saved.", str(e)))
+
+        start = file.with_name(f"{file.name}-edits.json")
+        dialogs.choose_destination(self._workspace.window, "Save the Edits", write, start=start)
 
     def revert(self, file: Path) -> None:
         def drop() -> None:
@@ -217,14 +291,20 @@ class Saving:
         job.failed.connect(stopped)
         job.cancelled.connect(stopped)
 
-    def _not_saved(self, file: Path, error: Error) -> None:
-        where = "" if error.file in (None, str(file)) else f"{error.file}: "
-        dialogs.ask(
-            self._workspace.window,
-            f"{file.name} was not saved. Your edits are kept.",
-            where + sentence(error.explanation),
-            [("Save As…", lambda: self.save_as(file))],
-        ).setIcon(QMessageBox.Icon.Warning)
+    def _not_saved(self, after_copy: Then) -> Callable[[Path, Error], None]:
+        def offer(file: Path, error: Error) -> None:
+            where = "" if error.file in (None, str(file)) else f"{error.file}: "
+            dialogs.ask(
+                self._workspace.window,
+                f"{file.name} was not saved. Your edits are kept.",
+                where + sentence(error.explanation),
+                [
+                    ("Save As…", lambda: self.save_as(file, after_copy)),
+                    ("Save a List of the Edits…", lambda: self._save_list(file)),
+                ],
+            ).setIcon(QMessageBox.Icon.Warning)
+
+        return offer
 
     def _report(self, file: Path, saved: Saved) -> None:
         self._workspace.message.emit(f"Saved {file.name}")

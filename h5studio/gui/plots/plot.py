@@ -136,8 +136,7 @@ class Plot(Exportable):
         self._labels = (x_label, y_label)
         self._legend: Any = None
         self._pressed_at = QPointF()
-        if zoomable:
-            self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus if zoomable else Qt.FocusPolicy.ClickFocus)
         if grid:
             for axis in (self.x_axis, self.y_axis):
                 axis.setGrid(255)

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 
 from h5studio.core.text import printable
 from h5studio.gui import dialogs, icons
+from h5studio.gui.keys import on_delete_key
 from h5studio.gui.labels import tooltip
 
 _NAME, _FOLDER, _EXTRA = range(3)
@@ -140,6 +141,7 @@ class FileList(QWidget):
             button.clicked.connect(slot)
             grid.addWidget(button, row, 1)
         self.setFocusProxy(self.view)
+        on_delete_key(self.view, self._remove)
         self.view.itemChanged.connect(self.changed)
         if extra:
             self.view.activated.connect(self._edit_extra)
