@@ -8,7 +8,7 @@ import h5py
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
 from h5studio.gui.editing import original
 from h5studio.gui.panels.attributes import AttributesPanel
@@ -75,7 +75,9 @@ def test_quitting_saves_the_file_as_it_was_edited(window, edited, monkeypatch, f
     window.close()
     answer(window, "Save")
     answer(window, "Save As…")
-    choose_file(window, file.with_name(name))
+    dialog = shown(window, QFileDialog)
+    dialog.findChild(QLineEdit, "fileNameEdit").setText(str(file.with_name(name)))
+    dialog.accept()
     wait_for(lambda: not window.isVisible())
     assert read(file.with_name(name)) == ([10, 20], [1, 2])
 
