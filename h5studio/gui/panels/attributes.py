@@ -239,7 +239,9 @@ class AttributesPanel(QWidget):
         if event.matches(QKeySequence.StandardKey.Copy):
             self._copy()
         elif event.matches(QKeySequence.StandardKey.Delete):
-            self._delete()
+            # Taking the focus makes the first row current without showing it as chosen.
+            if self.table.selectionModel().hasSelection() and not event.isAutoRepeat():
+                self._delete()
         elif event.key() == Qt.Key.Key_F2:
             self._edit()
         else:
