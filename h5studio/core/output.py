@@ -293,7 +293,11 @@ class Staging:
             sync(folder)
         for (_, destination), size in zip(self._files, sizes, strict=True):
             self._latest = destination
-            require_size(destination, size)
+            try:
+                require_size(destination, size)
+            except OSError:
+                remove_leftovers([destination])
+                raise
 
 
 def remove_leftovers(leftovers: Sequence[Path]) -> None:

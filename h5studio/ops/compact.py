@@ -43,6 +43,7 @@ def compact(file: Path, stamp: Stamp) -> Outcome:
                 raise changed(file)
             output.commit_to([(temporary, hold.raw.path)])
             hold.replace_with(temporary)
+            output.require_size(hold.raw.path, size)
         except (OSError, RuntimeError, ValueError) as error:
             raise output.write_failure(error, file) from error
         finally:

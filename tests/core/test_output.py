@@ -113,3 +113,22 @@ def test_the_next_writer_clears_what_a_killed_one_left(tmp_path):
         alive.add(tmp_path / "a").write_text("a")
         staging.add(tmp_path / "b").write_text("b")
     assert sorted(os.listdir(tmp_path)) == ["a", "b"]
+
+
+def test_a_failed_rename_brings_back_the_whole_old_set(tmp_path, monkeypatch):
+    replace = os.replace
+
+    def fail_on_c(source, destination):
+        if destination.name == "c":
+            raise PermissionError(errno.EACCES, "")  # as when Windows finds it open elsewhere
+        replace(source, destination)
+
+    for name in "abcd":
+        (tmp_path / name).write_text("old")
+    monkeypatch.setattr(os, "replace", fail_on_c)
+    with pytest.raises(WriteError), Staging(force=True, outdated=[tmp_path / "d"]) as staging:
+        for name in "abc":
+            staging.add(tmp_path / name).write_text("new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        "abcd", "old"
+    )

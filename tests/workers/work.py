@@ -1,6 +1,7 @@
 """Functions for child processes to run."""
 
 import os
+import signal
 import sys
 import time
 
@@ -72,3 +73,27 @@ def compute(seconds):
 def chatter():
     os.write(1, b"a filter plug-in says hello")
     return os.getpid()
+
+
+def filter_slowly(seconds):
+    progress.filtering(100 << 20)
+    in_hdf5(lambda: compute(seconds))
+    return "done"
+
+
+def be_signalled(number):
+    progress.working_on("data.h5", "/a")
+    in_hdf5(lambda: os.kill(os.getpid(), number))
+    return "done"
+
+
+def wait_for_the_network():
+    progress.working_on("data.h5", "/a")
+    in_hdf5(lambda: time.sleep(100))
+
+
+def die_once(marker):
+    if not marker.exists():
+        marker.touch()
+        be_signalled(signal.SIGKILL)
+    return "done"
