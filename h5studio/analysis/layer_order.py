@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from difflib import SequenceMatcher
 
 from h5studio.analysis.layers import Layer, Layout, Model
+from h5studio.analysis.layers.records import portable
 from h5studio.analysis.layers.roles import stem
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
@@ -113,8 +114,8 @@ def _in_order(model: Model, layers: list[Layer]) -> list[Layer]:
     if model.layout is not Layout.V3:
         return [layer for block in _blocks(layers) for layer in _thawed(block)]
     # Keras 3 counts the layers of each class in the order of their list.
-    kinds = {tuple(map(stem, paths.parts(layer.path))) for layer in layers}
-    is_listed = len(kinds) == 1 and layers[0].path.startswith("/layers/")
+    kinds = {tuple(map(stem, paths.parts(portable(layer.path)))) for layer in layers}
+    is_listed = len(kinds) == 1 and portable(layers[0].path).startswith("/layers/")
     return sorted(layers, key=lambda layer: natural_key(layer.path)) if is_listed else []
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from h5studio.analysis import layer_order
 from h5studio.analysis.layers import Layer, Layout, Model, Weight
+from h5studio.analysis.layers.records import portable
 from h5studio.analysis.layers.roles import roles_agree
 from h5studio.analysis.layers.sharing import without_copies
 from h5studio.core import paths
@@ -123,12 +124,12 @@ def _same_paths(first: Model, second: Model) -> list[Pair]:
 
     def matched(key: Callable[[Model, Weight], str]) -> list[Pair]:
         found = {key(second, weight): weight for weight in second.weights}
-        return [
-            (item, found[key(first, item)]) for item in first.weights if key(first, item) in found
-        ]
+        keys = ((item, key(first, item)) for item in first.weights)
+        return [(item, found.pop(name)) for item, name in keys if name in found]
 
     return max(
         matched(lambda _, weight: weight.path),
+        matched(lambda _, weight: portable(weight.path)),
         matched(lambda model, weight: weight.path.removeprefix(model.root.rstrip("/"))),
         key=len,
     )

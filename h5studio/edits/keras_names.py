@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from h5studio.analysis.layers import listed_names
+from h5studio.analysis.layers.records import portable
 from h5studio.core import paths
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.records import Attribute, Family
@@ -107,8 +108,8 @@ def warnings(before: Pending, after: Pending, changes: list[Move | Delete]) -> l
             f"Keras will not load this file: layer_names or weight_names still lists "
             f"{listed(missing)}."
         )
-    is_by_path = _exists(before, "/vars") and _exists(before, "/layers")
-    if is_by_path and any(paths.is_within(change.path, "/layers") for change in changes):
+    in_layers = any(paths.is_within(portable(change.path), "/layers") for change in changes)
+    if in_layers and _exists(before, "/vars"):
         found.append("Keras finds these weights by their paths, and may not load the file.")
     return found
 

@@ -93,10 +93,11 @@ for ending in ("exit", "forget", "exit"):
             except h5studio.WriteError as error:
                 print("another process" in str(error), flush=True)
         out.close()
-        if ending == "forget":
+        if ending == "forget":  # as multiprocessing does
             atexit._clear()
             del out
             gc.collect()
+            os._exit(0)
         sys.exit()
     assert os.wait()[1] == 0
     assert folder() == before and position == os.lseek(descriptor, 0, os.SEEK_CUR)

@@ -1,11 +1,12 @@
 """Which object of one file stands for which in the other."""
 
 import re
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from h5studio.analysis.layers import Layout, Model, Use, Weight, is_model, list_objects, read_model
+from h5studio.analysis.layers.records import portable
 from h5studio.analysis.pairing import BY_PATH, pair_leniently
 from h5studio.core import paths
 from h5studio.core.errors import ReadError
@@ -63,7 +64,7 @@ class Matches:
 def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
     matching = pair_leniently(first.model, second.model)
     known = [(a.path, b.path) for a, b in matching.pairs]
-    drifts = any(ours != theirs for ours, theirs in known)
+    drifts = any(portable(ours) != portable(theirs) for ours, theirs in known)
     our_copies, their_copies = _copies(first.model, second.model, dict(known))
     known += our_copies
     formats = [listing.source.info() for listing in (first, second)]
@@ -85,7 +86,11 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
         known += _layer_groups(first.model, second.model, known) if is_alike else []
     ours, theirs = (_subjects(listing, matches, weights_only) for listing in (first, second))
     is_converted = Layout.TENSORFLOW in (first.model.layout, second.model.layout) and not is_alike
-    partners = (_converted(ours, theirs) if is_converted and not drifts else {}) | dict(known)
+    partners = (
+        _respelled(ours, theirs, _unconverted) if is_converted and not drifts else {}
+    ) | dict(known)
+    if Layout.V3 in (first.model.layout, second.model.layout):
+        partners = _respelled(ours, theirs, portable) | partners
     taken = set(partners.values())
     for path in ours:
         other = partners.get(path)
@@ -127,10 +132,16 @@ def _copies(first: Model, second: Model, partners: dict[str, str]) -> tuple[Pair
     return of(first, partners), [(a, b) for b, a in theirs]
 
 
-def _converted(ours: Collection[str], theirs: Collection[str]) -> dict[str, str]:
+def _unconverted(path: str) -> str:
     """In HDF5 a tensor holds no others, so Convert turns `kernel/Adam` into `kernel_/Adam`."""
-    plain = {re.sub("_+/", "/", path): path for path in theirs if path not in ours}
-    keys = ((path, re.sub("_+/", "/", path)) for path in ours if path not in theirs)
+    return re.sub("_+/", "/", path)
+
+
+def _respelled(
+    ours: Collection[str], theirs: Collection[str], plainly: Callable[[str], str]
+) -> dict[str, str]:
+    plain = {plainly(path): path for path in theirs if path not in ours}
+    keys = ((path, plainly(path)) for path in ours if path not in theirs)
     return {path: plain.pop(key) for path, key in keys if key in plain}
 
 

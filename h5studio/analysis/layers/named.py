@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from h5studio.analysis.layers import roles
 from h5studio.analysis.layers.config import text_of
-from h5studio.analysis.layers.records import Layer, Layout, Use, Weight
+from h5studio.analysis.layers.records import Layer, Layout, Use, Weight, portable
 from h5studio.core import paths
 from h5studio.core.records import Family, Node
 from h5studio.core.source import Source
@@ -33,7 +33,7 @@ def optimizer_root(path: str, tensors: Container[str] = ()) -> str:
     """
     names = paths.parts(path)
     for depth, name in enumerate(names, 1):
-        if _OPTIMIZER.fullmatch(name) or _POWER.fullmatch(name):
+        if any(map(_OPTIMIZER.fullmatch, paths.parts(portable(name)))) or _POWER.fullmatch(name):
             return "/" + "/".join(names[:depth])
     variable = paths.parent(path).rstrip("_")
     is_variable = variable in tensors or paths.name(variable) in roles.ROLE_ORDER

@@ -6,7 +6,7 @@ from typing import Any
 
 from h5studio.analysis.layers import roles
 from h5studio.analysis.layers.config import text_of
-from h5studio.analysis.layers.records import Layer, Weight, is_tensor
+from h5studio.analysis.layers.records import Layer, Weight, is_tensor, portable
 from h5studio.analysis.layers.sharing import own_names
 from h5studio.core import paths
 from h5studio.core.records import Node
@@ -21,7 +21,7 @@ def is_bookkeeping(node: Node) -> bool:
     return any(
         name.lstrip("_") in ("metrics", "compile_metrics", "seed_generator")
         or (name.endswith(("_tracker", "_metric")) and node.shape in (None, ()))
-        for name in paths.parts(node.path)
+        for name in paths.parts(portable(node.path))
     )
 
 
@@ -31,13 +31,18 @@ def read_layers(
     """The layers among `nodes`, and the variables that a gap in the numbers shows to be absent."""
     variables: dict[str, list[Node]] = {}
     written: dict[str, int] = {}
+    spelled: dict[str, str] = {}  # each path as the file has it
     for node in nodes:
-        if node.is_group and node.name == "vars":
-            variables.setdefault(paths.parent(node.path), [])
-            written[paths.parent(node.path)] = _address(node)
-        elif is_tensor(node) and node.name.isdecimal() and paths.parent(node.path)[-5:] == "/vars":
-            variables.setdefault(paths.parent(paths.parent(node.path)), []).append(node)
-    real = {path: text_of(source.attrs(paths.join(path, "vars")).get("name")) for path in variables}
+        group = paths.parent(node.path) if is_tensor(node) and node.name.isdecimal() else node.path
+        if paths.name(group) == "vars" and (node.is_group or group != node.path):
+            path = portable(paths.parent(group))
+            spelled[path] = paths.parent(group)
+            variables.setdefault(path, []).extend([] if node.is_group else [node])
+            written.setdefault(path, _address(node))
+    real = {
+        path: text_of(source.attrs(paths.join(own, "vars")).get("name"))
+        for path, own in spelled.items()
+    }
     configured = {layer.path: layer for layer in outline if layer.path}
     parents = {ancestor for path in variables for ancestor in _ancestors(path)}
     layers: dict[str, Layer] = {}
@@ -52,7 +57,7 @@ def read_layers(
             layers[owner] = configured.get(owner) or _unconfigured(owner, real, configured)
         held.sort(key=lambda node: natural_key(node.name))
         absent = sorted({*map(str, range(len(held)))} - {node.name for node in held}, key=int)
-        missing += [paths.join(path, f"vars/{number}") for number in absent]
+        missing += [paths.join(spelled[path], f"vars/{number}") for number in absent]
         class_name, config = _class_of_part(path, layers[owner], real[path] or "")
         names = roles.roles_by_index("?" if absent else class_name, config, held)
         owned.setdefault(owner, []).extend(
@@ -60,7 +65,7 @@ def read_layers(
         )
     places = {layer.path or layer.name: place for place, layer in enumerate(outline)}
     stored = set(own_names(layers[path] for path, weights in owned.items() if weights))
-    gapped = {ancestor for path in missing for ancestor in _ancestors(path)}
+    gapped = {ancestor for path in missing for ancestor in _ancestors(portable(path))}
     for layer in outline:
         key = layer.path or layer.name
         is_shared = key not in layers and paths.name(layer.name) in stored
@@ -68,7 +73,9 @@ def read_layers(
         if layer.path and layer.path not in gapped and not is_shared:
             held_count = len(owned.get(layer.path, ()))
             numbers = range(held_count, roles.least_variables(layer))
-            missing += [f"{layer.path}/vars/{number}" for number in numbers]
+            missing += [
+                f"{spelled.get(layer.path, layer.path)}/vars/{number}" for number in numbers
+            ]
     if "/layers/input_layer" in layers and outline:
         layers = {k: v for k, v in layers.items() if k in places or v.class_name != "InputLayer"}
 
@@ -78,7 +85,8 @@ def read_layers(
 
     return [
         roles.with_weights(
-            layers[path], sorted(owned.get(path, ()), key=lambda item: roles.part_rank(item.role))
+            replace(layers[path], path=spelled.get(layers[path].path, layers[path].path)),
+            sorted(owned.get(path, ()), key=lambda item: roles.part_rank(item.role)),
         )
         for path in sorted(layers, key=place)
     ], missing

@@ -7,7 +7,7 @@ from typing import Any
 
 from h5studio.analysis.layers import config, legacy, named, numbered, sharing
 from h5studio.analysis.layers.damage import find_damage
-from h5studio.analysis.layers.records import Layer, Layout, Model, Use, Weight, is_tensor
+from h5studio.analysis.layers.records import Layer, Layout, Model, Use, Weight, is_tensor, portable
 from h5studio.analysis.layers.walked import Walked
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
@@ -74,7 +74,8 @@ def _keras_layout(source: Source) -> Layout | None:
         return Layout.V3
     has_v3_root = own or legacy.find_node(source, "/layers")
     for node in _probe(source):
-        if has_v3_root and _V3_VARIABLES.fullmatch(node.path):
+        is_listed = has_v3_root or node.path.startswith("/layers\\")
+        if is_listed and _V3_VARIABLES.fullmatch(portable(node.path)):
             return Layout.V3
         if node.name and node.is_group and _lists_weights(source, node.path):
             return Layout.LEGACY

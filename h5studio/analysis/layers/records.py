@@ -25,6 +25,11 @@ class Use(StrEnum):
     BOOKKEEPING = "bookkeeping"
 
 
+def portable(path: str) -> str:
+    """On Windows, some versions of Keras join the steps of a layer's path with backslashes."""
+    return path.replace("\\", "/")
+
+
 @dataclass(frozen=True, slots=True)
 class Weight:
     path: str

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from h5studio.analysis.layers import Layer, Layout, Model, config, read_model, roles
+from h5studio.analysis.layers.records import portable
 from h5studio.analysis.pairing import pair_strictly
 from h5studio.core import paths
 from h5studio.core.errors import ReadError, RefusedError, reason
@@ -112,7 +113,7 @@ def _fitted(outline: list[Layer], model: Model, like: Path) -> list[Layer]:
     needing = [layer for layer in outline if roles.least_variables(layer)]
     if model.layout is Layout.V3:
         by_path = {layer.path: layer.name for layer in outline}
-        names = [by_path.get(layer.path) for layer in stored]
+        names = [by_path.get(portable(layer.path)) for layer in stored]
     elif {layer.name for layer in stored} <= {layer.name for layer in outline}:
         names = [layer.name for layer in stored]
     else:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from h5studio.analysis.layers import Model, Weight
+from h5studio.analysis.layers.records import portable
 from h5studio.core import paths, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Family
@@ -116,6 +117,7 @@ def _matches(model: Model, weight: Weight, pattern: str) -> bool:
     layer = model.layer_of(weight.path)
     names = [weight.layer, paths.name(weight.layer), layer.class_name if layer else ""]
     places = [weight.layer, weight.path, weight.path.removeprefix("/")]
+    places += [portable(place) for place in places]
     below = pattern.rstrip("/") + "/*"
     return any(name and (name == pattern or fnmatchcase(name, pattern)) for name in names) or any(
         place == pattern or fnmatchcase(place, pattern) or fnmatchcase(place, below)
