@@ -99,6 +99,8 @@ def write_dataset(file, column, rows, rng, *, growable=False):
         **options,
     )  # fmt: skip
     model = blank(dtype, shape, fill)
+    if dataset.chunks is None and dataset.id.get_storage_size() and not dtype.hasobject:
+        _store(dataset, model, 0, rows)  # room that was given early is not cleared either
     if rows and written != "none":
         start, stop = (0, rows) if written == "all" else sorted(rng.integers(0, rows + 1, 2))
         model[start:stop] = random_values(rng, dtype, model[start:stop].shape)

@@ -15,7 +15,9 @@ def shards(folder, unwritten, **options):
         files.append(folder / f"{at}.h5")
         with h5py.File(files[-1], "w") as f:
             images = rng.integers(1, 255, (rows, 8, 8), "u1")
-            f.create_dataset("images", data=images, chunks=(64, 8, 8), compression="gzip")
+            f.create_dataset(
+                "images", data=images, chunks=(64, 8, 8), maxshape=(None, 8, 8), compression="gzip"
+            )
             label = f.create_dataset("label", (rows,), "u1", **options)
             if at not in unwritten:
                 label[:] = 7
@@ -49,3 +51,15 @@ def test_each_shard_keeps_its_own_fill_text_and_huge_emptiness_takes_no_room(tmp
     with h5py.File(out) as f:
         assert f["text"][()].tolist() == [b"a", b"a", b"b", b"b"]
     assert out.stat().st_size < 10**5
+
+
+@pytest.mark.parametrize("options", [{}, {"chunks": (64,), "fill_time": "never"}])
+def test_appending_leaves_the_spare_rows_blank(tmp_path, options):
+    with h5py.File(tmp_path / "a.h5", "w", fs_strategy="fsm", fs_persist=True) as f:
+        f.create_dataset("label", (500,), "u1", **options).attrs["last_index"] = 0
+        f["litter"], f["stop"] = np.full(30_000, 0xA5, "u1"), np.ones(3000)
+        del f["litter"]
+    with h5studio.Appender(tmp_path / "a.h5", "label") as appender:
+        appender.append(np.full(3, 7, "u1"))
+    with h5py.File(tmp_path / "a.h5") as f:
+        assert f["label"][()].tolist() == [7] * 3 + [0] * 497

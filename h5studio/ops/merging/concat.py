@@ -189,6 +189,11 @@ class _Planner:
             held.number: in_step.Rows(shape[axis], (held.node.shape or ())[axis], bool(fill))
             for held, shape, fill in zip(rivals, shapes, fills, strict=True)
         }
+        # Before the datasets are held open, which keeps external storage from being read.
+        first, last = rivals[0], rivals[-1]
+        is_small = 0 < first.node.nbytes < regions.BLOCK_BYTES
+        if is_small and not equality.difference(first.source, first.node, last.source, last.node):
+            self._repeated.append(path)
         datasets = [held.source.h5[encode(held.node.path)] for held in rivals]
         dtype = self._type_for(path, rivals, datasets)
         wanted = None if dtype is None else h5t.py_create(dtype, logical=True)
@@ -211,10 +216,6 @@ class _Planner:
             count_type if count_type.kind in "iu" else None,
         )
         self.result.joined[path] = joined
-        first, last = rivals[0], rivals[-1]
-        is_small = 0 < first.node.nbytes < regions.BLOCK_BYTES
-        if is_small and not equality.difference(first.source, first.node, last.source, last.node):
-            self._repeated.append(path)
         return joined
 
     def _filled(self, source: Hdf5Source, path: str) -> last_index.Filled | None:

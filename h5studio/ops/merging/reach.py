@@ -39,11 +39,12 @@ def allow_open_files(count: int) -> bool:
 
 def require_reachable(source: Hdf5Source, path: str) -> None:
     dataset = source.h5[encode(path)]
-    if not (dataset.is_virtual or dataset.external):
-        return
-    if gaps := source.storage(path).warnings:
-        raise ReadError(gaps[0], file=source.file, path=path)
+    # Not by `storage`, which opens it with a folder: HDF5 refuses that while it is open without.
+    if dataset.external and (problem := source.node(path).problem):
+        raise ReadError(problem, file=source.file, path=path)
     if dataset.is_virtual:
+        if gaps := source.storage(path).warnings:
+            raise ReadError(gaps[0], file=source.file, path=path)
         mappings = elsewhere.mappings(dataset.id.get_create_plist())
         count = elsewhere.file_count(regions.whole(dataset.shape), mappings)
         # Sources that are virtual themselves need more than are counted here.
