@@ -1,26 +1,20 @@
 """Writing a change of values, block by block and only where it changes something."""
 
-import contextlib
-import math
 import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import h5py
 import numpy as np
-from h5py import h5d, h5p
 from numpy.typing import NDArray
 
-from h5studio.core import paths, progress, regions
+from h5studio.core import progress, regions
 from h5studio.core.errors import WriteError
 from h5studio.core.records import Family
 from h5studio.core.regions import Region
 from h5studio.core.sizes import format_size
-from h5studio.core.text import encode
-from h5studio.edits import recipes, stored
+from h5studio.edits import new_room, recipes, stored
 from h5studio.edits.changes import ValueChange
 from h5studio.edits.recipes import Recipe
-from h5studio.edits.stored import StoredType
 from h5studio.sources.hdf5 import lengths
 from h5studio.sources.hdf5.filters import announce_filtering
 from h5studio.storage.clone.values import chunks_of, fill_bytes, written_regions
@@ -30,29 +24,11 @@ _GAP_BYTES = 16 << 10
 _FEW_VALUES = 100
 
 
-def _open(transaction: Transaction, change: ValueChange) -> h5py.Dataset:
-    """Without a cache, HDF5 writes each row of a chunk by itself; with one, always all of it."""
-    cache = regions.BLOCK_BYTES if regions.count_of(change.region) > _FEW_VALUES else 0
-    group, name = transaction.locate(paths.parent(change.path)), encode(paths.name(change.path))
-    with contextlib.closing(h5d.open(group.id, name)) as dataset:
-        properties = dataset.get_create_plist()
-        if (chunks := chunks_of(properties)) and _is_never_filled(properties):
-            # The rest of a new chunk would keep whatever was deleted from that place.
-            cache = max(cache, math.prod(chunks) * dataset.get_type().get_size())
-    access = h5p.create(h5p.DATASET_ACCESS)
-    if cache:
-        access.set_chunk_cache(521, cache, 1.0)
-    return h5py.Dataset(h5d.open(group.id, name, access))
-
-
-def _is_never_filled(properties: Any) -> bool:
-    is_undefined = properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
-    return bool(is_undefined or properties.get_fill_time() == h5d.FILL_TIME_NEVER)
-
-
 class ValueWriter:
     def __init__(self, transaction: Transaction, change: ValueChange) -> None:
-        dataset = _open(transaction, change)
+        # Without a cache, HDF5 writes each row of a chunk by itself; with one, always all of it.
+        cache = regions.BLOCK_BYTES if regions.count_of(change.region) > _FEW_VALUES else 0
+        dataset = new_room.open_dataset(transaction, change.path, cache)
         require_changeable(dataset, transaction.path, change.path)
         whole = stored.type_of(dataset)
         self._transaction = transaction
@@ -83,8 +59,7 @@ class ValueWriter:
             if self._keeps_fill():
                 return self._written_parts()
             self._require_room(size)
-        if self._chunks is None and not self._dataset.get_storage_size():
-            self._clear_new_space()
+        new_room.clear_if_unwritten(self._transaction, self._dataset)
         return [region]
 
     def _hull(self, part: Region) -> Region:
@@ -131,22 +106,6 @@ class ValueWriter:
                 path=self._recipe.change.path,
                 advice="Change a smaller part, or free some space",
             )
-
-    def _clear_new_space(self) -> None:
-        """HDF5 gives a dataset its room at the first write, and leaves in it what was there."""
-        type_id = self._dataset.get_type()
-        has_fill = self._properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED
-        has_fill = has_fill and not _is_never_filled(self._properties)
-        if has_fill or StoredType(type_id).reading.dtype.hasobject:
-            return
-        used, size = self._transaction.file.id.get_filesize(), type_id.get_size()
-        done = 0
-        for block in regions.blocks(regions.whole(self._dataset.shape), size):
-            zeros = np.zeros(regions.count_of(block) * size, np.uint8)
-            self._dataset.write(*stored.spaces(self._dataset, block), zeros, type_id)
-            done += len(zeros)
-            if (self._dataset.get_offset() or 0) + done >= used:
-                return
 
     def _shape(self, region: Region) -> tuple[int, ...]:
         return (*regions.shape_of(region), *self._axes)

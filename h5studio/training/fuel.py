@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -179,7 +179,7 @@ def _candidates(source: Source) -> list[Node]:
             advice="Fuel wants a few datasets there, with one row for each example",
         )
     nodes = [source.node(paths.join(paths.ROOT, name)) for name in sorted(names)]
-    datasets = [node for node in nodes if node.is_dataset and node.shape and not node.problem]
+    datasets = [node for node in nodes if node.is_dataset and node.shape]
     aids = {share.index_list for share in splits.read_splits(source)}
     for node in datasets:
         progress.working_on(source.file, node.path)
@@ -192,7 +192,11 @@ def _alone(source: Source, spare_rows: bool) -> _Survey:
     for node in _candidates(source):
         filled = in_use.find(node.path)
         axis = filled.axis if filled else 0
-        found.lengths[node.path] = ((in_use.trim(node).shape or ())[axis],)
+        for gap in [node.problem] if node.problem else source.storage(node.path).warnings:
+            found.warnings.append(f"{node.path}: {gap}")
+        # Only the number of rows matters here, which is known even if they cannot be read.
+        trimmed = in_use.trim(replace(node, problem=""))
+        found.lengths[node.path] = ((trimmed.shape or ())[axis],)
         found.sizes[node.path] = node.nbytes
         _warn_of_axis(node.path, axis, found)
     found.notes += [f"{path}: {text}" for path, text in in_use.notes.items()]

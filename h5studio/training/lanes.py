@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from h5studio.analysis import last_index
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
-from h5studio.edits import stored
+from h5studio.edits import new_room, stored
 from h5studio.ops.compressions import filters_for
 from h5studio.ops.repacking.options import Compression
 from h5studio.sources.attribute_names import COLUMNS
@@ -36,7 +36,7 @@ class Lane:
         if target.is_new:
             _create(transaction, target, compression or Compression("none"))
         self._file = transaction.file
-        self._found = transaction.locate(target.path)
+        self._found = new_room.open_dataset(transaction, target.path)
         announce_filtering(self._found.id)
         reading = stored.type_of(self._found).reading
         self._memory_type = reading.memory
@@ -80,6 +80,8 @@ class Lane:
         if not held:
             return
         dataset = self._dataset()
+        if not self.target.chunks:
+            new_room.clear_if_unwritten(self._transaction, dataset.id)
         if dataset.shape[axis] < self.count:
             dataset.id.set_extent(self._shape(self.count))
         shape = self._shape(held)
@@ -97,7 +99,7 @@ class Lane:
     def _dataset(self) -> h5py.Dataset:
         if self._file is not self._transaction.file:  # a commit reopens some files
             self._file = self._transaction.file
-            self._found = self._transaction.locate(self.target.path)
+            self._found = new_room.open_dataset(self._transaction, self.target.path)
         return self._found
 
 

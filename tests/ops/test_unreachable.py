@@ -186,3 +186,29 @@ def test_a_copy_never_takes_a_namesake_for_its_source(tmp_path):
     put(other / "far.h5", -VALUES[5:])
     with pytest.raises(h5studio.RefusedError, match=r"needs far\.h5, and another file"):
         repack.run(repack.plan(tmp_path / "b.h5", other / "out.h5", Options()))
+
+
+def test_a_copy_says_that_external_storage_is_short(tmp_path):
+    short_file(tmp_path)
+    outcome = repack.run(repack.plan(tmp_path / "b.h5", tmp_path / "out.h5", Options()))
+    assert outcome.report.notes == (
+        "/x: takes values from far.bin, which is too short to hold them.",
+    )
+
+
+@pytest.mark.parametrize("fault", [gone, short_file])
+def test_splits_keep_an_unreachable_dataset_and_warn(tmp_path, fault):
+    fault(tmp_path)
+    with h5py.File(tmp_path / "b.h5", "a") as f:
+        f["label"] = np.arange(10)
+    plan = fuel.plan([tmp_path / "b.h5"], ["train=0:5"])
+    assert any(text.startswith("/x: ") and "far." in text for text in plan.report.warnings)
+    fuel.run(plan)
+    assert {share.path for share in fuel.existing(tmp_path / "b.h5")} == {"/x", "/label"}
+
+
+def test_a_conflict_names_the_missing_source(tmp_path):
+    gone(tmp_path)
+    put(tmp_path / "a.h5", np.r_[VALUES[:5], np.zeros(5)])
+    with pytest.raises(h5studio.RefusedError, match=r"far\.h5 is missing"):
+        h5studio.merge([tmp_path / "a.h5", tmp_path / "b.h5"], tmp_path / "out.h5", case="union")

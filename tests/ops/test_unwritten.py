@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import h5studio
+from h5studio.ops import repack
+from h5studio.ops.repacking.options import Options
 from h5studio.training import fuel
 
 
@@ -63,3 +65,16 @@ def test_appending_leaves_the_spare_rows_blank(tmp_path, options):
         appender.append(np.full(3, 7, "u1"))
     with h5py.File(tmp_path / "a.h5") as f:
         assert f["label"][()].tolist() == [7] * 3 + [0] * 497
+
+
+@pytest.mark.parametrize("options", [{}, {"fillvalue": 9}, {"fill_time": "never"}])
+def test_new_chunks_hold_the_fill_value_around_what_was_written(tmp_path, options):
+    images = np.random.default_rng(0).integers(1, 255, (3000, 8, 8), "u1")
+    with h5py.File(tmp_path / "a.h5", "w") as f:
+        f.create_dataset("a", data=images, chunks=(64, 8, 8), compression="gzip")
+        f.create_dataset("label", (3000,), "u1", chunks=(10,), **options)[1500:1510] = 7
+    repack.run(repack.plan(tmp_path / "a.h5", tmp_path / "out.h5", Options(chunks="auto")))
+    fill = [options.get("fillvalue", 0)]
+    with h5py.File(tmp_path / "out.h5") as f:
+        assert f["label"].chunks != (10,)
+        assert f["label"][()].tolist() == fill * 1500 + [7] * 10 + fill * 1490

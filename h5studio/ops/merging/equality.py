@@ -29,8 +29,9 @@ def difference(source: Source, node: Node, other: Source, twin: Node) -> str:
         return "" if _same_dataset(source, node.path, other, twin.path) else "different values"
     except CrashError:
         raise
-    except ReadError:
-        return "" if are_copies(source, other) else "values that cannot be read for comparing"
+    except ReadError as error:
+        why = error.explanation.partition(". ")[0].removesuffix(".")
+        return "" if are_copies(source, other) else f"values that cannot be compared: {why}"
 
 
 def are_copies(source: Source, other: Source) -> bool:

@@ -41,17 +41,24 @@ def external_folder(file: OpenFile, creation: Any) -> Path:
     return file.folder
 
 
+def external_ends(creation: Any, size: int) -> Iterator[tuple[bytes, int]]:
+    """Each file that holds some of a dataset's `size` bytes, and how long it must be."""
+    for index in range(creation.get_external_count()):
+        name, offset, length = creation.get_external(index)
+        if used := size if length == h5f.UNLIMITED else min(size, length):
+            size -= used
+            yield name, offset + used
+
+
 def external_problem(file: OpenFile, creation: Any, size: int) -> str:
     """What is wrong with the files that hold a dataset's `size` bytes, if anything."""
     folder = external_folder(file, creation)
-    for index in range(creation.get_external_count()):
-        raw_name, offset, length = creation.get_external(index)
-        name, used = decode(raw_name), size if length == h5f.UNLIMITED else min(size, length)
-        size -= used
-        if used and not os.path.isfile(folder / name):
+    for raw_name, end in external_ends(creation, size):
+        name = decode(raw_name)
+        if not os.path.isfile(folder / name):
             where = "Restore it" if os.path.isabs(name) else f"Put it beside {file.path.name}"
             return f"its values are kept in the external file {name}, which is missing. {where}."
-        if used and os.path.getsize(folder / name) < offset + used:
+        if os.path.getsize(folder / name) < end:
             return (
                 f"its values are kept in the external file {name}, which is too short to hold "
                 "them. Copy that file again."

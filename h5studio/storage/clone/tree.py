@@ -13,6 +13,7 @@ from h5studio.core import paths
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.text import decode, encode, listed, printable
+from h5studio.sources.hdf5.elsewhere import external_ends
 from h5studio.storage.clone import datasets, library, objects
 from h5studio.storage.clone.contents import Contents
 from h5studio.storage.clone.datasets import Rewrite
@@ -340,8 +341,9 @@ class Clone:
                 self._pointers.append(_Pointer(origin, path, root, moved, address))
             else:
                 contents.note(f"takes values from {_shown(target)}, which is missing", path)
-        for index in range(properties.get_external_count()):
-            self._note_outside(origin, path, properties.get_external(index)[0], holds_values=True)
+        size = source.get_space().get_simple_extent_npoints() * source.get_type().get_size()
+        for file, end in external_ends(properties, size):
+            self._note_outside(origin, path, file, holds_values=True, least_size=end)
 
         def move(target: bytes) -> bytes:
             absolute = b"/" + target.lstrip(b"/")
@@ -379,7 +381,13 @@ class Clone:
                 self._pointers.append(_Pointer(request.origin, path, group, value))
 
     def _note_outside(
-        self, origin: Origin, path: str, file: bytes, *, holds_values: bool = False
+        self,
+        origin: Origin,
+        path: str,
+        file: bytes,
+        *,
+        holds_values: bool = False,
+        least_size: int = 0,
     ) -> None:
         """A file named by a relative path is looked for beside the file that names it."""
         name = os.fsdecode(file)
@@ -389,6 +397,8 @@ class Clone:
         shown = printable(name, limit=200)
         if origin.is_destination or "%" in name:
             return
+        if os.path.isfile(old) and os.path.getsize(old) < least_size:
+            self._contents.note(f"takes values from {shown}, which is too short to hold them", path)
         if not os.path.exists(old):
             if holds_values:
                 self._contents.note(f"takes values from {shown}, which is missing", path)
