@@ -106,6 +106,9 @@ def _summarize(source: Source, tensor: Weight) -> Summary:
         edges = edges_for(found.least, found.greatest, BINS)
         parts = [(np.concatenate(samples), 0), *fills] if samples else fills
         counts = np.sum([count_on(*distinct(*part), edges) for part in parts], axis=0)[1:-1]
+        # The sample may have missed the extremes, but their bins are known not to be empty.
+        ends = np.searchsorted(edges[1:-1], [float(found.least), float(found.greatest)], "right")
+        counts[ends] = np.maximum(counts[ends], 1)
     figures = found.least, found.greatest, found.mean, found.std
     return Summary(
         found.count, found.nan, found.inf, found.zeros, *figures, edges, counts, step > 1

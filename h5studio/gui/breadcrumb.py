@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QWidget
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.fitting import fitted
 from h5studio.gui.labels import Label, tooltip
 from h5studio.gui.tree.appearance import summary
 from h5studio.gui.workspace import Workspace
@@ -53,7 +54,7 @@ class Breadcrumb(QWidget):
         self._draw_trail()
 
     def _fitted(self, text: str, width: int) -> str:
-        return self.fontMetrics().elidedText(printable(text), Qt.TextElideMode.ElideMiddle, width)
+        return fitted(printable(text), self.fontMetrics(), width)
 
     def _draw_trail(self) -> None:
         subject = self._workspace.subject

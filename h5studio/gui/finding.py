@@ -11,6 +11,7 @@ from h5studio.core.errors import Error
 from h5studio.core.records import Kind
 from h5studio.core.text import counted, printable
 from h5studio.gui import icons
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.labels import Label, sentence, tooltip
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
@@ -69,6 +70,7 @@ class FindResults(QWidget):
         self.status = Label(role="muted", wrap=True)
         self.status.setContentsMargins(8, 6, 8, 4)
         self.hits = QListWidget()
+        keep_numbers_whole(self.hits)
         self.hits.setAccessibleName("Objects found")
         self.hits.setFrameShape(QFrame.Shape.NoFrame)
         self.hits.setUniformItemSizes(True)

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QSizePolicy, QVBoxLay
 
 from h5studio.core.text import printable
 from h5studio.gui import icons
+from h5studio.gui.fitting import fitted
 
 _LONGEST = 4000
 
@@ -49,6 +50,18 @@ class Label(QLabel):
     def setText(self, text: str) -> None:
         super().setText(printable(text, keep_lines=self.wordWrap(), limit=_LONGEST))
 
+    def shown_text(self) -> str:
+        if self.wordWrap():
+            return self.text()
+        return fitted(self.text(), self.fontMetrics(), self.contentsRect().width())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if (shown := self.shown_text()) == self.text():
+            super().paintEvent(event)
+        else:
+            with QPainter(self) as painter:
+                painter.drawText(self.contentsRect(), self.alignment(), shown)
+
 
 class ElidedLabel(Label):
     """One line that gives up its middle when there is no room."""
@@ -63,14 +76,6 @@ class ElidedLabel(Label):
 
     def minimumSizeHint(self) -> QSize:
         return QSize(20, super().minimumSizeHint().height())
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        area = self.contentsRect()
-        shown = self.fontMetrics().elidedText(
-            self.text(), Qt.TextElideMode.ElideMiddle, area.width()
-        )
-        with QPainter(self) as painter:
-            painter.drawText(area, self.alignment(), shown)
 
 
 class IconLabel(QLabel):

@@ -1,9 +1,9 @@
 """Progress, rate and time left."""
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QWidget
 
 from h5studio.core.progress import Status
+from h5studio.gui.fitting import fitted
 from h5studio.gui.labels import Label
 
 _STEPS = 1000
@@ -25,7 +25,7 @@ class ProgressRow(QWidget):
         self.row.addWidget(self._pace)
 
     def show_status(self, status: Status) -> None:
-        shown = self.fontMetrics().elidedText(status.label, Qt.TextElideMode.ElideMiddle, 260)
+        shown = fitted(status.label, self.fontMetrics(), 260)
         self._label.setText(shown)
         self._bar.setMaximum(0 if status.fraction is None else _STEPS)
         self._bar.setValue(int((status.fraction or 0) * _STEPS))

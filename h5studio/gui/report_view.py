@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFormLayout, QTableView, QTabWidget, QVBoxLayout, 
 
 from h5studio.core.plans import Report, Table
 from h5studio.core.text import printable
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.labels import Banner, Label, menu_text, tooltip
 from h5studio.gui.option_names import in_window_terms
 
@@ -46,6 +47,7 @@ def table_view(table: Table) -> QTableView:
     """A read-only table of text, as tall as its first few rows."""
     view = QTableView(showGrid=False, wordWrap=False)
     view.setAlternatingRowColors(True)
+    keep_numbers_whole(view)
     view.setModel(TableModel(table, view))
     view.setAccessibleName(table.title)
     view.setTabKeyNavigation(False)
@@ -58,6 +60,7 @@ def table_view(table: Table) -> QTableView:
     header = view.horizontalHeader()
     header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
     header.setHighlightSections(False)
+    header.setTextElideMode(Qt.TextElideMode.ElideRight)
     header.setStretchLastSection(True)
     measure = view.fontMetrics().horizontalAdvance
     for column, title in enumerate(table.columns):

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.labels import IconLabel, Label, tooltip
 
 _RECENT_SHOWN = 7
@@ -40,6 +41,7 @@ class Welcome(QWidget):
         self.recent.setFrameShape(QFrame.Shape.NoFrame)
         self.recent.setAccessibleName("Recent files")
         self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        keep_numbers_whole(self.recent)
         self.recent.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.recent.setSpacing(2)
         self.recent.viewport().setCursor(Qt.CursorShape.PointingHandCursor)

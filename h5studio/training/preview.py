@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis import splits
-from h5studio.analysis.labels import find_class_names
+from h5studio.analysis.class_names import read_class_names
 from h5studio.analysis.previews.pixels import plottable, to_pixels
 from h5studio.core import progress, regions
 from h5studio.core.cells import texts
@@ -82,7 +82,9 @@ def pages(loader: Loader, epoch: int, number: int) -> Pages:
         numbers, batches = numbers[at : at + 1], [batches[at]]
         shown = next(regions.runs(gatherer.sizes(batches[0][:shown]), _SHOWN_BYTES)).stop
     data = _gathered(found, 0, [rows[:shown] for rows in batches])
-    labels = _Labels(loader).name_each(_gathered(found, 1, batches)) if loader.labels else None
+    naming = _Labels(loader) if loader.labels else None
+    labels = naming.name_each(_gathered(found, 1, batches)) if naming else None
+    notes = (*found.notes, *filter(None, [naming.names.note if naming else ""]))
     made = {}
     for place, rows in enumerate(batches):
         values, note = _shrunk(data[place])
@@ -95,7 +97,7 @@ def pages(loader: Loader, epoch: int, number: int) -> Pages:
             len(rows), tuple(stored), values, tuple(captions[:shown]), classes, note.strip()
         )
         made[numbers[place]] = page
-    return Pages(schedule.shard.count, made, tuple(found.notes), tuple(found.warnings))
+    return Pages(schedule.shard.count, made, notes, tuple(found.warnings))
 
 
 def balance(loader: Loader) -> dict[str, int]:
@@ -159,11 +161,7 @@ class _Labels:
             described = source.dataset(loader.labels).type
             assert described is not None
             self._type = described
-            self._names: list[str] = []
-            if path := find_class_names(source, loader.labels):
-                names = source.dataset(path)
-                assert names.type is not None
-                self._names = texts(source.read(path, slice(100_000)), names.type, limit=60)
+            self.names = read_class_names(source, loader.labels)
 
     def name_each(self, batches: Sequence[NDArray[Any]]) -> list[tuple[list[str], dict[str, int]]]:
         return [(self._captions(values[:_MOST_SHOWN]), self.count(values)) for values in batches]
@@ -200,4 +198,4 @@ class _Labels:
     def _named(self, classes: NDArray[Any]) -> list[str]:
         if classes.dtype.kind not in "iu" or self._type.enum:
             return texts(classes, self._type, limit=60)
-        return [self._names[n] if 0 <= n < len(self._names) else str(n) for n in classes.tolist()]
+        return [self.names.of(label) for label in classes.tolist()]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.labels import find_class_names
+from h5studio.analysis.class_names import ClassNames, read_class_names
 from h5studio.analysis.previews.pixels import to_pixels
 from h5studio.analysis.previews.sampling import PATIENCE, Values, at_most
 from h5studio.core import progress
@@ -116,16 +116,20 @@ def _one(values: Values, slicing: Slicing, items: range) -> int:
 
 
 def _captions(source: Source, labels: str, items: range) -> tuple[list[str], str]:
-    """The captions, or why there are none."""
+    """The captions, or why there are none, and what to know about them."""
     if not labels:
         return [], ""
     try:
-        return read_captions(source, labels, items), ""
+        names = read_class_names(source, labels)
+        return read_captions(source, labels, items, names), names.note
     except Error as error:
         return [], f"No captions: {error}"
 
 
-def read_captions(source: Source, labels: str, items: range) -> list[str]:
+def read_captions(
+    source: Source, labels: str, items: range, names: ClassNames | None = None
+) -> list[str]:
+    names = names or read_class_names(source, labels)
     dataset = Values.of(source, labels)
     region = (items, *(range(size) for size in dataset.shape[1:]))
     if dataset.element.family is Family.TEXT:
@@ -134,15 +138,8 @@ def read_captions(source: Source, labels: str, items: range) -> list[str]:
         ]
     rows = dataset.read(region).reshape(len(items), -1)
     if rows.shape[1] == 1:
-        captions = texts(rows, dataset.element)
-        is_numbered = dataset.element.family is Family.INTEGER
-    elif dataset.element.is_real and np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
-        captions, is_numbered = [str(place) for place in rows.argmax(axis=1)], True
-    else:
-        return [", ".join(texts(row[:8], dataset.element)) for row in rows]
-    if is_numbered and (path := find_class_names(source, labels)):
-        names = Values.of(source, path)
-        for place, number in enumerate(map(int, captions)):
-            if 0 <= number < names.shape[0]:
-                captions[place] = texts(names.read((range(number, number + 1),)), names.element)[0]
-    return [caption[:200] for caption in captions]
+        pairs = zip(rows[:, 0].tolist(), texts(rows, dataset.element), strict=True)
+        return [((names.names and names.names.get(label)) or text)[:200] for label, text in pairs]
+    if dataset.element.is_real and np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
+        return [names.of(place) for place in rows.argmax(axis=1).tolist()]
+    return [", ".join(texts(row[:8], dataset.element)) for row in rows]

@@ -21,14 +21,15 @@ from h5studio.analysis.stats import Stats
 from h5studio.core.errors import Error
 from h5studio.core.records import Document
 from h5studio.core.slicing import cell_name
-from h5studio.core.text import shape_text
-from h5studio.gui.labels import ElidedLabel, Label, Placeholder
+from h5studio.core.text import listed, shape_text
+from h5studio.gui.labels import ElidedLabel, Placeholder
 from h5studio.gui.plots.colours import DIVERGING, Colouring
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
+_HISTOGRAMS = "Histograms"
 _QUICK = 1 << 21  # values; a larger tensor is read in a process of its own
 
 
@@ -47,7 +48,7 @@ class Detail(QStackedWidget):
         self.largest = QPushButton("Zoom to largest", autoDefault=False)
         self.largest.setToolTip("Zoom to the value that differs most")
         self.maps = [Heatmap() for _ in range(3)]
-        self.histogram = Histogram()
+        self.histogram, self.histogram_caption = Histogram(), ElidedLabel(_HISTOGRAMS)
         self._captions = [ElidedLabel() for _ in self.maps]
         self.addWidget(self._placeholder)
         self.addWidget(self._page())
@@ -74,7 +75,7 @@ class Detail(QStackedWidget):
         head.setColumnStretch(0, 1)
         grid = QGridLayout()
         grid.setSpacing(6)
-        captions = [*self._captions, Label("Histograms")]
+        captions = [*self._captions, self.histogram_caption]
         for place, plot in enumerate([*self.maps, self.histogram]):
             row, column = divmod(place, 2)
             plot.setMinimumSize(120, 90)
@@ -114,6 +115,7 @@ class Detail(QStackedWidget):
             label.setText(caption)
             heatmap.clear()
         self.histogram.clear()
+        self.histogram_caption.setText(_HISTOGRAMS)
         self.largest.setEnabled(False)
         self.readout.setText("Reading…")
         self.setCurrentIndex(1)
@@ -150,6 +152,13 @@ class Detail(QStackedWidget):
             for name, stats in zip("AB", both, strict=True)
         ]
         self.histogram.show_overlaid(series)
+        missing = [
+            f"{n:,} of {name}"
+            for name, stats in zip("AB", both, strict=True)
+            if (n := stats.nan + stats.inf)
+        ]
+        if missing:
+            self.histogram_caption.setText(f"Not drawn (NaN or Inf): {listed(missing)}")
 
     def _refine(self) -> None:
         whole = self._whole

@@ -4,10 +4,11 @@ import math
 
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
-from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import QStyleOptionViewItem
 
 from h5studio.analysis.diff.records import Change, Comparison
 from h5studio.gui import theme
+from h5studio.gui.fitting import FittingDelegate
 from h5studio.gui.report_view import Index
 from h5studio.gui.views.model.records_table import Column, RecordTable
 
@@ -68,7 +69,7 @@ def _amount(change: Change) -> str:
     return "differs" if change.relative is None else change.cells()[0]
 
 
-class _Bar(QStyledItemDelegate):
+class _Bar(FittingDelegate):
     def __init__(self, table: Ranking) -> None:
         super().__init__(table)
         self._table = table

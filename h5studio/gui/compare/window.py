@@ -30,6 +30,7 @@ from h5studio.gui.compare.detail import Detail
 from h5studio.gui.compare.drift import DriftPage
 from h5studio.gui.compare.ranking import Ranking
 from h5studio.gui.dropping import dropped_files, take_as_copy
+from h5studio.gui.fitting import widen_with_text
 from h5studio.gui.labels import Banner, Label, Placeholder, tooltip
 from h5studio.gui.progress_row import ProgressRow
 from h5studio.gui.spare_rows import SpareRows
@@ -316,7 +317,7 @@ def _file_box(name: str) -> QComboBox:
 
 def _number_box(kind: str) -> QLineEdit:
     box = QLineEdit(placeholderText=kind.lower())
-    box.setMaximumWidth(76)
+    widen_with_text(box, "0.000001")
     box.setAccessibleName(f"{kind} tolerance")
     box.setToolTip("Numbers are equal where |B − A| ≤ absolute + relative × |A|")
     return box

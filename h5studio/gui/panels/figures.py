@@ -2,10 +2,12 @@
 
 from h5studio.analysis.summing.records import Stats
 from h5studio.core.records import DataType, Family
-from h5studio.core.text import counted
+from h5studio.core.text import counted, listed
 from h5studio.gui.plots.ticks import number_text
 
 NAMES = ("Min", "Max", "Mean", "Std", "Count", "Zeros", "NaN", "Inf")
+_MOST_BARS = 40
+_RARE = 0.02  # of the highest bar
 
 
 def figures(stats: Stats) -> dict[str, tuple[str, str]]:
@@ -43,15 +45,41 @@ def share(part: int, whole: int) -> str:
     return "> 99.9%" if 99.9 < percent < 100 else f"{percent:.3g}%"
 
 
-def remarks(stats: Stats) -> list[str]:
+def remarks(stats: Stats, element: DataType) -> list[str]:
     found = ["Of the magnitudes." if stats.of else ""]
     whole, about = (stats.count, "") if stats.exact else (stats.sampled, "About ")
     if stats.fill:
         found.append(f"{about}{share(stats.fill, whole)} is fill: values that were never written.")
-    if outside := stats.histogram.below + stats.histogram.above:
-        what = counted(outside, "outlier") if stats.exact else "Outliers"
-        found.append(f"{what} beyond the histogram." * (not stats.value_counts))
+    sample = "" if stats.exact else "In the sample: "
+    if has_bar_per_value(stats):
+        counts = [count for _, count in stats.value_counts]
+        few = rare(list(zip(value_names(stats, element), counts, strict=True)))
+        found.append(few and f"{sample}{few}.")
+    elif outside := stats.histogram.below + stats.histogram.above:
+        sides = [
+            f"{count:,} {side} {number_text(stats.histogram.edges[end], 5)}"
+            for count, side, end in (
+                (stats.histogram.below, "below", 0),
+                (stats.histogram.above, "above", -1),
+            )
+            if count
+        ]
+        found.append(
+            f"{sample}{counted(outside, 'outlier')} beyond the histogram: {listed(sides)}."
+        )
     return [remark for remark in found if remark]
+
+
+def has_bar_per_value(stats: Stats) -> bool:
+    return 0 < len(stats.value_counts) <= _MOST_BARS
+
+
+def rare(counts: list[tuple[str, int]]) -> str:
+    """Names the values whose bars are too low to judge."""
+    most = max((count for _, count in counts), default=0)
+    few = sorted((pair for pair in counts if pair[1] < most * _RARE), key=lambda pair: pair[1])
+    words = [f"{name} ({counted(count, 'time')})" for name, count in few]
+    return f"Rare: {listed(words, most=3)}" if few else ""
 
 
 def value_names(stats: Stats, element: DataType) -> list[str]:

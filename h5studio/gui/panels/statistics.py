@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 WHOLE, SLICE, FILLED = "Whole dataset", "Current slice", "Filled rows"
 _BINS = (0, 16, 32, 64, 128, 256, 1024)
 _READER_BYTES = 24 << 20  # anything larger is a job, so that it never delays a click
-_MOST_BARS = 40
 _STEPS = 1000
 _ANY_HEIGHT = (1 << 24) - 1
 
@@ -292,7 +291,7 @@ class StatisticsPanel(QWidget):
         self.copy_action.setEnabled(stats is not None)
         self.counts_action.setEnabled(bool(stats and stats.exact and stats.value_counts))
         self._say("" if stats is None else "Exact" if stats.exact else self._estimate_text())
-        remarks = figures.remarks(stats) if stats else []
+        remarks = figures.remarks(stats, self._element()) if stats and self._subject else []
         if stats and self._subject and self._subject.description.encoded:
             remarks.append("Of the encoded bytes, not of the pixels.")
         if stats and (filled := self._filled()) and filled.spare:
@@ -329,7 +328,7 @@ class StatisticsPanel(QWidget):
             return
         histogram = self.histogram or self.build_histogram()
         histogram.set_log(self.log.isChecked())
-        if 0 < len(stats.value_counts) <= _MOST_BARS:
+        if figures.has_bar_per_value(stats):
             counts = [count for _, count in stats.value_counts]
             names = figures.value_names(stats, self._element())
             histogram.show_values(names, counts, faint=not stats.exact)

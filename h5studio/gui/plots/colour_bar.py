@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QGraphicsWidget
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import NOT_FINITE, SHADES, ColourScale, colour_table
 
-_GAP, _WIDTH, _LINE = 12, 12, 17
+_GAP, _WIDTH = 12, 12
 
 
 class ColourBar(QGraphicsWidget):
@@ -35,7 +35,8 @@ class ColourBar(QGraphicsWidget):
         if self._scale is None:
             return
         table = colour_table(self._scale.map)
-        reserved = len(self._marks) * _LINE + (10 if self._marks else 0)
+        line = QFontMetrics(self.font()).height() + 2
+        reserved = len(self._marks) * line + (10 if self._marks else 0)
         bar = QRectF(_GAP, 6, _WIDTH, max(20, self.size().height() - 12 - reserved))
         ramp = QImage(1, SHADES, QImage.Format.Format_RGB32)
         for shade in range(SHADES):
@@ -46,19 +47,19 @@ class ColourBar(QGraphicsWidget):
         taken: list[float] = []
         for fraction, text in self._labels:
             y = bar.bottom() - fraction * bar.height()
-            if all(abs(y - other) >= _LINE for other in taken):
+            if all(abs(y - other) >= line for other in taken):
                 taken.append(y)
                 painter.drawLine(QPointF(bar.right(), y), QPointF(bar.right() + 2, y))
                 self._write(painter, y, text)
         for place, mark in enumerate(self._marks):
-            y = bar.bottom() + 20 + place * _LINE
+            y = bar.bottom() + 3 + (place + 1) * line
             painter.fillRect(QRectF(_GAP, y - 6, _WIDTH, 12), QColor(table[SHADES + mark]))
             self._write(painter, y, NOT_FINITE[mark])
 
     @staticmethod
     def _write(painter: QPainter, y: float, text: str) -> None:
-        line = QRectF(_GAP + _WIDTH + 5, y - _LINE / 2, 200, _LINE)
-        painter.drawText(line, Qt.AlignmentFlag.AlignVCenter, text)
+        flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextDontClip
+        painter.drawText(QRectF(_GAP + _WIDTH + 5, y - 1, 1, 2), flags, text)
 
 
 def _labels(scale: ColourScale) -> list[ticks.Tick]:

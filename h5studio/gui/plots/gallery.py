@@ -17,6 +17,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from h5studio.core.text import printable
+from h5studio.gui.fitting import fitted
 from h5studio.gui.plots.export import Exportable
 from h5studio.gui.plots.plot import ink, small_font
 
@@ -129,10 +130,10 @@ class Gallery(Exportable):
                 painter.drawLine(frame.topLeft(), frame.bottomRight())
                 painter.drawLine(frame.topRight(), frame.bottomLeft())
             else:
-                fitted = image.size().scaled(size, Qt.AspectRatioMode.KeepAspectRatio)
-                target = QRect(QPoint(), fitted.expandedTo(QSize(1, 1)))
+                scaled = image.size().scaled(size, Qt.AspectRatioMode.KeepAspectRatio)
+                target = QRect(QPoint(), scaled.expandedTo(QSize(1, 1)))
                 target.moveCenter(frame.center())
-                is_shrunk = fitted.width() < 2 * image.width()
+                is_shrunk = scaled.width() < 2 * image.width()
                 painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, is_shrunk)
                 painter.drawImage(target, image)
                 painter.setPen(ink(self.palette(), 0.15))
@@ -146,10 +147,10 @@ class Gallery(Exportable):
         has_number = number and is_roomy
         if has_number or not caption:
             painter.setPen(ink(self.palette(), 0.55))
-            text = metrics.elidedText(number, Qt.TextElideMode.ElideLeft, line.width())
+            text = fitted(number, metrics, line.width())
             painter.drawText(line, flags.AlignRight if caption else flags.AlignHCenter, text)
         painter.setPen(ink(self.palette(), 1))
-        text = metrics.elidedText(caption, Qt.TextElideMode.ElideRight, line.width())
+        text = fitted(caption, metrics, line.width(), Qt.TextElideMode.ElideRight)
         painter.drawText(line, flags.AlignLeft if has_number else flags.AlignHCenter, text)
 
     def _place_at(self, point: QPoint) -> int | None:

@@ -16,6 +16,7 @@ from h5studio.gui.plots.colours import series_colour
 from h5studio.gui.plots.plot import Plot
 
 _LOG_FLOOR = -0.3  # below the logarithm of one, so that a single value still makes a bar
+_LOWEST_BAR = 3  # pixels, so that a few values show beside millions
 
 
 class Histogram(Plot):
@@ -26,10 +27,12 @@ class Histogram(Plot):
         self.box.disableAutoRange()
         self._series: list[tuple[str, NDArray[np.float64], NDArray[np.float64]]] = []
         self._names: Sequence[str] = ()
+        self._drawn: list[tuple[Any, NDArray[Any]]] = []  # bars, and their true tops
         self._unit = 1.0
         self._log = self._faint = False
         self.pointed.connect(self._read_out)
         self.restyled.connect(self._draw)
+        self.box.sigResized.connect(self._lift)
 
     def show_counts(self, edges: ArrayLike, counts: ArrayLike, *, faint: bool = False) -> None:
         """One histogram; `faint` suits an estimate."""
@@ -69,6 +72,7 @@ class Histogram(Plot):
 
     def _draw(self) -> None:
         super().clear()
+        self._drawn = []
         for axis in (self.x_axis, self.y_axis):
             axis.setVisible(bool(self._series))
         if not self._series:
@@ -83,6 +87,7 @@ class Histogram(Plot):
             top = max(top, float(heights.max()))
             bars = self._bars(edges / self._unit, heights, floor, series_colour(index))
             self.item.add(bars)
+            self._drawn.append((bars, heights[heights > floor]))
             if name:
                 self.add_to_legend(bars, name)
         self.y_axis.set_ticker(ticks.logarithmic if self._log else ticks.indices())
@@ -92,13 +97,20 @@ class Histogram(Plot):
             self.x_axis.set_ticker(ticks.scaled(self._unit), room=30)
         self.box.setXRange(low / self._unit, high / self._unit, padding=0.02)
         self.box.setYRange(floor, top * 1.05, padding=0)
+        self._lift()
+
+    def _lift(self, *_: object) -> None:
+        floor, top = self.box.viewRange()[1]
+        lowest = floor + (top - floor) * _LOWEST_BAR / max(30, self.box.height())
+        for bars, tops in self._drawn:
+            bars.setOpts(y1=np.maximum(tops, lowest))
 
     def _bars(self, edges: NDArray[Any], tops: NDArray[Any], floor: float, colour: QColor) -> Any:
         colour.setAlpha(110 if self._faint or len(self._series) > 1 else 255)
         gaps = np.diff(edges) * (0.08 if len(tops) <= 40 else 0)
         filled = tops > floor
-        # The outline keeps a bin with a few values visible beside one with millions.
-        outline = pg.mkPen(colour if colour.alpha() == 255 else None)
+        # The outline keeps a bin visible that is narrower than a pixel.
+        outline = pg.mkPen(colour)
         return pg.BarGraphItem(
             x0=(edges[:-1] + gaps)[filled],
             x1=(edges[1:] - gaps)[filled],

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QTransform
 
+from h5studio.gui.fitting import fitted
 from h5studio.gui.plots.colours import ColourScale, to_image
 from h5studio.gui.plots.ticks import number_text
 
@@ -117,13 +118,14 @@ class TileItem(pg.GraphicsObject):  # type: ignore[misc]
         if self.rows.step > 1 or self.columns.step > 1:
             return
         painter.setFont(self._font)
+        metrics = painter.fontMetrics()
         for y in range(len(self.rows))[int(source.top()) : math.ceil(source.bottom())]:
             for x in range(len(self.columns))[int(source.left()) : math.ceil(source.right())]:
                 shade = self._image.pixelColor(x, y)
                 is_light = shade.red() * 3 + shade.green() * 6 + shade.blue() > 1400
                 painter.setPen(QColor("#111111" if is_light else "#ffffff"))
-                painter.drawText(
-                    to_points.mapRect(QRectF(x, y, 1, 1)),
-                    Qt.AlignmentFlag.AlignCenter,
-                    number_text(float(self.values[y, x]), 3),
-                )
+                cell = to_points.mapRect(QRectF(x, y, 1, 1).intersected(source))
+                if cell.height() >= metrics.height():
+                    text = number_text(float(self.values[y, x]), 3)
+                    shown = fitted(text, metrics, int(cell.width()) - 2)
+                    painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, shown)

@@ -2,8 +2,9 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontMetrics, QPalette
-from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import QStyleOptionViewItem, QTreeView
 
+from h5studio.gui.fitting import FittingDelegate
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.model import Index, TreeModel
 
@@ -11,11 +12,11 @@ _TEXT = QStyleOptionViewItem.ViewItemFeature.HasDisplay
 _TEXT_AND_ICON = _TEXT | QStyleOptionViewItem.ViewItemFeature.HasDecoration
 
 
-class CellDelegate(QStyledItemDelegate):
+class CellDelegate(FittingDelegate):
     """Asks the model once. Qt's own asks seven times, and calls into Python are most of a paint."""
 
-    def __init__(self, rows: TreeModel) -> None:
-        super().__init__(rows)
+    def __init__(self, view: QTreeView, rows: TreeModel) -> None:
+        super().__init__(view)
         self._rows = rows
 
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
@@ -35,3 +36,4 @@ class CellDelegate(QStyledItemDelegate):
         # Names differ at both ends, but a shape, a type or a link without its middle misleads.
         if not icon or appearance.ARROW in text:
             option.textElideMode = Qt.TextElideMode.ElideRight
+        self.fit(option, text)

@@ -70,7 +70,7 @@ class TreeView(QTreeView):
         self.header().setStretchLastSection(False)
         self.header().setSectionsMovable(False)
         IgnoreActivation(self)
-        self.setItemDelegate(CellDelegate(self.rows))
+        self.setItemDelegate(CellDelegate(self, self.rows))
         self._needed = {column: self._width_of(sample) for column, sample in _SAMPLES.items()}
         for column, width in self._needed.items():
             self.setColumnWidth(column, width)

@@ -4,17 +4,22 @@ import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QAbstractItemModel, QEvent, Qt, Signal
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractSpinBox,
     QComboBox,
     QLineEdit,
     QScrollBar,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
     QTableView,
     QToolButton,
 )
 
 from h5studio.core.text import printable
 from h5studio.gui import icons
+from h5studio.gui.fitting import fitted, keep_numbers_whole, widen_with_text
 from h5studio.gui.views.cursor import whole_number
 
 _SLIDER_STEPS = 1 << 30
@@ -35,6 +40,7 @@ def row_table(model: QAbstractItemModel, name: str) -> QTableView:
     table.setAlternatingRowColors(True)
     table.setAccessibleName(name)
     table.setModel(model)
+    keep_numbers_whole(table)
     table.setFrameShape(QTableView.Shape.NoFrame)
     table.setTabKeyNavigation(False)
     table.setStyleSheet("QTableView::item { padding: 0 4px; }")
@@ -84,6 +90,18 @@ class Choice(QComboBox):
         values = [value for _, value in entries]
         self.setCurrentIndex(values.index(current) if current in values else 0)
 
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        box = QStyle.ComplexControl.CC_ComboBox
+        area = self.style().subControlRect(
+            box, option, QStyle.SubControl.SC_ComboBoxEditField, self
+        )
+        option.currentText = fitted(option.currentText, self.fontMetrics(), area.width() - 2)
+        with QStylePainter(self) as painter:
+            painter.drawComplexControl(box, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
+
     @property
     def value(self) -> object:
         return self._entries[self.currentIndex()][1] if self._entries else None
@@ -130,8 +148,12 @@ class NumberField(QLineEdit):
         super().__init__()
         self.setAccessibleName(name)
         self.setToolTip(f"{name}. Leave it empty to follow the data.")
-        self.setFixedWidth(self.fontMetrics().horizontalAdvance("-0.000000") + 14)
+        self._widen = widen_with_text(self, "-0.000000")
         self.editingFinished.connect(self._drop_nonsense)
+
+    def setPlaceholderText(self, text: str) -> None:
+        super().setPlaceholderText(text)
+        self._widen()
 
     @property
     def number(self) -> float | None:

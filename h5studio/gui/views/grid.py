@@ -21,6 +21,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QWidget
 
 from h5studio.gui import theme
+from h5studio.gui.fitting import fitted, in_sight
 from h5studio.gui.views.cursor import Cell, Cursor
 
 PADDING = 8
@@ -171,8 +172,8 @@ class Grid(QWidget):
                 painter.drawRect(current.adjusted(1, 1, -1, -1))
 
     def _paint_cell(self, painter: QPainter, colors: theme.Colors, area: QRect, look: Look) -> None:
-        inner = area.adjusted(PADDING, 0, -PADDING, 0)
-        text = self.fontMetrics().elidedText(look.text, Qt.TextElideMode.ElideRight, inner.width())
+        inner = in_sight(area, self.width() + PADDING).adjusted(PADDING, 0, -PADDING, 0)
+        text = fitted(look.text, self.fontMetrics(), inner.width(), Qt.TextElideMode.ElideRight)
         painter.setPen(QColor(getattr(colors, look.role)))
         side = _Align.AlignRight if look.is_number else _Align.AlignLeft
         drawn = painter.drawText(inner, side | _Align.AlignVCenter, text)

@@ -8,7 +8,6 @@ from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import (
     QFormLayout,
     QHeaderView,
-    QStyledItemDelegate,
     QStyleOptionViewItem,
     QVBoxLayout,
 )
@@ -21,6 +20,7 @@ from h5studio.core.records import Node
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, natural_key, printable, shape_text
 from h5studio.gui import theme
+from h5studio.gui.fitting import FittingDelegate
 from h5studio.gui.labels import Banner, ElidedLabel, Label, tooltip
 from h5studio.gui.report_view import Index
 from h5studio.gui.subject import Subject
@@ -103,7 +103,7 @@ class MemberModel(QAbstractTableModel):
         return _COLUMNS[section] if is_title else None
 
 
-class _ShareBar(QStyledItemDelegate):
+class _ShareBar(FittingDelegate):
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
         if share := index.data(_Role.UserRole):
@@ -133,7 +133,7 @@ class GroupView(View):
         table.setSortingEnabled(True)
         for stretched in (_NAME, _HOLDS):
             header.setSectionResizeMode(stretched, QHeaderView.ResizeMode.Stretch)
-        header.resizeSection(_SIZE, 84)
+        header.resizeSection(_SIZE, self.fontMetrics().horizontalAdvance("888.8 MB") + 28)
         header.resizeSection(_SHARE, 140)
         table.activated.connect(self._open)
         self.setFocusProxy(table)

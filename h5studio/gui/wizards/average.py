@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLineEdit, QPus
 
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Outcome, Plan
+from h5studio.gui.fitting import widen_with_text
 from h5studio.gui.labels import Banner, Label
 from h5studio.gui.report_view import ReportView
 from h5studio.gui.wizards.base import Incomplete, Wizard
@@ -45,7 +46,7 @@ class AverageWizard(Wizard):
         self.decay = QLineEdit(str(DEFAULT_DECAY))
         self.decay.setAccessibleName("Decay")
         self.decay.setToolTip("How much of the earlier folds is kept as each later one is added")
-        self.decay.setFixedWidth(60)
+        widen_with_text(self.decay, "0.9999")
         self.layers = QLineEdit(placeholderText="All, or such as dense*, !dense_2")
         self.layers.setAccessibleName("Layers")
         self.layers.setToolTip(

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem
 from h5studio.core import paths
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.workspace import Workspace
@@ -35,6 +36,7 @@ class ExtractWizard(Wizard):
         self.objects.setUniformItemSizes(True)
         self.objects.setAccessibleName("Objects")
         self.objects.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        keep_numbers_whole(self.objects)
         self.objects.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         for item in self._items.values():
             item.setCheckState(Qt.CheckState.Checked)

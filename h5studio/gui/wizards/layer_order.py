@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QPushButton, QTreeWidget, QTreeWidget
 
 from h5studio.core.text import printable
 from h5studio.gui import icons
+from h5studio.gui.fitting import keep_numbers_whole
 
 
 class LayerOrder(QWidget):
@@ -17,6 +18,7 @@ class LayerOrder(QWidget):
         super().__init__()
         self._names = [name for name, _ in layers]
         self.view = QTreeWidget()
+        keep_numbers_whole(self.view)
         self.view.setRootIsDecorated(False)
         self.view.setHeaderLabels(["Layer, from input to output", "Weights"])
         self.view.setAccessibleName("Layer order")

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from h5studio.analysis.similarity import Outlook, outlook_of
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.fitting import fitted
 from h5studio.gui.labels import tooltip
 from h5studio.ops.averaging.report import Details, likeness_text
 
@@ -60,9 +61,8 @@ class LikenessPicture(QWidget):
     def _write(
         self, painter: QPainter, area: QRectF, text: str, align: Qt.AlignmentFlag, color: str = ""
     ) -> None:
-        elide = self.fontMetrics().elidedText
         painter.setPen(QColor(color or theme.colors().text))
-        shown = elide(printable(text, limit=300), Qt.TextElideMode.ElideMiddle, int(area.width()))
+        shown = fitted(printable(text, limit=300), self.fontMetrics(), int(area.width()))
         painter.drawText(area, align, shown)
 
     def _width_of(self, texts: list[str], most: float) -> float:

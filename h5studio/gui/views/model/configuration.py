@@ -20,6 +20,7 @@ from h5studio.analysis.overview import Overview
 from h5studio.core import paths
 from h5studio.core.text import counted, printable
 from h5studio.gui import theme
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.labels import Label, tooltip
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
 from h5studio.gui.workspace import Workspace
@@ -117,6 +118,7 @@ class ConfigurationView(SurveyedView):
         self.search.setAccessibleName("Search the configuration")
         self._count = Label(role="muted")
         self.tree = _Tree()
+        keep_numbers_whole(self.tree)
         self.tree.setUniformRowHeights(True)
         self.tree.setAlternatingRowColors(True)
         self.tree.setIndentation(16)

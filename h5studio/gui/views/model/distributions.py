@@ -13,8 +13,8 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
 
 from h5studio.analysis.layers import Weight
 from h5studio.analysis.overview import Overview, Summary
-from h5studio.core.text import printable
-from h5studio.gui.labels import ElidedLabel
+from h5studio.core.text import counted, printable
+from h5studio.gui.labels import ElidedLabel, Label
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
 from h5studio.gui.plots.plot import Plot
@@ -24,6 +24,7 @@ from h5studio.gui.workspace import Workspace
 _KERNELS, _ALL = "Kernels", "All weights"
 _HEIGHT = 1.5  # of a ridge, in rows
 _MOST_DRAWN = 160
+_LOWEST = 0.1  # of a ridge's height, wherever there are values
 _HINT = "Click a ridge to open its tensor. Scroll to zoom."
 
 
@@ -43,8 +44,19 @@ def _outline(stats: Summary) -> tuple[NDArray[Any], NDArray[Any]]:
     starts = np.arange(0, len(counts), step)
     ends = np.append(starts[1:], len(counts))
     heights = np.add.reduceat(counts, starts) / (ends - starts)
+    heights = np.where(heights, np.maximum(heights / heights.max(), _LOWEST), 0)
     middles = edges[starts] / 2 + edges[ends] / 2
-    return np.r_[edges[0], middles, edges[-1]], np.r_[0, heights / heights.max(), 0]
+    return np.r_[edges[0], middles, edges[-1]], np.r_[0, heights, 0]
+
+
+def _beyond(stats: Summary, low: float, high: float) -> int:
+    """Estimated from the bins, but zero only where it truly is."""
+    assert stats.min is not None and stats.max is not None
+    shares = np.r_[0, np.cumsum(stats.counts)] / max(1, stats.counts.sum())
+    below, within = np.interp([low, high], stats.edges, shares).tolist()
+    finite = stats.count - stats.nan - stats.inf
+    sides = (stats.min < low, below), (stats.max > high, 1 - within)
+    return min(finite, sum(max(1, round(share * finite)) for is_out, share in sides if is_out))
 
 
 class _Ridges(pg.GraphicsObject):  # type: ignore[misc]
@@ -73,12 +85,25 @@ class _Ridges(pg.GraphicsObject):  # type: ignore[misc]
         super().viewTransformChanged()
         self.prepareGeometryChange()
 
-    def paint(self, painter: QPainter, *_: object) -> None:
+    def drawn_rows(self) -> range:
         view = self.boundingRect()
         rows = range(len(self._ridges))[max(0, int(view.top())) : max(0, int(view.bottom()) + 3)]
+        return rows[:: 1 + len(rows) // _MOST_DRAWN]
+
+    def beyond_view(self) -> list[int]:
+        """For each ridge, about how many of its values lie to the left or right of the view."""
+        view = np.array(self.getViewBox().viewRange()[0])
+        found = []
+        for stats in (ridge.stats for ridge in self._ridges):
+            if stats and stats.mean is not None:
+                ends = view * self._unit if self._unit else stats.mean + view * (stats.std or 1)
+                found.append(_beyond(stats, *ends.tolist()))
+        return found
+
+    def paint(self, painter: QPainter, *_: object) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         shades = colour_table(SEQUENTIAL)
-        for row in rows[:: 1 + len(rows) // _MOST_DRAWN]:
+        for row in self.drawn_rows():
             depth = row / max(1, len(self._ridges) - 1)
             color = QColor(shades[int((0.28 + 0.55 * depth) * SHADES)])
             painter.setPen(pg.mkPen(color, width=2 if row == self.pointed else 1))
@@ -128,6 +153,10 @@ class DistributionsView(SurveyedView):
         column.setContentsMargins(0, 0, 0, 0)
         column.addLayout(controls)
         column.addWidget(self.plot, 1)
+        self.unseen = Label(role="muted", wrap=True)
+        self.unseen.setContentsMargins(12, 4, 12, 6)
+        column.addWidget(self.unseen)
+        self.plot.settled.connect(self._count_unseen)
         self.choice.activated.connect(self._choose)
         self.standardize.toggled.connect(self._choose)
         self.plot.pointed.connect(lambda _, y: self._point_at(self._row_at(y)))
@@ -185,6 +214,18 @@ class DistributionsView(SurveyedView):
         label = "deviations from the mean" if is_standard else "value"
         is_sampled = any(ridge.stats and ridge.stats.is_sampled for ridge in self.ridges)
         self.plot.set_labels(label + ("   (large tensors are sampled)" if is_sampled else ""))
+        self._count_unseen()
+
+    def _count_unseen(self) -> None:
+        words = []
+        if beyond := [count for count in self._item.beyond_view() if count]:
+            values, tensors = counted(sum(beyond), "value"), counted(len(beyond), "tensor")
+            words.append(f"Left or right of the view: about {values} in {tensors}.")
+        if odd := sum(ridge.stats.nan + ridge.stats.inf for ridge in self.ridges if ridge.stats):
+            words.append(f"Not drawn: {odd:,} NaN or Inf.")
+        if (step := self._item.drawn_rows().step) > 1:
+            words.append(f"One ridge in {step} is drawn; zoom in to see all.")
+        self.unseen.setText(" ".join(words))
 
     def _row_at(self, y: float) -> int | None:
         row = max(0, int(np.ceil(y))) if y > -_HEIGHT else -1

@@ -21,6 +21,7 @@ from h5studio.analysis.health.findings import Finding, Health, Severity, by_kind
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.fitting import fitted
 from h5studio.gui.labels import Banner, IconLabel, Label, sentence
 from h5studio.gui.report_view import Index
 from h5studio.gui.spare_rows import SpareRows
@@ -63,7 +64,7 @@ class _TwoLines(QStyledItemDelegate):
                 Qt.TextElideMode.ElideMiddle,
             ),
         ):
-            shown = option.fontMetrics.elidedText(printable(text, limit=400), cut, area.width())
+            shown = fitted(printable(text, limit=400), option.fontMetrics, area.width(), cut)
             painter.setPen(QColor(color))
             painter.drawText(area, side, shown)
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from PySide6.QtCore import QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPolygonF
-from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import QStyle, QStyleOptionViewItem
 
 from h5studio.analysis.layers import Layer, Use, Weight
 from h5studio.analysis.overview import Overview, Summary
-from h5studio.core.text import printable, shape_text
+from h5studio.core.text import counted, printable, shape_text
 from h5studio.gui import theme
+from h5studio.gui.fitting import FittingDelegate, fitted, in_sight
 from h5studio.gui.plots.ticks import number_text
 from h5studio.gui.report_view import Index
 from h5studio.gui.views.model.records_table import Column, RecordTable
@@ -81,6 +82,9 @@ class LayerTable(RecordTable[Row]):
         self.dispensable = [_TYPE] * (len({tensor.type.name for tensor in tensors}) == 1)
         super().show_records(records)
 
+    def widest_metrics(self) -> QFontMetrics:
+        return QFontMetrics(_bold(self.font(), True))
+
     def stats(self, row: Row) -> Summary | None:
         return self.overview.stats(row.weight) if self.overview and row.weight else None
 
@@ -111,7 +115,8 @@ class LayerTable(RecordTable[Row]):
         return self.overview.problem(row.weight) if self.overview and row.weight else ""
 
     def _explain(self, row: Row) -> str:
-        lines = [row.full_title, row.kind, row.path, self._problem(row)]
+        lines = [row.full_title, row.kind, row.path, self._problem(row), self._alarm(row)]
+        lines.append(counted(row.count, "value") if row.count else "")
         if row.weight and row.weight.counts_as:
             lines.append(f"The same tensor as {row.weight.counts_as}, and counted once")
         stats = self.stats(row)
@@ -144,7 +149,7 @@ def _share(share: float) -> str:
     return "<0.1%" if share < 0.001 else f"{min(share, 0.999):.1%}"
 
 
-class _Painter(QStyledItemDelegate):
+class _Painter(FittingDelegate):
     def __init__(self, table: LayerTable) -> None:
         super().__init__(table)
         self._table = table
@@ -171,8 +176,8 @@ class _Painter(QStyledItemDelegate):
             painter.setFont(_bold(table.font(), row.weight is None))
             if place == 0:
                 area.setLeft(area.left() + (3 if table.sorted_by or row.stands_alone else 17))
-            if place < _COUNT:
-                text = painter.fontMetrics().elidedText(text, table.textElideMode(), area.width())
+            area = in_sight(area, table.viewport().width())
+            text = fitted(text, painter.fontMetrics(), area.width())
             painter.drawText(area, table.records.columns[place].alignment, text)
         elif place == _HISTOGRAM and (stats := table.stats(row)):
             _spark(painter, QRectF(area.adjusted(0, 3, 0, -3)), stats, QColor(colors.accent))
@@ -191,13 +196,13 @@ def _heading(painter: QPainter, area: QRect, row: Row, font: QFont) -> None:
     room = max(area.width() * 2 // 3, spare)
     painter.setFont(_bold(font, bool(row.count)))
     metrics = painter.fontMetrics()
-    title = metrics.elidedText(printable(row.title, limit=400), Qt.TextElideMode.ElideMiddle, room)
+    title = fitted(printable(row.title, limit=400), metrics, room)
     painter.setPen(QColor(colors.text if row.count else colors.muted))
     painter.drawText(area, _MIDDLE, title)
     painter.setFont(_bold(font, False))
     painter.setPen(QColor(colors.accent if row.count else colors.faint))
     rest = area.adjusted(metrics.horizontalAdvance(title) + 10, 0, 0, 0)
-    kind = painter.fontMetrics().elidedText(kind, Qt.TextElideMode.ElideRight, rest.width())
+    kind = fitted(kind, painter.fontMetrics(), rest.width(), Qt.TextElideMode.ElideRight)
     painter.drawText(rest, _MIDDLE, kind)
 
 
@@ -207,7 +212,7 @@ def _spark(painter: QPainter, area: QRectF, stats: Summary, color: QColor) -> No
         return
     bins = min(len(counts), _SPARK_BINS if stats.count > 200 else _SPARK_BINS // 2)
     counts = np.add.reduceat(counts, np.arange(0, len(counts), -(-len(counts) // bins)))
-    tops = area.bottom() - np.where(counts, 1 + counts / counts.max() * (area.height() - 1), 0)
+    tops = area.bottom() - np.where(counts, 2 + counts / counts.max() * (area.height() - 2), 0)
     edges = np.linspace(area.left(), area.right(), len(counts) + 1)
     if stats.min == stats.max:
         edges, tops = area.center().x() + np.array([-1.5, 1.5]), tops.min(keepdims=True)

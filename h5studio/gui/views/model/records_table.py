@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QResizeEvent
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QTableView
 
 from h5studio.core.text import natural_key, printable
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.labels import tooltip
 from h5studio.gui.repaints import IgnoreActivation
 from h5studio.gui.report_view import Index
@@ -91,6 +92,7 @@ class RecordTable(QTableView, Generic[Record]):
         self.setAccessibleName(name)
         self.records = RecordModel(columns, self)
         self.setModel(self.records)
+        keep_numbers_whole(self)
         self.sortable: Callable[[Record], bool] = lambda record: True  # others vanish when sorted
         self.sorted_by: tuple[int, bool] | None = None  # the column, and whether descending
         self.dispensable: Sequence[int] = ()  # columns that give way where room is short
@@ -118,16 +120,21 @@ class RecordTable(QTableView, Generic[Record]):
     def show_records(self, records: Sequence[Record]) -> None:
         self._given = records
         self._arrange()
-        measure = self.fontMetrics().horizontalAdvance
+        measure = self.widest_metrics().horizontalAdvance
         sample = records[:: max(1, len(records) // _MEASURED_ROWS)]
         for place, column in enumerate(self.records.columns):
             if place != self._stretch:
-                texts = [column.widest] if column.widest else map(column.text, sample)
+                texts = [column.widest] if column.widest else [*map(column.text, sample)]
+                if column.number and not column.widest and records:
+                    texts.append(column.text(max(records, key=partial(_magnitude, column))))
                 width = max(
                     measure(printable(text, limit=60)) for text in (f"{column.title}↓", *texts)
                 )
                 self.setColumnWidth(place, min(width, _WIDEST) + 15)
         self._fill_width()
+
+    def widest_metrics(self) -> QFontMetrics:
+        return self.fontMetrics()
 
     def _fill_width(self) -> None:
         """One column takes the spare room, but in a narrow table it keeps enough to be read."""
@@ -186,6 +193,10 @@ class RecordTable(QTableView, Generic[Record]):
             self.chosen.emit(self.current)
         else:
             super().keyPressEvent(event)
+
+
+def _magnitude(column: Column[Record], record: Record) -> float:
+    return abs((column.number and column.number(record)) or 0)
 
 
 def _sorted(rows: list[Record], column: Column[Record], descending: bool) -> list[Record]:

@@ -20,7 +20,9 @@ from h5studio.core.errors import Error
 from h5studio.core.progress import Status
 from h5studio.core.text import counted, natural_key, printable
 from h5studio.gui import icons
+from h5studio.gui.fitting import widen_with_text
 from h5studio.gui.labels import Banner, ElidedLabel, Label, Placeholder
+from h5studio.gui.panels import figures
 from h5studio.gui.plots.colours import to_image
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.heatmap import Heatmap
@@ -47,7 +49,7 @@ def _spin(name: str, least: int, most: int, value: int) -> QSpinBox:
     box = QSpinBox(minimum=least, maximum=most, value=value)
     box.setKeyboardTracking(False)
     box.setAccessibleName(name)
-    box.setMaximumWidth(box.fontMetrics().horizontalAdvance("0") * 6 + 26)
+    widen_with_text(box, "0" * 5)
     return box
 
 
@@ -66,7 +68,6 @@ class BatchesView(View):
         self.seed = _spin("Seed", 0, _LARGEST, 0)
         self.epoch = _spin("Epoch", 0, _LARGEST, 0)
         self.number = _spin("Batch", 0, 0, 0)
-        self.number.setMaximumWidth(self.number.maximumWidth() + 20)
         self.shuffle, self.split = QComboBox(), QComboBox()
         self.shuffle.setAccessibleName("Order")
         self.split.setAccessibleName("Split")
@@ -281,7 +282,11 @@ class BatchesView(View):
     def _show_totals(self, totals: dict[str, int]) -> None:
         self._totals = totals
         title = f"In all {counted(sum(totals.values()), 'row')}"
-        self._total_title.setText(title if totals else "Too many different labels to count")
+        if rare := figures.rare(list(totals.items())):
+            title += f". {rare}"
+        self._total_title.setText(
+            title if totals else "The labels are not classes, or are too many to count"
+        )
         self.total_balance.show_values(list(totals), list(totals.values()))
         if self._pages and (page := self._pages.pages.get(self.number.value())):
             self._show_classes(page.classes)

@@ -1,0 +1,111 @@
+"""Fitting text into too little room. A number is shown whole, rounded with `≈`, or not at all."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRect, Qt
+from PySide6.QtGui import QFontMetrics
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QLineEdit,
+    QSpinBox,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+)
+
+_PLAIN = r"[-+]?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?"
+_NUMBER = re.compile(rf"(?:[<>≤≥≈] ?|−)?{_PLAIN}(?:%| [kKMGTP]?i?B\b)?")
+_ALONE = re.compile(rf"(?:≈ ?)?({_PLAIN})")
+_DIGIT = re.compile("[0-9]")
+_CELL_MARGINS = 6  # that Qt leaves beside the text of a cell
+_WIDEST_TRIMMINGS = 64  # icon, padding and margins
+_LONGEST_TYPED = 26
+
+
+def fitted(
+    text: str,
+    metrics: QFontMetrics,
+    width: int,
+    mode: Qt.TextElideMode = Qt.TextElideMode.ElideMiddle,
+) -> str:
+    if metrics.horizontalAdvance(text) <= width:
+        return text
+    if alone := _ALONE.fullmatch(text):
+        shorter = _roundings(Decimal(alone[1].replace(",", "")))
+        return next((each for each in shorter if metrics.horizontalAdvance(each) <= width), "…")
+    shown = metrics.elidedText(text, mode, width)
+    if shown == text:
+        return text
+    head = next((at for at, char in enumerate(shown) if char != text[at : at + 1]), len(shown))
+    tail = len(text) - max(0, len(shown) - head - 1)
+    for number in _NUMBER.finditer(text):
+        if number.start() < head < number.end():
+            head = number.start()
+        if number.start() < tail < number.end():
+            tail = number.end()
+    return f"{text[:head]}…{text[tail:]}"
+
+
+def _roundings(number: Decimal) -> list[str]:
+    """From the most digits to the fewest."""
+    most = min(17, len(number.as_tuple().digits))
+    return [f"≈{number:.{digits}g}".replace("e+", "e") for digits in range(most, 0, -1)]
+
+
+def in_sight(cell: QRect, width: int) -> QRect:
+    """The part of a cell that is not scrolled past the sides of a view of this width."""
+    return cell.intersected(QRect(0, cell.y(), width, cell.height()))
+
+
+class FittingDelegate(QStyledItemDelegate):
+    """For every list, table and tree: Qt's own would cut through a number."""
+
+    def __init__(self, view: QAbstractItemView) -> None:
+        super().__init__(view)
+        self._view = view
+        # Scrolling moves what was painted, but a cell at the edge now has other room.
+        view.horizontalScrollBar().valueChanged.connect(self._repaint)
+
+    def _repaint(self) -> None:
+        self._view.viewport().update()
+
+    def initStyleOption(
+        self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        super().initStyleOption(option, index)
+        self.fit(option, option.text)
+
+    def fit(self, option: QStyleOptionViewItem, text: str) -> None:
+        # Without a cell, the view is asking how much room the text wants.
+        if not _DIGIT.search(text) or (cell := option.rect).isEmpty():
+            return
+        view, metrics = self._view, option.fontMetrics
+        if (seen := in_sight(cell, view.viewport().width())).isEmpty():
+            return
+        option.rect = seen
+        if metrics.horizontalAdvance(text) > seen.width() - _WIDEST_TRIMMINGS:
+            area = view.style().subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, view)
+            option.text = fitted(text, metrics, area.width() - _CELL_MARGINS, option.textElideMode)
+
+
+def keep_numbers_whole(view: QAbstractItemView) -> None:
+    view.setItemDelegate(FittingDelegate(view))
+
+
+def widen_with_text(field: QLineEdit | QSpinBox, least: str) -> Callable[[], None]:
+    """Make a field as wide as `least`, or its number: it would scroll digits out of sight."""
+    line = field if isinstance(field, QLineEdit) else field.findChild(QLineEdit)
+    assert line is not None
+
+    def widen() -> None:
+        texts = least, line.text()[:_LONGEST_TYPED], line.placeholderText()
+        width = max(map(field.fontMetrics().horizontalAdvance, texts))
+        field.setFixedWidth(width + (14 if field is line else 30))
+
+    line.textChanged.connect(widen)
+    if field is not line:
+        field.textChanged.connect(widen)  # a spin box silences its line when it sets the text
+    widen()
+    return widen
