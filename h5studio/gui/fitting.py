@@ -16,8 +16,10 @@ from PySide6.QtWidgets import (
 )
 
 _PLAIN = r"[-+]?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?"
-_NUMBER = re.compile(rf"(?:[<>≤≥≈] ?|−)?{_PLAIN}(?:%| [kKMGTP]?i?B\b)?")
-_ALONE = re.compile(rf"(?:≈ ?)?({_PLAIN})")
+_UNIT = r"(?:%| [kKMGTP]?i?B\b)?"
+# A type counts too: the end of uint8 is int8.
+_NUMBER = re.compile(rf"(?:u?int|b?float|complex)[0-9]+|(?:[<>≤≥≈] ?|−)?{_PLAIN}{_UNIT}")
+_ALONE = re.compile(rf"(?:≈ ?)?({_PLAIN})({_UNIT})")
 _DIGIT = re.compile("[0-9]")
 _CELL_MARGINS = 6  # that Qt leaves beside the text of a cell
 _WIDEST_TRIMMINGS = 64  # icon, padding and margins
@@ -33,7 +35,7 @@ def fitted(
     if metrics.horizontalAdvance(text) <= width:
         return text
     if alone := _ALONE.fullmatch(text):
-        shorter = _roundings(Decimal(alone[1].replace(",", "")))
+        shorter = (each + alone[2] for each in _roundings(Decimal(alone[1].replace(",", ""))))
         return next((each for each in shorter if metrics.horizontalAdvance(each) <= width), "…")
     shown = metrics.elidedText(text, mode, width)
     if shown == text:
@@ -51,7 +53,10 @@ def fitted(
 def _roundings(number: Decimal) -> list[str]:
     """From the most digits to the fewest."""
     most = min(17, len(number.as_tuple().digits))
-    return [f"≈{number:.{digits}g}".replace("e+", "e") for digits in range(most, 0, -1)]
+    forms = (
+        (f"≈{number:.{digits}g}", f"≈{number:.{digits - 1}e}") for digits in range(most, 0, -1)
+    )
+    return [form.replace("e+", "e") for pair in forms for form in pair]
 
 
 def in_sight(cell: QRect, width: int) -> QRect:

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QListView, QToolButton, QVBox
 from h5studio.core.text import counted, printable
 from h5studio.edits.changes import Step, path_after
 from h5studio.gui import icons
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.keys import on_delete_key
 from h5studio.gui.labels import ElidedLabel, tooltip
 from h5studio.gui.workspace import Workspace
@@ -63,6 +64,7 @@ class PendingPanel(QWidget):
         self.list.setModel(self.steps)
         self.list.setAccessibleName("Unsaved edits")
         self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        keep_numbers_whole(self.list)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.discard = QToolButton(autoRaise=True)
         self.discard.setText("Discard")

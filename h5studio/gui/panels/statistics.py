@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QActionGroup, QGuiApplication, QHideEvent, QShowEvent
+from PySide6.QtGui import QActionGroup, QGuiApplication, QHideEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import (
     QDialog,
     QGridLayout,
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 WHOLE, SLICE, FILLED = "Whole dataset", "Current slice", "Filled rows"
 _BINS = (0, 16, 32, 64, 128, 256, 1024)
 _READER_BYTES = 24 << 20  # anything larger is a job, so that it never delays a click
+_FIGURE_GAPS = 42  # the margins, and the spaces between four columns
 _STEPS = 1000
 _ANY_HEIGHT = (1 << 24) - 1
 
@@ -84,18 +85,17 @@ class StatisticsPanel(QWidget):
         self._plot_slot = QVBoxLayout(self._body)
         self._plot_slot.setContentsMargins(0, 0, 0, 0)
         self._plot_slot.setSpacing(6)
-        grid = QGridLayout()
+        self._grid = grid = QGridLayout()
         grid.setHorizontalSpacing(8)
         grid.setVerticalSpacing(2)
         self.values = {name: Label() for name in figures.NAMES}
-        for place, (name, value) in enumerate(self.values.items()):
-            row, column = divmod(place, 2)
+        self._titles = [Label(name, "muted") for name in figures.NAMES]
+        self._across = 0
+        for name, value in self.values.items():
             value.setAccessibleName(name)
             value.setMinimumWidth(1)
             value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            grid.addWidget(Label(name, "muted"), row, 2 * column)
-            grid.addWidget(value, row, 2 * column + 1)
-            grid.setColumnStretch(2 * column + 1, 1)
+        self._arrange_figures()
         self._plot_slot.addLayout(grid)
 
         self.status, self._status_text = ElidedLabel(role="muted"), ""
@@ -144,6 +144,25 @@ class StatisticsPanel(QWidget):
         self.counts_action = menu.addAction("Counts per Value…", self._show_counts)
         self.copy_action = menu.addAction("Copy Statistics", self._copy)
         return menu
+
+    def _arrange_figures(self) -> None:
+        """Two to a row, or one where two would leave no room for their digits."""
+        labels = self._titles, list(self.values.values())
+        title = max(label.sizeHint().width() for label in self._titles)
+        value = self.fontMetrics().horizontalAdvance("-0.0088")
+        across = 2 if 2 * (title + value) + _FIGURE_GAPS <= self.width() else 1
+        if across == self._across:
+            return
+        self._across = across
+        for place, pair in enumerate(zip(*labels, strict=True)):
+            row, column = divmod(place, across)
+            for side, label in enumerate(pair):
+                self._grid.addWidget(label, row, 2 * column + side)
+        self._grid.setColumnStretch(1, 1)
+        self._grid.setColumnStretch(3, across - 1)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange_figures()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._compute()

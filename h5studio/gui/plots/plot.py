@@ -12,6 +12,7 @@ from PySide6.QtGui import (
     QColor,
     QContextMenuEvent,
     QFont,
+    QFontMetrics,
     QKeyEvent,
     QMouseEvent,
     QPainter,
@@ -71,9 +72,12 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
     def tickValues(self, low: float, high: float, size: float) -> list[tuple[int, list[float]]]:
         low, high = sorted((float(low), float(high)))
         is_upright = self.orientation in ("left", "right")
-        most = max(2, int(size / (self._room or (30 if is_upright else 48))))
+        metrics = QFontMetrics(self.style["tickFont"] or self.font())
+        room = max(self._room or (30 if is_upright else 48), metrics.height() * is_upright)
+        most = max(2, int(size / room))
         found = self._ticker(low, high, most)
-        while not is_upright and most > 1 and _is_crowded(found, size / ((high - low) or 1)):
+        scale = size / ((high - low) or 1)
+        while not is_upright and most > 1 and _is_crowded(found, scale, metrics):
             most = most * 3 // 4
             found = self._ticker(low, high, most)
         self._texts = dict(found)
@@ -83,9 +87,11 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         return [self._texts.get(value, "") for value in values]
 
 
-def _is_crowded(found: list[ticks.Tick], pixels_per_unit: float) -> bool:
+def _is_crowded(found: list[ticks.Tick], pixels_per_unit: float, metrics: QFontMetrics) -> bool:
+    """Numbers that touch would read as one."""
     return any(
-        abs(after[0] - before[0]) * pixels_per_unit < 3.7 * (len(before[1]) + len(after[1])) + 6
+        abs(after[0] - before[0]) * pixels_per_unit
+        < metrics.horizontalAdvance(f"{before[1]}0000{after[1]}") / 2 - 4
         for before, after in itertools.pairwise(found)
     )
 

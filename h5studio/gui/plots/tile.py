@@ -127,5 +127,5 @@ class TileItem(pg.GraphicsObject):  # type: ignore[misc]
                 cell = to_points.mapRect(QRectF(x, y, 1, 1).intersected(source))
                 if cell.height() >= metrics.height():
                     text = number_text(float(self.values[y, x]), 3)
-                    shown = fitted(text, metrics, int(cell.width()) - 2)
+                    shown = fitted(text, metrics, int(cell.width()) - 5)
                     painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, shown)

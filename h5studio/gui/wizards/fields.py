@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 
 from h5studio.core.text import printable
 from h5studio.gui import dialogs, icons
+from h5studio.gui.fitting import keep_numbers_whole
 from h5studio.gui.keys import on_delete_key
 from h5studio.gui.labels import tooltip
 
@@ -119,6 +120,7 @@ class FileList(QWidget):
         self.view.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.view.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        keep_numbers_whole(self.view)
         self.view.setFixedHeight(self.fontMetrics().height() * 7 + 8)
         header = self.view.header()
         header.setStretchLastSection(False)

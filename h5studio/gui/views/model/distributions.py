@@ -251,7 +251,10 @@ def _name(weight: Weight, *, short: bool = False) -> str:
 
 
 def _tail(name: str) -> str:
-    return printable(name if len(name) <= 32 else "…" + name[-31:])
+    if len(name) <= 32:
+        return printable(name)
+    # Layer 12 must not become layer 2.
+    return printable("…" + name[len(name[:-31].rstrip("0123456789")) :][-50:])
 
 
 def _usual_range(ridges: list[_Ridge]) -> tuple[float, float]:
