@@ -98,7 +98,8 @@ class Choice(QComboBox):
             box, option, QStyle.SubControl.SC_ComboBoxEditField, self
         )
         option.currentText = fitted(option.currentText, self.fontMetrics(), area.width() - 2)
-        with QStylePainter(self) as painter:
+        painter = QStylePainter(self)
+        with painter:
             painter.drawComplexControl(box, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
