@@ -42,6 +42,7 @@ class Stage(Column):
         self.fill(self.alerts, self.panes)
         self.setAcceptDrops(True)
         workspace.alert.connect(self.alerts.warn)
+        workspace.alert_ended.connect(self.alerts.dismiss)
         workspace.offer.connect(self.alerts.offer)
         workspace.file_added.connect(self._take_up)
         workspace.file_closed.connect(self._choose_page)

@@ -24,6 +24,10 @@ class OpenFile:
     def is_readable(self) -> bool:
         return self.info.format != UNREADABLE
 
+    def has_outdated_edits(self) -> bool:
+        """Whether unsaved edits were made on other contents than are on disk now."""
+        return bool(self.document.changes) and not (self.stamps and self.stamps[0].is_current())
+
     @property
     def read_only(self) -> str:
         """Why the file cannot be edited and what to do instead, or nothing if it can."""

@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.core.errors import ReadError
 from h5studio.core.output import Stamp
@@ -14,8 +14,9 @@ _PERIOD_SECONDS = 0.7
 _LOOKS_BETWEEN_RELOADS = 5
 
 WAYS_OUT = (
-    "Save As writes the file as you edited it, Reload makes your unsaved edits in its new "
-    "contents, and Revert drops them."
+    "The views show what is there now, with your unsaved edits on top. Save As writes the file "
+    "as it was when you edited it, Reload takes the edits over to the new contents, and Revert "
+    "drops them."
 )
 
 State = tuple[Stamp | None, ...]
@@ -31,6 +32,9 @@ class Watcher(QObject):
         self._workspace = workspace
         self._stopped = threading.Event()
         self._noticed.connect(self._react)
+        self._alerts: dict[Path, str] = {}
+        workspace.file_changed.connect(self._end_alert)
+        workspace.file_closed.connect(self._end_alert)
         threading.Thread(target=self._watch, name="h5studio-watcher", daemon=True).start()
 
     def stop(self) -> None:
@@ -53,12 +57,31 @@ class Watcher(QObject):
 
     def _react(self, file: Path, state: State) -> None:
         entry = self._workspace.files.get(file)
-        if entry is None or entry.stamps == state or self._stopped.is_set():
+        if entry is None or self._stopped.is_set():
+            return
+        self._end_alert(file)
+        if entry.stamps == state:
             return
         if not entry.document.changes:
             self._workspace.reload(file)
-        elif not self._workspace.backend.jobs:
-            self._workspace.alert.emit(f"{file.name} has changed or gone on disk. {WAYS_OUT}")
+        elif self._workspace.backend.jobs:
+            # It may be our own save. That shows once the job has ended.
+            QTimer.singleShot(500, self, lambda: self._react(file, state))
+        elif entry.has_outdated_edits():
+            self._workspace.alert_ended.emit(self._alerts.get(file, ""))
+            self._alerts[file] = (
+                f"{file.name} has changed on disk. {WAYS_OUT}"
+                if state[0]
+                else f"{file.name} was moved or deleted. Save As writes it again, with your edits."
+            )
+            self._workspace.alert.emit(self._alerts[file])
+
+    def _end_alert(self, file: Path) -> None:
+        entry = self._workspace.files.get(file)
+        if file in self._alerts and not (entry and entry.has_outdated_edits()):
+            self._workspace.alert_ended.emit(self._alerts.pop(file))
+            if entry and not entry.document.changes:
+                self._workspace.reload(file)
 
 
 def _stamp(file: Path) -> Stamp | None:

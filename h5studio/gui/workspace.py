@@ -38,6 +38,7 @@ class Workspace(QObject):
     edit_requested = Signal(object)  # an `intents.Intent`
     message = Signal(str)  # passing, in the status bar
     alert = Signal(str)  # stays above the views until it is dismissed
+    alert_ended = Signal(str)  # that text no longer holds
     offer = Signal(str, str, object)  # the same with a button: text, its title, what it calls
 
     def __init__(self, window: QWidget, reader: ChildProcess | None = None) -> None:
@@ -85,9 +86,14 @@ class Workspace(QObject):
         if self._place is None and self.files:
             self.go_to(list(self.files)[min(row, len(self.files) - 1)], paths.ROOT)
 
-    def reload(self, file: Path) -> None:
-        """Read a file again from disk, keeping the selection and any pending changes."""
+    def reload(self, file: Path, *, even_if_edited: bool = False) -> None:
+        """Read a file again from disk, keeping the selection and any pending changes.
+
+        Those would from then on apply to its new contents, which only a person may decide.
+        """
         entry = self.files[file]
+        if not even_if_edited and entry.has_outdated_edits():
+            return
         document = replace(entry.document, generation=entry.document.generation + 1)
         self.files[file] = replace(entry, document=document)
         self._load(document)

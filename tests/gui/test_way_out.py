@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 
 import h5py
 import pytest
@@ -13,6 +14,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 from h5studio.gui.editing import original
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.wizards.fields import FileList
+from h5studio.workers.calls import call
 from tests.gui.driving import select, settle, shown, wait_for
 from tests.gui.test_editing import answer, choose_file, do, labels, submit
 
@@ -72,6 +74,7 @@ def test_quitting_saves_the_file_as_it_was_edited(window, edited, monkeypatch, f
     fate(file := edited())
     if fate is remove:
         do(window, "reload")
+        assert "moved or deleted" in answer(window, "OK")
     window.close()
     answer(window, "Save")
     answer(window, "Save As…")
@@ -96,6 +99,40 @@ def test_new_contents_are_used_only_when_asked_for(window, edited, monkeypatch):
     answer(window, "Make Them in the New Contents…")
     choose_file(window, file.with_name("b.h5"))
     assert read(file.with_name("b.h5")) == ([50, 60, 7], [5, 6, 7])
+
+
+def test_reloading_takes_edits_over_only_once_that_is_agreed(window, edited):
+    replace(file := edited())
+    window.workspace.reload(file)  # as a wizard does for its output
+    do(window, "reload")
+    answer(window, "Cancel")
+    do(window, "save")
+    assert "was not saved" in answer(window, "Cancel")
+    assert read(file) == ([5, 6], [5, 6])
+    wait_for(window.stage.alerts.isVisible)
+    do(window, "reload")
+    answer(window, "Take Them Over")
+    assert not window.stage.alerts.isVisible()
+    do(window, "save")
+    wait_for(lambda: not labels(window, file))
+    assert read(file) == ([50, 60], [5, 6])
+
+
+def test_redo_brings_no_edit_into_other_contents(window, edited):
+    file = edited()
+    do(window, "undo")
+    assert window.editor.history(file).redo_label
+    replace(file)
+    wait_for(lambda: window.workspace.files[file].stamps[0].is_current())
+    window.editor.redo()
+    assert not labels(window, file)
+
+
+def test_a_change_during_a_job_is_told_after_it(window, edited):
+    file = edited()
+    window.workspace.backend.start(call(time.sleep, 2), "Other work")
+    replace(file)
+    wait_for(window.stage.alerts.isVisible)
 
 
 def press_delete(window):

@@ -93,6 +93,22 @@ class FileActions:
             if file in self._workspace.files:
                 self._workspace.backend.release(file)
                 self._workspace.reload(file)
+                if self._workspace.files[file].has_outdated_edits():
+                    self._ask_to_take_edits_over(file)
+
+    def _ask_to_take_edits_over(self, file: Path) -> None:
+        window = self._workspace.window
+        if not file.exists():
+            advice = "Save As writes it again, with your edits."
+            dialogs.ask(window, f"{file.name} was moved or deleted.", advice, [], cancel="OK")
+            return
+        dialogs.ask(
+            window,
+            f"Take your unsaved edits over to the new contents of {file.name}?",
+            "It has changed on disk, so the same names and rows may now hold other values. "
+            "To keep the file as you edited it, cancel and use Save As.",
+            [("Take Them Over", lambda: self._workspace.reload(file, even_if_edited=True))],
+        )
 
     def _close(self, files: list[Path]) -> None:
         def close() -> None:

@@ -10,6 +10,7 @@ from PySide6.QtCore import QLocale, QObject, QTimer
 from PySide6.QtWidgets import QMessageBox
 
 from h5studio.core.errors import Error
+from h5studio.core.output import Stamp
 from h5studio.core.source import Source
 from h5studio.edits.changes import Creation, Move, Review, Step, changed_paths, moved
 from h5studio.edits.history import History
@@ -49,6 +50,16 @@ class Editor(QObject):
         self._lane = workspace.backend.lane(self)
         workspace.file_closed.connect(lambda file: self._histories.pop(file, None))
         self.panel.discard_requested.connect(self.discard)
+        self._stamps: dict[Path, tuple[Stamp, ...]] = {}
+        workspace.file_added.connect(self._drop_outdated_history)
+        workspace.file_changed.connect(self._drop_outdated_history)
+
+    def _drop_outdated_history(self, file: Path) -> None:
+        """Redo must not bring back an edit that was made on other contents."""
+        entry = self.workspace.files[file]
+        if self._stamps.get(file) != entry.stamps and not entry.document.changes:
+            self._histories.pop(file, None)
+        self._stamps[file] = entry.stamps
 
     @property
     def file(self) -> Path | None:
@@ -70,7 +81,7 @@ class Editor(QObject):
         is_edited = bool(entry.document.changes)
         if file in self.saving:
             self.tell(f"{file.name} is being saved.", "Make the edit when that has finished.")
-        elif anew and is_edited and not (entry.stamps and entry.stamps[0].is_current()):
+        elif anew and entry.has_outdated_edits():
             self.tell(f"{file.name} has changed or gone on disk.", WAYS_OUT)
         elif entry.read_only and (anew or not is_edited):
             self.tell(f"{file.name} cannot be edited.", entry.read_only)
@@ -114,7 +125,7 @@ class Editor(QObject):
         """Show the file as it is on disk, with nothing to undo."""
         self._histories.pop(file, None)
         if file in self.workspace.files:
-            self.workspace.reload(file)
+            self.workspace.reload(file, even_if_edited=True)
             self.workspace.set_changes(file, ())
 
     def _travel(
