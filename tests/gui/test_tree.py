@@ -112,6 +112,23 @@ def test_it_meets_the_model_tester_through_changes(tree, workspace, tmp_path):
     assert tester.model().rowCount() == 0 and workspace.subject is None
 
 
+def test_a_file_named_at_launch_stays_selected(workspace, qtbot, file):
+    workspace.open([file])
+    qtbot.addWidget(TreeView(workspace))
+    assert workspace.selected_files == [file]
+
+
+def test_a_file_that_becomes_readable_shows_its_rows(tree, workspace, tmp_path):
+    (file := tmp_path / "arriving.h5").touch()
+    workspace.open([file])
+    settle(workspace)
+    with h5py.File(file, "w") as h5:
+        h5["x"] = 1
+    workspace.reload(file)
+    settle(workspace)
+    assert names(tree, tree.rows.roots[0]) == ["x"]
+
+
 def test_a_large_group_shows_some_rows_at_once_and_then_ranges(tree, workspace, tmp_path):
     file = tmp_path / "wide.h5"
     with h5py.File(file, "w") as h5:

@@ -305,6 +305,7 @@ class TreeModel(QAbstractItemModel):
         for item in list(_with_descendants([root])):
             if item.is_object and item.children is not None:
                 self.load(item)
+        self.fetchMore(self.index_of(root))  # it may have been empty or unreadable until now
         self._repaint(root)
 
     def _ask_details(self) -> None:

@@ -52,11 +52,12 @@ class TreeView(QTreeView):
         self._workspace = workspace
         self.rows = TreeModel(workspace, self)
         self._sought: Place | None = None
-        self._quiet = 0
+        self._quiet = 1  # setting the model must not clear what the workspace has selected
         self._drop_target: Item | None = None
         self._depth = 0
         self._ranges = 0  # how many lie above the last row in view
         self.setModel(self.rows)
+        self._quiet = 0
         self.setAccessibleName("Files and their objects")
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setUniformRowHeights(True)
