@@ -108,4 +108,7 @@ def test_on_windows(file, how):
         "import sys; from tests.core.test_last_byte import *; assert os.name == 'nt'\n"
         "require_whole(rewrite(Path(sys.argv[1]).absolute(), sys.argv[2]))"
     )
-    subprocess.run([python, "-c", code, file, how], cwd=PROJECT, check=True, timeout=200)
+    # Pipes, since Python under Wine does not start with a file as a standard stream.
+    command = [python, "-c", code, file, how]
+    ended = subprocess.run(command, cwd=PROJECT, input=b"", capture_output=True, timeout=200)
+    assert ended.returncode == 0, ended.stderr
