@@ -9,6 +9,7 @@ import threading
 from io import RawIOBase
 from typing import Any, cast
 
+from h5studio.core.errors import StoppedError, reason
 from h5studio.workers import channel
 from h5studio.workers.slate import Slate
 
@@ -45,16 +46,23 @@ class ChildProcess:
         if preload:
             # The reader does no algebra, and idle BLAS threads spin while the window starts.
             environment["OPENBLAS_NUM_THREADS"] = "1"
-        self._process = subprocess.Popen(
-            [*command, self.slate.key, *preload],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if os.environ.get("H5STUDIO_DEBUG") else subprocess.DEVNULL,
-            pass_fds=self.slate.descriptors,
-            env=environment,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
+        try:
+            self._process = subprocess.Popen(
+                [*command, self.slate.key, *preload],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=None if os.environ.get("H5STUDIO_DEBUG") else subprocess.DEVNULL,
+                pass_fds=self.slate.descriptors,
+                env=environment,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        except OSError as error:
+            self.slate.close()
+            raise StoppedError(
+                f"the working process could not be started ({reason(error)})",
+                advice="Close other programs and try again",
+            ) from error
         self.pid = self._process.pid
         if background and hasattr(os, "setpriority"):
             with contextlib.suppress(OSError):
@@ -94,7 +102,9 @@ class ChildProcess:
         return cast(tuple[str, Any], channel.unpack(frames))
 
     def kill(self) -> None:
-        self._process.kill()
+        # Windows refuses to end a process that is already ending.
+        with contextlib.suppress(PermissionError):
+            self._process.kill()
 
     def finish(self) -> tuple[int, list[tuple[str, Any]]]:
         """End the child. Gives its exit status and the messages that it had still sent."""

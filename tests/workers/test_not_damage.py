@@ -90,6 +90,12 @@ def test_the_file_is_not_blamed(name, monkeypatch):
     assert "damaged" not in str(stopped.value) and not worker.blamed
 
 
+def test_a_worker_that_cannot_start_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "gone"))
+    with Worker() as worker, pytest.raises(StoppedError, match="could not be started"):
+        worker.run(call(work.chatter), survive=True)
+
+
 def test_the_reader_asks_again_when_it_was_killed(tmp_path):
     reader, answers = Reader(), queue.SimpleQueue()
     asked = call(work.die_once, tmp_path / "died")
