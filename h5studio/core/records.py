@@ -184,6 +184,7 @@ class FileInfo:
     is_truncated: bool = False
     is_being_written: bool = False  # or its writer stopped without closing it
     user_block: int = 0  # how many bytes lie before the HDF5 content
+    faults: tuple[str, ...] = ()  # those warnings that mean damage, though the values can be read
 
     @property
     def read_only(self) -> str:

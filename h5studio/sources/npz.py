@@ -18,7 +18,7 @@ from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import data_type
 from h5studio.core.output import Stamp
 from h5studio.core.records import DataType, Family, FileInfo, Shape
-from h5studio.core.text import listed
+from h5studio.core.text import counted, listed
 from h5studio.sources.raw_arrays import read_array
 from h5studio.sources.spans import Checked, DamageError, FileSpan, Span
 from h5studio.sources.tensors import (
@@ -27,7 +27,9 @@ from h5studio.sources.tensors import (
     blaming,
     checked_shape,
     damage_text,
+    spoil_overlapping,
     total_size,
+    with_faults,
 )
 from h5studio.sources.zip_members import Member, list_members
 
@@ -59,7 +61,14 @@ def open_npy(file: Path) -> TensorSource:
         "array", header, span.size, lambda: span.part(len(header.raw), header.data_bytes)
     )
     notes = ("An .npy file holds one array and no name for it; it is shown as /array.",)
-    return TensorSource(FileInfo(file, "npy", "NumPy array", span.size, (file,), notes), [tensor])
+    info = FileInfo(file, "npy", "NumPy array", span.size, (file,), notes)
+    if not tensor.problem and (rest := span.size - len(header.raw) - header.data_bytes):
+        warning = (
+            f"The file goes on for {counted(rest, 'byte')} after its array, as when numpy.save is "
+            "called twice on it. Only the first array is read; save each in a file of its own."
+        )
+        info = replace(info, warnings=(warning,))
+    return TensorSource(info, [tensor])
 
 
 def open_npz(file: Path) -> TensorSource:
@@ -75,7 +84,10 @@ def open_npz(file: Path) -> TensorSource:
     if others := [name for name in members if not name.endswith(".npy")]:
         notes.append(f"Members that are not arrays are not shown: {listed(others)}.")
     info = FileInfo(file, "npz", "NumPy archive", total_size([file]), (file,), tuple(notes))
-    return TensorSource(info, tensors, ordered=True)
+    if repeated := [name for name, member in members.items() if member.is_repeated]:
+        fault = f"It holds {listed(repeated)} more than once, and only the last is read."
+        info = with_faults(info, [f"{fault} Save the arrays under different names."])
+    return TensorSource(info, spoil_overlapping(tensors), ordered=True)
 
 
 def _checked_data(member: Member, header: bytes) -> Span:
@@ -94,7 +106,9 @@ def _member_tensor(name: str, member: Member, open_data: Callable[[Member, bytes
     tensor = _tensor(name, header, member.entry.file_size, lambda: open_data(member, header.raw))
     compression = ("Compression", "deflate" if member.is_deflated else "none")
     facts = (*tensor.facts, compression, ("Checksum", "CRC-32"))
-    return replace(tensor, stored_bytes=member.entry.compress_size, facts=facts)
+    size = member.entry.compress_size
+    extent = ("", member.entry.header_offset, member.offset() + size)
+    return replace(tensor, stored_bytes=size, facts=facts, extents=(extent,))
 
 
 def _tensor(name: str, header: _Header, size: int, data: Callable[[], Span]) -> Tensor:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from h5studio.core.errors import ReadError
 from h5studio.core.output import Stamp
 from h5studio.core.records import Attribute, DataType, Family, FileInfo
 from h5studio.core.sizes import format_size
-from h5studio.core.text import counted, printable
+from h5studio.core.text import counted, listed, printable
 from h5studio.sources.numpy_types import named_type, numpy_dtype
 from h5studio.sources.raw_arrays import read_array
 from h5studio.sources.shard_index import read_weight_map
@@ -24,8 +24,10 @@ from h5studio.sources.tensors import (
     blaming,
     checked_shape,
     damage_text,
+    spoil_overlapping,
     text_attribute,
     total_size,
+    with_faults,
 )
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own
@@ -50,39 +52,47 @@ def open_safetensors(file: Path) -> TensorSource:
     span = FileSpan(Stamp.of(file))
     if span.size < 8 or span.read(4, 4) != bytes(4):
         return _open_set(file)
-    tensors, attributes = _read(file)
+    tensors, attributes, faults = _read(file)
     info = FileInfo(file, "safetensors", "safetensors", total_size([file]), (file,), (_NOTE,))
-    return TensorSource(info, tensors, lambda: attributes)
+    return TensorSource(with_faults(info, faults), tensors, lambda: attributes)
 
 
 def _open_set(file: Path) -> TensorSource:
-    listed: dict[Path, list[str]] = {}
-    for name, shards in read_weight_map(file).items():
-        listed.setdefault(shards[0], []).append(name)
+    by_shard: dict[Path, list[str]] = {}
+    weight_map = read_weight_map(file)
+    for name, shards in weight_map.items():
+        by_shard.setdefault(shards[0], []).append(name)
     tensors: list[Tensor] = []
     attributes: dict[str, Attribute] = {}
-    warnings = []
-    for shard, names in listed.items():
+    warnings, faults = [], []
+    for shard, names in by_shard.items():
         problem = f"it is not in its shard {shard.name}. Restore the shard saved with the index."
         try:
-            found, metadata = _read(shard)
+            found, metadata, flaws = _read(shard)
+            faults += flaws
         except ReadError as error:
             found, metadata = [], []
             problem = f"the shard {shard.name} cannot be read: {error.explanation}"
             warnings.append(problem[0].upper() + problem[1:])
         present = {tensor.name for tensor in found}
+        if strays := (present & weight_map.keys()) - set(names):
+            found = [item for item in found if item.name not in strays]
+            faults.append(
+                f"{shard.name} holds {listed(sorted(strays), most=3)}, which the index places in "
+                "another shard; only that one is read. Restore the shards saved with the index."
+            )
         tensors += [replace(item, facts=(("Shard", shard.name), *item.facts)) for item in found]
         tensors += [
             Tensor(name, None, None, None, problem) for name in names if name not in present
         ]
         attributes |= {item.name: item for item in metadata}
-    files = (file, *(shard for shard in listed if shard.is_file()))
-    title = f"safetensors in {counted(len(listed), 'shard')}"
+    files = (file, *(shard for shard in by_shard if shard.is_file()))
+    title = f"safetensors in {counted(len(by_shard), 'shard')}"
     info = FileInfo(file, "safetensors", title, total_size(files), files, (_NOTE,), tuple(warnings))
-    return TensorSource(info, tensors, lambda: list(attributes.values()))
+    return TensorSource(with_faults(info, faults), tensors, lambda: list(attributes.values()))
 
 
-def _read(file: Path) -> tuple[list[Tensor], list[Attribute]]:
+def _read(file: Path) -> tuple[list[Tensor], list[Attribute], list[str]]:
     span = FileSpan(Stamp.of(file))
     with blaming(file):
         length = int.from_bytes(span.read(0, 8), "little")
@@ -95,7 +105,29 @@ def _read(file: Path) -> tuple[list[Tensor], list[Attribute]]:
         text_attribute(key, value if isinstance(value, str) else json.dumps(value))
         for key, value in (metadata.items() if isinstance(metadata, dict) else ())
     ]
-    return [_tensor(name, entry, data, 8 + length) for name, entry in entries.items()], attributes
+    tensors = spoil_overlapping([_tensor(*item, data, 8 + length) for item in entries.items()])
+    faults = [
+        f"The safetensors library will not load {file.name}: {flaw}. Convert writes a sound copy."
+        for flaw in _flaws(tensors, metadata, 8 + length, span.size)
+    ]
+    return tensors, attributes, faults
+
+
+def _flaws(tensors: list[Tensor], metadata: object, start: int, size: int) -> Iterator[str]:
+    """The format wants text for metadata, and the tensors end to end up to the last byte."""
+    is_text = isinstance(metadata, dict) and all(isinstance(v, str) for v in metadata.values())
+    if metadata is not None and not is_text:
+        yield f"its {METADATA_KEY} does not map names to text"
+    if any(tensor.problem for tensor in tensors):
+        return
+    for _, first, last in [*sorted(tensor.extents[0] for tensor in tensors), ("", size, size)]:
+        if first < start:
+            yield f"an empty tensor lies inside another, at offset {first:,}"
+            return
+        if first > start:
+            yield f"no tensor holds the {counted(first - start, 'byte')} from offset {start:,} on"
+            return
+        start = last
 
 
 def _parse_header(raw: bytes) -> dict[str, Any]:
@@ -124,7 +156,9 @@ def _tensor(name: str, entry: Any, data: Span, data_start: int) -> Tensor:
     shape = kind = None
     try:
         match entry:
-            case {"dtype": str(code), "shape": sizes, "data_offsets": [int(start), int(stop)]}:
+            case {"dtype": str(code), "shape": sizes, "data_offsets": [start, stop]} if (
+                type(start) is type(stop) is int
+            ):
                 shape = checked_shape(sizes)
             case _:
                 raise DamageError("its entry lacks a type, a shape or offsets")
@@ -145,4 +179,5 @@ def _tensor(name: str, entry: Any, data: Span, data_start: int) -> Tensor:
         lambda region: read_array(span, shape, numpy_dtype(TYPES[code]), region),
         stored_bytes=span.size,
         facts=(("Offset in the file", f"{data_start + start:,}"),),
+        extents=(("", data_start + start, data_start + stop),),
     )

@@ -36,6 +36,7 @@ class Tensor:
     attributes: tuple[Attribute, ...] = ()
     facts: tuple[tuple[str, str], ...] = ()
     fortran: bool = False
+    extents: tuple[tuple[str, int, int], ...] = ()  # the file's name, start and stop of its bytes
 
 
 def damage_text(error: DamageError) -> str:
@@ -49,6 +50,25 @@ def blaming(file: Path, path: str = "") -> Iterator[None]:
         yield
     except DamageError as error:
         raise ReadError(damage_text(error), file=file, path=path) from None
+
+
+def spoil_overlapping(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Of two tensors that claim the same bytes, there is no telling whose they are."""
+    claims = sorted((*each, at) for at, item in enumerate(tensors) for each in item.extents)
+    result, furthest, holder = list(tensors), ("", 0), 0
+    for file, start, stop, at in claims:
+        if start < stop and (file, start) < furthest:
+            for one, other in ((at, holder), (holder, at)):
+                name = printable(tensors[other].name, limit=80)
+                problem = f"it is damaged: its bytes overlap those of {name}. {AGAIN}."
+                result[one] = replace(tensors[one], read=None, problem=problem)
+        if (file, stop) > furthest:
+            furthest, holder = (file, stop), at
+    return result
+
+
+def with_faults(info: FileInfo, faults: Sequence[str]) -> FileInfo:
+    return replace(info, warnings=(*info.warnings, *faults), faults=tuple(faults))
 
 
 def beyond_limit(file: Path, what: str, limit: str) -> ReadError:

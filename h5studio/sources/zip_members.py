@@ -3,6 +3,7 @@
 import struct
 import zipfile
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 class Member:
     archive: FileSpan
     entry: zipfile.ZipInfo
+    is_repeated: bool = False  # an earlier member has the same name
 
     @property
     def is_deflated(self) -> bool:
@@ -63,8 +65,9 @@ def list_members(file: Path) -> dict[str, Member]:
         except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError, struct.error):
             raise DamageError("the directory at the end of the zip archive is unreadable") from None
     named = {entry.filename.replace("\\", "/"): entry for entry in entries}
+    counts = Counter(entry.filename.replace("\\", "/") for entry in entries)
     return {
-        name: Member(archive, entry)
+        name: Member(archive, entry, counts[name] > 1)
         for name, entry in named.items()
         if not name.endswith("/") and not name.startswith("__MACOSX/")
     }

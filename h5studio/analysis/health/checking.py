@@ -66,7 +66,7 @@ def _findings(
         yield Finding(paths.ROOT, "damaged", error.explanation)
     else:
         for warning in info.warnings:
-            if info.is_truncated:
+            if info.is_truncated or warning in info.faults:
                 yield Finding(paths.ROOT, "damaged", warning)
             else:
                 yield Finding(paths.ROOT, "incomplete", warning, Severity.CAUTION)

@@ -32,6 +32,7 @@ from h5studio.sources.tensors import (
     blaming,
     checked_shape,
     damage_text,
+    spoil_overlapping,
     text_attribute,
 )
 
@@ -54,7 +55,8 @@ class Bundle:
         if len(self._entries) > MAX_TENSORS:
             raise beyond_limit(index, "the number of tensors", f"{MAX_TENSORS:,}")
         names = [decode(key) for key in self._entries if not key.startswith(b"\0")]
-        self.tensors = self._with_variable_names([self._tensor(name) for name in names])
+        tensors = spoil_overlapping([self._tensor(name) for name in names])
+        self.tensors = self._with_variable_names(tensors)
 
     @property
     def files(self) -> list[Path]:
@@ -113,13 +115,20 @@ class Bundle:
             return Tensor(name, shape, kind, None, damage_text(error))
         except ReadError as error:
             return Tensor(name, shape, kind, None, error.explanation)
-        files = {self._data_file(piece.integer(3)).stamp.file.name for _, piece in pieces}
+        extents = tuple(self._extent(piece) for _, piece in pieces)
+        files = {file for file, _, _ in extents}
         facts = [("Data file", ", ".join(sorted(files))), ("Checksum", "CRC-32C")]
         if cuts:
             facts.append(("Partitions", f"{len(cuts):,}"))
         read = functools.partial(_assemble, readers, kind) if cuts else readers[0][1]
         stored = sum(piece.integer(5) for _, piece in pieces)
-        return Tensor(name, shape, kind, read, stored_bytes=stored, facts=tuple(facts))
+        return Tensor(
+            name, shape, kind, read, stored_bytes=stored, facts=tuple(facts), extents=extents
+        )
+
+    def _extent(self, entry: Message) -> tuple[str, int, int]:
+        name, start = self._data_file(entry.integer(3)).stamp.file.name, entry.integer(4)
+        return name, start, start + entry.integer(5)
 
     def _piece(self, name: str, cut: Message, shape: Shape) -> tuple[Region, Message]:
         extents = [
