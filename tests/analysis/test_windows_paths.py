@@ -93,3 +93,11 @@ def test_it_is_compared_with_a_configured_model_from_elsewhere(tmp_path, order):
     assert [layer.name for layer in model_of(windows).layers] == ["a", "b", "c", "d"]
     files = [windows, saved(tmp_path, "linux", layers, ".weights.h5")][::order]
     assert status("diff", *files, "--weights-only") == 0
+
+
+def test_a_full_comparison_finds_only_the_groups_that_backslashes_leave_out(tmp_path, capfd):
+    layers = as_v3(mlp())
+    windows = write_v3(tmp_path / "windows.weights.h5", on_windows(layers))
+    assert status("diff", write_v3(tmp_path / "linux.weights.h5", layers), windows) == 1
+    said = capfd.readouterr().out
+    assert "removed: /layers:" in said and "1 structural difference" in said and "Windows" in said

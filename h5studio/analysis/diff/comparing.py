@@ -15,6 +15,7 @@ from h5studio.analysis.diff.records import (
 )
 from h5studio.analysis.diff.values import measure
 from h5studio.analysis.last_index import RowsInUse
+from h5studio.analysis.layers.records import Layout, portable
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.output import Stamp
@@ -157,12 +158,16 @@ class _Comparer:
     def _sharing(self, a: Node, b: Node) -> Iterator[tuple[str, str]]:
         ours, theirs = self._first.aliases.get(a.path), self._second.aliases.get(b.path)
         is_listed = a.path in self._first.nodes and b.path in self._second.nodes
-        if is_listed and (ours or a.path) != (theirs or b.path):
+        if is_listed and self._differ(ours or a.path, theirs or b.path):
             before, after = (
                 f"a hard link to {name}" if name and name != a.path else "an object of its own"
                 for name in (ours, theirs)
             )
             yield "link", f"It was {before} and is now {after}"
+
+    def _differ(self, ours: str, theirs: str) -> bool:
+        is_keras = Layout.V3 in (self._first.model.layout, self._second.model.layout)
+        return portable(ours) != portable(theirs) if is_keras else ours != theirs
 
     def _is_retyped(self, a: DataType, b: DataType) -> bool:
         if self._matches.is_complete:

@@ -75,6 +75,8 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
     matches.warnings = matching.warnings
     if matching.method != BY_PATH:
         matches.notes.append("Paired the weights by Keras's order, because their names differ.")
+    elif not drifts and any(a.path != b.path for a, b in matching.pairs):
+        matches.notes.append("One file was saved on Windows, with backslashes in its paths.")
     if weights_only:
         matches.notes.append("Only the weights were compared.")
     elif not is_alike:
