@@ -23,7 +23,7 @@ from h5studio.core.text import counted, listed, printable
 
 NAME = "last_index"
 _MOST_NOTES = 3
-_MOST_SIBLINGS = 300  # a larger group is a collection, not the columns of one table
+MOST_SIBLINGS = 300  # a larger group is a collection, not the columns of one table
 
 MaxShape = tuple[int | None, ...]
 
@@ -244,8 +244,8 @@ class RowsInUse:
         if group not in self._groups:
             self._groups[group] = {}
             with suppress(ReadError):
-                names = self._source.names(group, _MOST_SIBLINGS + 1)
-                if 1 < len(names) <= _MOST_SIBLINGS:
+                names = self._source.names(group, MOST_SIBLINGS + 1)
+                if 1 < len(names) <= MOST_SIBLINGS:
                     members = (paths.join(group, name) for name in sorted(names))
                     self._groups[group] = dict(self._marks(members))
         found = [*self._leads(path, self._together, default)]

@@ -19,6 +19,7 @@ from h5studio.storage.transactions.access import changed
 from h5studio.training.appender import open_for_appending
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
 from h5studio.training.arrivals import Arrival, Reading
+from h5studio.training.companions import falling_behind, left_behind
 from h5studio.training.lanes import Lane
 from h5studio.training.targets import (
     Target,
@@ -63,6 +64,12 @@ def plan(
             advice="Leave it out. Repack changes that of an existing one",
         )
     stamps, lines, notes, warnings = {}, [], [], []
+    if left := left_behind(file, targets.values()):
+        options = " ".join(f"--with {path} DATA" for path in left[:3])
+        warnings.append(
+            f"{falling_behind(left, targets.values())} If their rows belong together, append to "
+            f'all at once: {options}, or "In step with" in the window.'
+        )
     added = dict.fromkeys(datasets, 0)
     for path, files in zip(datasets, data.values(), strict=True):
         for each in files:

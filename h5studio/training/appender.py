@@ -16,6 +16,7 @@ from h5studio.ops.repacking.options import Compression
 from h5studio.storage.transaction import Transaction
 from h5studio.training import casts
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
+from h5studio.training.companions import falling_behind, left_behind
 from h5studio.training.lanes import Lane
 from h5studio.training.targets import Target, find_targets, require_distinct, require_in_step
 
@@ -62,6 +63,12 @@ class Appender:
                 if target.warning:
                     message = f"{file}: {target.path}: {target.warning}"
                     warnings.warn(message, ResultWarning, stacklevel=2)
+            if left := left_behind(self._file, self._targets.values()):
+                message = (
+                    f"{file}: {falling_behind(left, self._targets.values())} If their "
+                    f"rows belong together, name them all: {[*self._paths, *left[:3]]}."
+                )
+                warnings.warn(message, ResultWarning, stacklevel=2)
         except BaseException as error:
             self._transaction.fail(error)
         self._rows = max((target.count for target in self._targets.values()), default=0)

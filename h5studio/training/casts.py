@@ -39,7 +39,7 @@ def as_array(rows: Any, to: DataType | None = None) -> NDArray[Any]:
     if array.dtype.kind in "SU" and not isinstance(rows, np.ndarray):
         return np.array(rows, object)  # NumPy's own strings drop trailing zero bytes
     if array.dtype.kind == "O" and all(np.isreal(v) is True and np.isscalar(v) for v in array.flat):
-        numbers = np.array(array.tolist())
+        numbers = np.array(array.tolist()).reshape(array.shape)
         return _unrounded(array, numbers) if numbers.dtype.kind in "biuf" else array
     return _unrounded(rows, array) if isinstance(rows, list | tuple) else array
 

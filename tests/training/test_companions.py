@@ -1,0 +1,49 @@
+import h5py
+import numpy as np
+import pytest
+
+from h5studio import Appender, RefusedError, ResultWarning
+from h5studio.training import append
+
+
+@pytest.fixture
+def file(tmp_path):
+    with h5py.File(tmp_path / "set.h5", "w") as out:
+        out.create_dataset("images", data=np.ones((10, 4), "u1"), maxshape=(None, 4))
+        out.create_dataset("label", data=np.ones(10, "i8"), maxshape=(None,))
+        out["names"], out["test/label"], out["wide"] = [1, 2], np.ones(10), np.ones((2, 10))
+        out["hard"], out["soft"] = out["images"], h5py.SoftLink("/images")
+        out["broken"] = h5py.SoftLink("/gone")
+    np.save(tmp_path / "images.npy", np.ones((5, 4), "u1"))
+    np.save(tmp_path / "label.npy", np.arange(5))
+    return tmp_path / "set.h5"
+
+
+def warnings_of(file, *names):
+    return append.plan(file, {n: [file.with_name(f"{n}.npy")] for n in names}).report.warnings
+
+
+def test_a_dataset_that_is_left_behind_is_named(file):
+    (warning,) = warnings_of(file, "images")
+    assert warning.startswith("/label has 10 rows") and "--with /label DATA" in warning
+    with pytest.warns(ResultWarning, match=r"\['/images', '/label'\]"):
+        Appender(file, "images").close()
+    assert not warnings_of(file, "images", "label")
+
+
+def test_a_scale_of_the_rows_goes_with_them_wherever_it_lies(file):
+    with h5py.File(file, "r+") as out:
+        out["test/label"].make_scale()
+        out["images"].dims[0].attach_scale(out["test/label"])
+    assert "--with /test/label DATA" in warnings_of(file, "images", "label")[0]
+
+
+def test_rows_are_counted_up_to_last_index(file):
+    with h5py.File(file, "r+") as out:
+        out["images"].attrs["last_index"] = 6
+    assert warnings_of(file, "images")[0].startswith("/label has 6 rows")
+    before = file.read_bytes()
+    for attempt in (lambda: warnings_of(file, "label"), lambda: Appender(file, "label")):
+        with pytest.raises(RefusedError, match="last_index of its own: 6"):
+            attempt()
+    assert file.read_bytes() == before
