@@ -94,6 +94,8 @@ def test_appending_dropped_data_in_step(workspace, file, tmp_path, cli):
     assert planned(wizard) is None
     assert "7.25 would be rounded in uint8" in text_of(wizard)
     wizard.lossy.click()
+    assert planned(wizard)
+    assert "/label has 90 rows, as many as /images" in text_of(wizard)
     wizard.companion.setText("label")
     wizard.companion_data.set_path(labels)
     assert planned(wizard)
