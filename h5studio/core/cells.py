@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.core.encodings import read_text
 from h5studio.core.json_text import indented
 from h5studio.core.records import Attribute, DataType, Family, Reference
 from h5studio.core.text import counted, json_text
@@ -64,21 +65,16 @@ def _leaves(column: Column) -> list[Column]:
 
 
 def decode_text(raw: bytes | str) -> str:
-    """UTF-8, or else what the bytes most likely are: UTF-16 by its mark, or Windows-1252."""
+    """UTF-8, which HDF5 prescribes, or else what the bytes most likely are."""
     if isinstance(raw, str):
         return raw
-    for encoding in ("utf-16",) if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else ("utf-8",):
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            pass
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        text, encoding = read_text(bytes(raw))
     # Binary data, such as a pickle or a picture, keeps its bytes for `printable` to spell out.
-    if not any(byte < 9 or 13 < byte < 32 for byte in raw[:4096]):
-        try:
-            return raw.decode("cp1252")
-        except UnicodeDecodeError:
-            pass
-    return raw.decode("utf-8", "surrogateescape")
+    is_binary = not encoding or any(char < "\t" or "\r" < char < " " for char in text[:4096])
+    return raw.decode("utf-8", "surrogateescape") if is_binary else text
 
 
 def float_text(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,9 +13,10 @@ from h5studio.core.fit import MisfitError, fit, shown
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
-from h5studio.core.text import counted
+from h5studio.core.text import counted, decode, listed
 from h5studio.edits import limits, literals, values
 from h5studio.edits.changes import Field, Step, joined
+from h5studio.sources.attribute_names import COLUMNS
 from h5studio.sources.delimited.pasted import parse_pasted
 
 MOST_PASTED_CELLS = 2_000_000
@@ -33,6 +34,14 @@ class Cells(Protocol):
     def column_axis(self) -> int | None: ...
     @property
     def columns(self) -> tuple[str, ...]: ...
+
+
+@dataclass(frozen=True)
+class _Place:
+    region: Region
+    row_axis: int | None
+    column_axis: int | None
+    columns: tuple[str, ...]
 
 
 class _Grid:
@@ -120,18 +129,57 @@ def paste(source: Source, path: str, chosen: Cells, text: str, decimal: str | No
         block = np.array(parse_pasted(text, numbers=False) or [[""]], object)
         if block.size <= 1:
             return fill(pending, path, chosen, "".join(block.flat), decimal)
-        grid = _Grid(pending, path, chosen)
-        columns = grid.columns[grid.columns.index(grid.picked[0]) :]
-        if chosen.column_axis is None and len(grid.columns) == 1 and len(block) == 1:
-            block = block.T  # a row, into what has only one column
-        _require_room(grid, block, len(columns))
-        columns = columns[:1] * block.shape[1] if chosen.column_axis is not None else columns
-        _respell_numbers(block, columns, decimal)
+        places = _named_places(pending, path, chosen, block[0]) if len(block) > 1 else []
+        if not places:
+            steps = _paste_block(pending, path, chosen, block, decimal)
+            return joined(f"Paste {counted(block.size, 'value')} into {path}", steps)
         steps = [
-            _paste_part(pending, path, grid, block, at, columns[at[1].start])
-            for at in _parts(grid, block.shape)
+            step
+            for at, place in enumerate(places)
+            for step in _paste_block(pending, path, place, block[1:, at : at + 1], decimal)
         ]
-    return joined(f"Paste {counted(block.size, 'value')} into {path}", steps)
+    return joined(f"Paste {counted(block[1:].size, 'value')} into {path}, by column name", steps)
+
+
+def _named_places(source: Source, path: str, chosen: Cells, first: Sequence[str]) -> list[Cells]:
+    """If the block's first row names columns of the table, where each of its columns goes."""
+    grid, region = _Grid(source, path, chosen), chosen.region
+    here = _Place(region, chosen.row_axis, chosen.column_axis, chosen.columns)
+    places = {}
+    if chosen.column_axis is None:
+        places = {c.name: replace(here, columns=(c.name,)) for c in grid.columns if c.steps}
+    elif chosen.column_axis == 1 and len(grid.shape) == 2:
+        names = np.ravel(source.attrs(path).get(COLUMNS, ())).tolist()
+        for at, name in enumerate(names if len(names) == grid.shape[1] else ()):
+            if isinstance(name, str | bytes):
+                places[decode(name)] = replace(here, region=(region[0], range(at, at + 1)))
+    places = {name.casefold(): place for name, place in places.items()} | places
+    found = [places.get(name, places.get(name.casefold())) for name in first]
+    named: list[Cells] = [place for place in dict.fromkeys(found) if place]
+    if len(named) * 2 <= len(found):
+        return []
+    if len(named) < len(found):
+        raise RefusedError(
+            f"the first row ({listed(list(first))}) names only some of the table's columns",
+            advice="Give each column the table's name for it, or copy the block without that row",
+        )
+    return named
+
+
+def _paste_block(
+    source: Source, path: str, chosen: Cells, block: Any, decimal: str | None
+) -> list[Step]:
+    grid = _Grid(source, path, chosen)
+    columns = grid.columns[grid.columns.index(grid.picked[0]) :]
+    if chosen.column_axis is None and len(grid.columns) == 1 and len(block) == 1:
+        block = block.T  # a row, into what has only one column
+    _require_room(grid, block, len(columns))
+    columns = columns[:1] * block.shape[1] if chosen.column_axis is not None else columns
+    _respell_numbers(block, columns, decimal)
+    return [
+        _paste_part(source, path, grid, block, at, columns[at[1].start])
+        for at in _parts(grid, block.shape)
+    ]
 
 
 def _require_room(grid: _Grid, block: Any, fields: int) -> None:

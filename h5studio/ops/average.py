@@ -161,11 +161,6 @@ def run(plan: Plan[Averaging]) -> Outcome:
             notes = _write(work, sources[0], blender, temporary)
     found = [item for item in blender.non_finite if item not in work.known_non_finite]
     warnings = cautions.of_non_finite(found, labels)
-    if blender.overflowed:
-        warnings.append(
-            f"The result is too large for the type of {listed(list(blender.overflowed))}, and "
-            "became Inf. Give first the fold with the widest type."
-        )
     what = f"the {work.method.noun} of {counted(len(work.files), 'fold')}"
     headline = f"Wrote {what} to {output} ({format_size(output.stat().st_size)})"
     facts = (("Tensors", report.tally(work.selection)),)

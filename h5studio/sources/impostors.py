@@ -4,6 +4,7 @@ import re
 import zipfile
 from pathlib import Path
 
+from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError
 from h5studio.core.sizes import format_size
 
@@ -98,8 +99,7 @@ def _identify_zip(path: Path, head: bytes) -> tuple[str, str]:
 
 
 def _as_text(head: bytes) -> str | None:
-    encoding = "utf-16" if head[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = head.decode(encoding, "replace")
+    text = head_text(head)
     return None if re.search("[\x00-\x08\x0e-\x1a]", text) else text.lstrip()
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from h5studio.core import paths
+from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError, RefusedError, StrPath
 from h5studio.core.records import Node
 from h5studio.core.source import Source
@@ -11,7 +12,6 @@ from h5studio.sources.delimited.options import CsvOptions
 from h5studio.sources.delimited.source import open_csv
 from h5studio.sources.detect import identify, open_source
 from h5studio.sources.disk import open_regular
-from h5studio.sources.encodings import decode_file
 from h5studio.sources.format import HEAD_BYTES
 
 _OTHER_TEXT = (
@@ -36,7 +36,7 @@ def is_csv(file: StrPath) -> bool:
         identify(file)
     except ReadError:
         with open_regular(Path(file)) as stream:
-            text = decode_file(stream.read(HEAD_BYTES))
+            text = head_text(stream.read(HEAD_BYTES))
         is_binary = any(char < "\t" for char in text)
         return bool(text) and not is_binary and not text.lstrip().lower().startswith(_OTHER_TEXT)
     return False

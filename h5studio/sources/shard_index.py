@@ -7,7 +7,6 @@ from typing import Any
 from h5studio.core.errors import ReadError
 from h5studio.core.output import Stamp
 from h5studio.core.sizes import format_size
-from h5studio.sources.encodings import decode_file
 from h5studio.sources.spans import FileSpan
 from h5studio.sources.tensors import beyond_limit
 
@@ -21,7 +20,7 @@ def read_weight_map(file: Path) -> dict[str, list[Path]]:
     if span.size > MAX_INDEX_BYTES:
         raise beyond_limit(file, "the index's size", format_size(MAX_INDEX_BYTES))
     try:
-        index = json.loads(decode_file(span.read()), object_pairs_hook=_without_repeats)
+        index = json.loads(bytes(span.read()), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         problem = f"line {error.lineno}, column {error.colno} is not valid JSON ({error.msg})"
         raise ReadError(problem, file=file, advice=_ADVICE) from None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from h5studio.sources.encodings import decode_file
+from h5studio.core.encodings import head_text
 from h5studio.sources.format import Format, opener
 
 KERAS_WEIGHTS = "model.weights.h5"
@@ -56,7 +56,7 @@ def _is_npy(path: Path, head: bytes) -> bool:
 
 
 def _is_shard_index(path: Path, head: bytes, ending: str) -> bool:
-    text = decode_file(head)
+    text = head_text(head)
     if text.lstrip().startswith("{") and '"weight_map"' in text and f'{ending}"' in text:
         return True
     is_named = path.name.lower().endswith((f"{ending}.index.json", ending.replace(".h5", ".json")))
@@ -99,7 +99,7 @@ def _ends_as_table(path: Path) -> bool:
 
 def _is_checkpoint(path: Path, head: bytes) -> bool:
     if head:
-        return "model_checkpoint_path" in decode_file(head).lower() or _ends_as_table(path)
+        return "model_checkpoint_path" in head_text(head).lower() or _ends_as_table(path)
     if os.path.isfile(f"{path}.index"):
         return True
     if os.path.isdir(path):

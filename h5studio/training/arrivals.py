@@ -80,22 +80,31 @@ class Arrival:
         self.target = target or self._new_target(path, axis, one_row)
         self._axis = self._row_axis(one_row)
         self.count = 1 if self._axis is None else self.shape[self._axis]
-        self._column_order = self._match_columns() if self.is_table and self.shape[1:] else None
+        is_matrix = len(self.shape) == len(self._region) == 2 and self._axis == 0
+        has_columns = is_matrix or (self.is_table and self.shape[1:])
+        self._column_order = self._match_columns() if has_columns else None
 
     def _match_columns(self) -> list[int] | None:
         """Go by the header where the dataset, or an earlier file, has names for its columns."""
         have = column_names(self.source.attrs(self.node.path).get(COLUMNS))
         want = self.target.columns
-        if not have or have == want:
+        if len(have) != self.shape[1] or have == want:
             return None
         if len(want) != len(have):
             self.target = replace(self.target, columns=have)
             self.notes.append(f"The columns are taken in this order: {listed(have, most=8)}.")
             return None
-        places = {name.casefold(): place for place, name in enumerate(have)}
-        if sorted(places) == sorted(name.casefold() for name in want):
-            self.notes.append("The columns are matched to the dataset's by name.")
-            return [places[name.casefold()] for name in want]
+        for spelling in (str, str.casefold):
+            ours, theirs = [*map(spelling, want)], [*map(spelling, have)]
+            places = {name: place for place, name in enumerate(theirs)}
+            if sorted(places) == sorted(ours):
+                self.notes.append("The columns are matched to the dataset's by name.")
+                return [places[name] for name in ours]
+        if any(name in places and name != other for name, other in zip(ours, theirs, strict=True)):
+            raise RefusedError(
+                f"its columns ({listed(have)}) are not the dataset's ({listed(want)})",
+                advice="Give each column the name that it has in the dataset",
+            )
         self.warnings.append(
             f"Its columns ({listed(have)}) are not the dataset's ({listed(want)}), "
             "and are taken in order."

@@ -260,9 +260,10 @@ def test_a_fold_without_weight_cannot_spoil_the_mean(tmp_path, out):
     assert stored(out) == 1.5
 
 
-def test_overflow_of_the_first_folds_type_is_named(tmp_path, out):
-    with pytest.warns(ResultWarning, match="too large for the type of /x"):
+def test_overflow_of_the_first_folds_type_is_refused(tmp_path, out):
+    with pytest.raises(h5studio.RefusedError, match="/x: the average is too large for float16"):
         h5studio.average(plain(tmp_path, np.ones(1, "f2"), np.full(1, 1e6, "f4")), out)
+    assert not out.exists()
 
 
 def test_folds_from_different_starts_warn_and_are_written(tmp_path, out):

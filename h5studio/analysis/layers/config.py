@@ -25,12 +25,12 @@ def read_documents(attrs: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]
     """The attributes that are JSON objects, and notes on a configuration that is not."""
     documents, notes = {}, []
     for name, value in attrs.items():
-        text = (text_of(value) or "").lstrip("\ufeff \t\r\n")
+        text = (text_of(value) or "").encode("utf-8", "surrogatepass")
         try:
-            document = json.loads(text) if text.startswith("{") else None
+            document = json.loads(text) if b"{" in text else None
         except (ValueError, RecursionError):
             document = None
-        if document is not None and _is_shallow(document):
+        if isinstance(document, dict) and _is_shallow(document):
             documents[name] = document
         elif name == CONFIG:
             notes.append(

@@ -12,6 +12,7 @@ import numpy as np
 from h5studio.analysis.similarity import NonFinite, faults_in
 from h5studio.core import regions
 from h5studio.core.buffers import page_aligned
+from h5studio.core.errors import RefusedError
 from h5studio.core.regions import Region
 from h5studio.ops.averaging import arithmetic
 from h5studio.ops.averaging.arithmetic import Array
@@ -65,7 +66,6 @@ class Blender:
         """Without `weights`, it gives the median."""
         self._folds, self._weights = folds, weights
         self.non_finite: dict[NonFinite, None] = {}
-        self.overflowed: dict[str, None] = {}
         self._scratch = _Scratch()
         self._pool = ThreadPoolExecutor(_THREADS)
         # A median needs the values of every fold at once.
@@ -158,7 +158,11 @@ class Blender:
             self._combine(lambda fold: read(fold) / scale, total)
             out[too_large] = total[too_large] * scale
         if (were_finite & ~np.isfinite(out)).any():
-            self.overflowed[row[0].path] = None
+            raise RefusedError(
+                f"the average is too large for {out.dtype.name}, which the first fold stores",
+                path=row[0].path,
+                advice="Give first the fold with the widest type",
+            )
 
 
 def _awaited(coming: Future[Block] | Block) -> Block:

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from h5studio.core.errors import RefusedError
 from h5studio.sources.delimited.numbers import MARKS, MISSING, TRUTH, is_number, plain
 from h5studio.sources.delimited.options import DELIMITERS, SPACES, CsvOptions, at_line
@@ -19,6 +21,11 @@ _DECLARED = re.compile(r'\ufeff*"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
 _COMMENT = re.compile(r"#+(\s|$)")
 _COMPLEX = re.compile(r"\(?-?(?:[0-9][0-9.e+-]*|nan|inf)[+-](?:[0-9.e+-]+|nan|inf)j\)?", re.I)
 SETTLE_HEADER = "Give the header's line with --header-row N, or --header-row 0 if there is none"
+_HEADING = re.compile(
+    r"([a-z]+[ _])?((file|class|user)?(name|path)|label|class(es)?|category|id|text|title|file"
+    r"|description|caption|comment|sentence|word|tag|type|key|value|date|time|city|country)s?",
+    re.IGNORECASE,
+)
 PLAIN_HEADER = "value"  # what Export writes above one column of text
 
 
@@ -43,7 +50,34 @@ def find_layout(sample: str, options: CsvOptions) -> Layout:
         if rows[0][0] != options.header:
             raise RefusedError(f"line {options.header} is empty", advice=SETTLE_HEADER)
         return Layout(delimiter, _names(rows[0][1], delimiter), rows[0][0], rows[0][0] + 1, ())
-    return _find_header(rows, delimiter, is_absent=options.header == 0)
+    if options.header == 0:
+        return _find_header(rows, delimiter, is_absent=True)
+    return _judged(_find_header(rows, delimiter, is_absent=False), rows, options)
+
+
+def _judged(layout: Layout, rows: list[Row], options: CsvOptions) -> Layout:
+    """Where the types of the cells do not tell a header from data, its words must."""
+    if layout.header and not layout.is_header_assumed:
+        return layout
+    (line, cells), *below = [r for r in rows if r[0] >= (layout.header_line or layout.first_line)]
+    names = _names(cells, layout.delimiter)
+    fields = np.dtype(options.dtype).names or () if options.dtype is not None else ()
+    known = {name.casefold() for name in (*options.names, *fields)}
+    words = [name for name in names if _is_word(name)]
+    is_known = len(set(names)) == len(names) and all(name.casefold() in known for name in names)
+    headings = sum(word.casefold() in known or bool(_HEADING.fullmatch(word)) for word in words)
+    is_worded = bool(words) and headings * 2 >= len(words)
+    if is_known and (layout.header or len(names) > 1):
+        return Layout(layout.delimiter, names, line, line + 1, layout.skipped)
+    if layout.header and (is_worded or not below):
+        return layout
+    # In `train,0.5` above `train,0.7`, the word is a value.
+    is_value = any(cell in words for _, row in below for cell in row)
+    if not layout.header and not (is_worded and (len(words) == len(names) or not is_value)):
+        return layout
+    advice = f"If it is the header, give --header-row {line}; if it is data, --header-row 0"
+    problem = "is ambiguous: it may be the header, or the first row of data"
+    raise at_line(line, layout.delimiter.join(names), problem, advice)
 
 
 def _parse(sample: str, delimiter: str, after: int = 0) -> list[Row]:

@@ -4,9 +4,11 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 
+from h5studio.core.errors import RefusedError
 from h5studio.sources.delimited.options import at_line
 
 MARKS = (".", ",")
+UNSURE = "?"  # in place of a mark, for a person who may write a point between thousands
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])
 TRUTH = {"true": True, "false": False}
 INTEGER = re.compile(r"[+-]?[0-9]+")
@@ -14,6 +16,10 @@ SETTLE_DECIMAL = "Say which is the decimal mark: --decimal point or --decimal co
 
 _SPECIAL = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
 _LONGEST = 400  # a double written out in full
+
+
+class TwoReadingsError(RefusedError):
+    text: str = ""  # the number as it was written
 
 
 def _notation(mark: str, other: str) -> re.Pattern[str]:
@@ -83,5 +89,8 @@ def choose_decimal(evidence: list[Evidence], *, points_are_usual: bool) -> str:
     for line, cell in sorted(item.either for item in evidence if item.either):
         if "," in cell or not points_are_usual:
             meanings = " or ".join(readings_of(cell).values())
-            raise at_line(line, cell, f"is ambiguous: it may be {meanings}", SETTLE_DECIMAL)
+            problem = f'line {line}: "{cell}" is ambiguous: it may be {meanings}'
+            error = TwoReadingsError(problem, advice=SETTLE_DECIMAL)
+            error.text = cell
+            raise error
     return "."

@@ -4,14 +4,15 @@ import io
 
 from h5studio.core.errors import RefusedError
 from h5studio.core.formulas import restored
-from h5studio.sources.delimited.numbers import Evidence, choose_decimal, plain, readings_of
+from h5studio.sources.delimited.numbers import UNSURE, Evidence, choose_decimal, plain, readings_of
 from h5studio.sources.delimited.rows import Rows
 
 
 def parse_pasted(text: str, *, numbers: bool = True, decimal: str | None = None) -> list[list[str]]:
     """Rows of equal length. With `numbers`, each number is respelt as Python writes it.
 
-    `decimal` is the person's usual mark, which settles `1,234` where no other cell does.
+    `decimal` is the person's answer, which settles `1,234` where no other cell does. With
+    `UNSURE`, `1.234` needs an answer too.
     """
     try:
         rows = [cells for _, cells in Rows(io.StringIO(text, newline=""), "\t")]
@@ -30,7 +31,12 @@ def parse_pasted(text: str, *, numbers: bool = True, decimal: str | None = None)
             evidence.note(line, cell, readings_of(cell))
     try:
         is_open = decimal in (".", ",") and not evidence.only
-        mark = decimal if decimal and is_open else choose_decimal([evidence], points_are_usual=True)
+        is_usual = decimal != UNSURE
+        mark = (
+            decimal
+            if decimal and is_open
+            else choose_decimal([evidence], points_are_usual=is_usual)
+        )
     except RefusedError as error:
         error.advice = "Copy the numbers with one kind of decimal mark and none for thousands"
         raise

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from h5studio.core import cells, regions
+from h5studio.core.encodings import head_text
 from h5studio.core.errors import RefusedError
 from h5studio.core.numpy_types import data_type
 from h5studio.core.text import printable
@@ -10,7 +11,6 @@ from h5studio.sources.delimited.options import CsvOptions, Preview
 from h5studio.sources.delimited.source import facts
 from h5studio.sources.delimited.table import read_table
 from h5studio.sources.disk import open_regular
-from h5studio.sources.encodings import decode_file
 from h5studio.sources.incoming import is_csv
 
 _JUDGED_ROWS = 1000
@@ -28,7 +28,7 @@ def preview(file: Path, options: CsvOptions) -> Preview | None:
         values = table.read(regions.whole((min(table.shape[0], _SHOWN_ROWS), *table.shape[1:])))
     except RefusedError as error:
         with open_regular(file) as stream:
-            lines = decode_file(stream.read(1 << 16)).splitlines()[:_SHOWN_ROWS]
+            lines = head_text(stream.read(1 << 16)).splitlines()[:_SHOWN_ROWS]
         rows = tuple(
             (str(number), line[:_SHOWN_CHARACTERS]) for number, line in enumerate(lines, 1)
         )

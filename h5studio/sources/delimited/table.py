@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import progress, regions
+from h5studio.core.encodings import WESTERN
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.formulas import restored
 from h5studio.core.regions import Region
@@ -23,15 +24,13 @@ from h5studio.sources.delimited.rows import trimmed
 from h5studio.sources.delimited.survey import TEXT_DTYPE, Survey
 from h5studio.sources.delimited.text_file import (
     SETTLE_ENCODING,
-    NotUtf8Error,
     Place,
     RowBlock,
     TextFile,
+    encoding_of,
     undecodable,
 )
 from h5studio.sources.delimited.values import convert
-from h5studio.sources.disk import open_regular
-from h5studio.sources.encodings import LEGACY, evident_encoding
 
 MAX_COLUMNS = 1_000_000
 _DASHES = frozenset("-–—")
@@ -39,16 +38,13 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum(me)?|gesamt|average|mean):?", 
 
 
 def read_table(file: Path, options: CsvOptions, most_rows: int | None = None) -> "Table":
-    with open_regular(file) as stream:
-        known = options.encoding or evident_encoding(stream.read(4096))
+    encoding = options.encoding or encoding_of(file, is_preview=bool(most_rows))
     try:
         try:
-            text = TextFile(file, known or "utf-8", options, is_guess=not known)
+            text = TextFile(file, encoding, options, is_guess=not options.encoding)
             return Table(text, options, most_rows)
-        except NotUtf8Error:
-            return Table(TextFile(file, LEGACY, options, is_guess=True), options, most_rows)
         except UnicodeError:
-            raise undecodable(known or "utf-8") from None
+            raise undecodable(encoding) from None
     except Error as error:
         error.file = str(file)
         raise
@@ -300,17 +296,21 @@ class Table:
             line = min(survey.first_missing[0] for survey in gaps if survey.first_missing)
             count = counted(sum(survey.missing for survey in gaps), "missing value")
             warnings.append(f"{count} read as NaN, the first on line {line}.")
-        if self.text.encoding == LEGACY and not self._options.encoding:
+        if self.text.encoding == WESTERN and not self._options.encoding:
             warnings.append(
                 f"It is not UTF-8, and was read as Western European. {SETTLE_ENCODING}."
             )
         layout = self.text.layout
-        if layout.is_header_assumed and self.names != list(self._wanted_fields()):
+        if layout.is_header_assumed:
             warnings.append(f"Line {layout.header_line} was taken as the header. {SETTLE_HEADER}.")
+        fields = [name for name, _ in _leaves(np.empty(0, self.dtype))]
+        is_renamed = {*map(str.casefold, fields)} != {*map(str.casefold, self.names)}
+        if layout.header and self.dtype.names and is_renamed:
+            warnings.append(
+                f"Its columns ({listed(self.names)}) are not the fields ({listed(fields)}), "
+                "and are taken in order."
+            )
         return tuple(warnings)
-
-    def _wanted_fields(self) -> Sequence[str]:
-        return (self.dtype.names or ()) if self._options.dtype is not None else ()
 
 
 def _columns(block: RowBlock, width: int) -> list[Sequence[str]]:

@@ -1,33 +1,34 @@
 """A delimited file as blocks of rows, any of which can be read again."""
 
+import codecs
 import io
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from h5studio.core import progress
+from h5studio.core.encodings import WESTERN, read_text
 from h5studio.core.errors import RefusedError
 from h5studio.core.output import Stamp
 from h5studio.sources.delimited.layout import SAMPLE_ROWS, find_layout, is_comment
 from h5studio.sources.delimited.options import CsvOptions, at_line
 from h5studio.sources.delimited.rows import MAX_ROW_CHARACTERS, Rows, trimmed
 from h5studio.sources.disk import open_regular
-from h5studio.sources.encodings import LEGACY
 
 _BLOCK_CELLS = 1 << 17
 _BLOCK_CHARACTERS = 8 << 20
 _SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_BYTES = 1 << 16
+_PREVIEW_SAMPLES = 512
 # Western European text has no long runs of accents, and none of the pairs that UTF-8 turns into.
 _NOT_WESTERN = re.compile("[^\0-\x7f]{4}|[ÂÃ][^\0-\x7fÀ-ÿ]|[\udc80-\udcff]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 SETTLE_ENCODING = (
     "Name its encoding with --encoding, such as cp1250, cp1251, mac-roman or shift-jis"
 )
-
-
-class NotUtf8Error(Exception):
-    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,10 @@ class TextFile:
     """With `is_guess`, text that speaks against the encoding is not taken."""
 
     def __init__(self, file: Path, encoding: str, options: CsvOptions, *, is_guess: bool) -> None:
-        self.stamp, self.encoding, self._is_guess = Stamp.of(file), encoding, is_guess
+        self.stamp, self.encoding = Stamp.of(file), encoding
+        is_western = is_guess and encoding == WESTERN
+        self._misread = _NOT_WESTERN if is_western else _UNDECODED
+        self._tried = "UTF-8 or Western European" if is_western else encoding
         self.layout = find_layout(self.sample(options.header or 0), options)
         self._check_text([self.layout.header_line], [list(self.layout.header)])
 
@@ -131,13 +135,27 @@ class TextFile:
     def _check_text(self, lines: list[int], rows: list[list[str]]) -> None:
         if all(map(str.isascii, map("".join, rows))):
             return
-        pattern = _NOT_WESTERN if self._is_guess and self.encoding == LEGACY else _UNDECODED
         for line, row in zip(lines, rows, strict=True):
-            for cell in filter(pattern.search, row):
-                if self._is_guess and self.encoding == "utf-8":
-                    raise NotUtf8Error
-                tried = "UTF-8 or Western European" if self._is_guess else self.encoding
-                raise at_line(line, cell, f"is not {tried} text", SETTLE_ENCODING)
+            for cell in filter(self._misread.search, row):
+                raise at_line(line, cell, f"is not {self._tried} text", SETTLE_ENCODING)
+
+
+def encoding_of(file: Path, *, is_preview: bool) -> str:
+    """By the start, and the first place that is not ASCII. Every row is checked as it is read."""
+    with open_regular(file) as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+        if sample.isascii():
+            progress.begin(f"Reading {file.name}", file.stat().st_size)
+            blocks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
+            for block in itertools.islice(blocks, _PREVIEW_SAMPLES if is_preview else None):
+                progress.advance(len(block))
+                if not block.isascii():
+                    sample += block
+                    break
+        sample += stream.read(_SAMPLE_BYTES)
+        _, encoding = read_text(sample, is_cut=bool(stream.read(1)))
+    # Where none fits, reading the rows finds the line to name.
+    return codecs.lookup(encoding or "utf-8").name
 
 
 def undecodable(encoding: str) -> RefusedError:

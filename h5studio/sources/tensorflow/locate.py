@@ -6,10 +6,10 @@ import re
 import warnings
 from pathlib import Path, PureWindowsPath
 
+from h5studio.core.encodings import head_text
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.output import Stamp
 from h5studio.core.text import decode, encode, listed, natural_key
-from h5studio.sources.encodings import decode_file
 from h5studio.sources.spans import FileSpan
 from h5studio.sources.weights import CHECKPOINT_MEMBER, TABLE_MAGIC
 
@@ -67,7 +67,7 @@ def _only_index(folder: Path) -> Path:
 
 def _latest(state: Path) -> tuple[Path, list[str]]:
     span = FileSpan(Stamp.of(state))
-    text = decode_file(span.read(0, min(span.size, _STATE_BYTES))).replace("\r", "\n")
+    text = head_text(span.read(0, min(span.size, _STATE_BYTES))).replace("\r", "\n")
     present = _indexes(state.parent)
     advice = f"Open {listed(present, most=3)} instead" if present else "Put the files beside it"
     named = _LATEST.findall(text)

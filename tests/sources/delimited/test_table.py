@@ -158,7 +158,7 @@ def test_faults_name_their_line(read, text, words):
 def test_guesses_are_never_silent(opened):
     assert "2 missing values" in opened("a,b\n1,\n,2\n").info().warnings[0]
     assert "Western European" in opened(CLEAN.encode("cp1252")).info().warnings[0]
-    assert "taken as the header" in opened("cat\ndog\n").info().warnings[0]
+    assert "taken as the header" in opened("label\ndog\n").info().warnings[0]
     assert "Leading zeros" in opened("zip\n02134\n").info().notes[0]
     assert '"Results"' in opened("Results\n" + CLEAN).info().notes[0]
     assert '"2,5" is read as two' in opened("1,5\n2,5\n").info().notes[0]
