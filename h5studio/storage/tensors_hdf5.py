@@ -141,7 +141,7 @@ def stored_dtype(dtype: np.dtype[Any]) -> Any:
         return np.dtype((stored_dtype(dtype.base), dtype.shape))
     if is_extra(dtype):
         return np.dtype(f"V{dtype.itemsize}")
-    if dtype.kind in "UO":
+    if dtype.kind in "UO" and h5py.check_vlen_dtype(dtype) is None:
         return h5py.string_dtype("utf-8", max(1, dtype.itemsize) if dtype.kind == "U" else None)
     return h5py.opaque_dtype(dtype) if dtype.kind in "mM" else dtype
 

@@ -31,9 +31,9 @@ def edit_once(editor, model, rng, new):
     elif kind == "copy":
         editor.copy(path, new)
         model[new] = values.copy()
-    elif kind == "create" and not values.dtype.hasobject:
+    elif kind == "create":
         editor.create_dataset(new, shape=values.shape, dtype=values.dtype)
-        model[new] = np.zeros_like(values)
+        model[new] = files.blank(values.dtype, values.shape)
     elif kind in ("move", "delete") and values is not model["/soft"]:
         editor.move(path, new) if kind == "move" else editor.delete(path)
         model |= {new: values} if kind == "move" else {}

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from h5studio.gui import dialogs, faults
 from h5studio.gui.editing.panel import PendingPanel
 from h5studio.gui.watching import WAYS_OUT
 from h5studio.gui.workspace import Workspace
+from h5studio.sources.delimited.numbers import UNSURE, TwoReadingsError, readings_of
 from h5studio.workers.calls import Call, opened
 
 Check = Callable[[Source], Call[Any]]  # which gives a Step or a Review
@@ -43,7 +45,7 @@ class Editor(QObject):
         self.workspace = workspace
         self.panel = PendingPanel(workspace)
         self.saving: set[Path] = set()
-        self.decimal = QLocale().decimalPoint()
+        self._answered_decimal: str | None = None  # holds for one edit only
         self._histories: dict[Path, History] = {}
         self._waiting: deque[Proposal] = deque()
         self._after: list[Callable[[], object]] = []
@@ -66,6 +68,11 @@ class Editor(QObject):
         """The file that the commands are about."""
         place = self.workspace.place
         return place[0] if place and place[0] in self.workspace.files else None
+
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark for the edit that is being checked."""
+        return self._answered_decimal or (None if QLocale().decimalPoint() == "." else UNSURE)
 
     @property
     def is_checking(self) -> bool:
@@ -170,11 +177,15 @@ class Editor(QObject):
             outcome()
         finally:
             self._waiting.popleft()
+            self._answered_decimal = None
             self._check_next()
             self.workspace.selection_changed.emit()
 
     def _refused(self, error: Error) -> None:
         proposal = self._waiting[0]
+        if isinstance(error, TwoReadingsError) and not self._answered_decimal:
+            self._ask_reading(error.text)
+            return
         self._after.clear()  # a Save that waited for this edit would now be without it
         faults.report_if_unexpected(self.workspace.window, error)
 
@@ -185,6 +196,28 @@ class Editor(QObject):
             )
 
         self._finish(lambda: (proposal.refused or explain)(error))
+
+    def _ask_reading(self, text: str) -> None:
+        proposal, marks = self._waiting[0], list[str]()
+        answers = [
+            (number, partial(marks.append, mark)) for mark, number in readings_of(text).items()
+        ]
+        explanation = (
+            f"The {'comma' if ',' in text else 'point'} may mark thousands or decimals. "
+            "Your answer holds for all the numbers of this edit."
+        )
+        box = dialogs.ask(self.workspace.window, f"Which number is {text}?", explanation, answers)
+
+        def answered() -> None:
+            if marks:
+                self._answered_decimal = marks[0]
+                self._check_next()
+            else:
+                self._after.clear()
+                self._finish(proposal.dropped)
+                proposal.after_refusal()
+
+        box.finished.connect(lambda: QTimer.singleShot(0, self, answered))
 
     def _checked(self, result: Step | Review) -> None:
         review = result if isinstance(result, Review) else Review(result)

@@ -35,12 +35,14 @@ class ValueCommands:
         self._workspace.edit_requested.connect(lambda intent: self._serve(intent))
 
     def _serve(self, intent: intents.Intent) -> None:
-        propose, decimal = self._editor.propose, self._editor.decimal
+        editor, propose = self._editor, self._editor.propose
         if isinstance(intent, intents.TypeInCell | intents.PasteCells):
             make = table.fill if isinstance(intent, intents.TypeInCell) else table.paste
-            typed = intent.path, intent.cells, intent.text, decimal
+            typed = intent.path, intent.cells, intent.text
             size = len(intent.text) * _BYTES_PER_CHARACTER
-            edit = Proposal(intent.file, lambda source: call(make, source, *typed), size)
+            edit = Proposal(
+                intent.file, lambda source: call(make, source, *typed, editor.decimal), size
+            )
             if isinstance(intent, intents.TypeInCell):
                 edit = replace(edit, after_refusal=intent.retry)
             propose(edit)
