@@ -78,7 +78,7 @@ class StoredType:
 
     def zeros(self, shape: Shape) -> NDArray[Any]:
         buffer = np.zeros(shape, self.reading.dtype)
-        _blank_texts(buffer)
+        _blank(buffer)
         return self.from_memory(buffer)
 
     def kept(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -168,11 +168,12 @@ def _assign(buffer: NDArray[Any], values: NDArray[Any]) -> None:
         buffer[...] = values.view(f"u{values.itemsize}") if is_extra(values.dtype) else values
 
 
-def _blank_texts(buffer: NDArray[Any]) -> None:
+def _blank(buffer: NDArray[Any]) -> None:
     for name in buffer.dtype.names or ():
-        _blank_texts(buffer[name])
+        _blank(buffer[name])
     if buffer.dtype.kind == "O":
-        buffer[...] = b""
+        base = (buffer.dtype.metadata or {}).get("vlen")
+        buffer.fill(np.zeros(0, base) if isinstance(base, np.dtype) else b"")
 
 
 def _no_references(reference: Any) -> Any:

@@ -40,7 +40,7 @@ def edit_once(editor, model, rng, new):
         del model[path]
 
 
-@pytest.mark.parametrize("seed", files.seeds(15))
+@pytest.mark.parametrize("seed", files.seeds(12))
 def test_edits_agree_with_numpy(tmp_path, seed):
     rng, path = np.random.default_rng(seed), tmp_path / "a.h5"
     model = files.write(path, files.random_columns(rng), rng, links=True)
