@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import as_given, not_editable, shown
-from h5studio.core.numpy_types import is_extra, numpy_dtype
+from h5studio.core.numpy_types import is_extra, labels_of, numpy_dtype
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import decode, encode
@@ -172,7 +172,7 @@ def _blank(buffer: NDArray[Any]) -> None:
     for name in buffer.dtype.names or ():
         _blank(buffer[name])
     if buffer.dtype.kind == "O":
-        base = (buffer.dtype.metadata or {}).get("vlen")
+        base = labels_of(buffer.dtype).get("vlen")
         buffer.fill(np.zeros(0, base) if isinstance(base, np.dtype) else b"")
 
 
