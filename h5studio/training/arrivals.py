@@ -64,7 +64,7 @@ class Arrival:
     ) -> None:
         info = self.source.info()
         self.node = _dataset(self.source, name, path)
-        self.notes, self.warnings = [], []
+        self.notes, self.warnings = [], [*info.warnings] * (info.format in ("npy", "npz"))
         self.is_table = info.format == "csv"
         if self.is_table:
             self.notes, self.warnings = [*info.notes], [*info.warnings]

@@ -16,6 +16,7 @@ from h5studio.core.errors import ReadError
 from h5studio.sources.detect import open_source
 from h5studio.sources.tensorflow import table
 from h5studio.sources.tensorflow.protobuf import Message
+from h5studio.training import append
 from tests.sources.model_samples import KEPT
 from tests.sources.test_safetensors import by_hand
 
@@ -101,6 +102,8 @@ def test_npz_members_that_share_bytes_or_a_name(tmp_path):
 def test_a_second_array_in_an_npy_file_is_mentioned(tmp_path):
     (file := tmp_path / "a.npy").write_bytes(npy(np.arange(3)) * 2)
     assert "Only the first array" in open_source(file).info().warnings[0]
+    plan = append.plan(tmp_path / "new.h5", {"x": [file]})
+    assert "Only the first array" in plan.report.warnings[0]
 
 
 def test_checkpoint_entries_that_share_bytes(monkeypatch):
