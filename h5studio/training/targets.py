@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis import chunk_shapes, last_index
-from h5studio.core import paths
+from h5studio.core import paths, regions
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
@@ -216,7 +216,16 @@ def _filled(dataset: h5py.Dataset, axis: int | None) -> last_index.Filled | None
     if last_index.NAME not in dataset.attrs:
         return None
     value = dataset.attrs[last_index.NAME]
-    filled = last_index.interpret(dataset.shape, dataset.maxshape, value, axis, default=axis or 0)
+
+    def ends_in_data() -> bool:
+        storage = Storage(chunks=dataset.chunks, fill=dataset.fillvalue)
+        return last_index.last_row_holds_data(
+            dataset.shape, storage, lambda region: dataset[regions.as_slices(region)]
+        )
+
+    filled = last_index.interpret(
+        dataset.shape, dataset.maxshape, value, axis, default=axis or 0, ends_in_data=ends_in_data
+    )
     written = dataset.id.get_num_chunks() if dataset.chunks else None
     return last_index.checked(filled, Storage(chunks=dataset.chunks, chunks_written=written))
 

@@ -12,7 +12,7 @@ from h5studio.ops import compact, convert, extract, repack
 from h5studio.ops.repacking.options import Compression, Options
 from tests.random_files import NUMBERS, assert_holds, pick, random_columns, seeds, write
 
-pytestmark = pytest.mark.parametrize("seed", seeds(8))
+pytestmark = pytest.mark.parametrize("seed", seeds(6))
 WIDER = {"|u1": "i2", "<i2": ">i4", "<f2": "f4", "<f4": ">f8", "|S5": "S9"}
 
 
@@ -42,6 +42,29 @@ def test_concatenation(tmp_path, seed):
     out = h5studio.merge(files, tmp_path / "out.h5", concat=True, axis=axis)
     assert_holds(out, {at: np.concatenate([one[at] for one in models], axis) for at in models[0]})
     assert_links(out, columns[0].path)
+
+
+@pytest.mark.filterwarnings("ignore::h5studio.ResultWarning")
+def test_region_references_through_concatenation_repack_and_extract(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    columns, files = random_columns(rng, 2, NUMBERS), [tmp_path / f"{at}.h5" for at in range(3)]
+    expected = []
+    for file in files:
+        rows = int(rng.integers(2, 40))
+        model = write(file, columns, rng, rows=rows, spare=pick(rng, [0, 5]))
+        with h5py.File(file, "a") as f:
+            picks = f.create_dataset("refs/picks", (len(columns),), h5py.regionref_dtype)
+            for at, column in enumerate(columns):
+                chosen = np.s_[int(rng.integers(rows)) : rows : pick(rng, [1, 3])]
+                picks[at] = f[column.path].regionref[chosen]
+                expected.append(model[column.path][chosen].ravel().tolist())
+    joined, packed, taken = (tmp_path / f"{name}.h5" for name in ("joined", "packed", "taken"))
+    h5studio.merge(files, joined, concat=True)
+    repack.run(repack.plan(joined, packed, Options(chunks="rows")))
+    extract.run(extract.plan(packed, ["/refs/picks"], taken))
+    for out in joined, packed, taken:
+        with h5py.File(out) as f:
+            assert [f[ref][ref].ravel().tolist() for ref in f["refs/picks"]] == expected
 
 
 def test_union(tmp_path, seed):

@@ -409,9 +409,19 @@ def test_a_filter_that_would_harm_the_last_chunk_is_refused(file, options, reaso
 
 
 def test_a_later_axis_that_has_reached_its_limit_must_be_named(file):
+    make(file, data=np.ones((8, 4)), maxshape=(8, 5), attrs={"last_index": 4})
+    with Appender(file, "x") as out:
+        out.append(np.arange(8))
+    before = file.read_bytes()
+    for use in h5studio.Batches, Appender:  # along axis 0, appending would write over data
+        with pytest.raises(RefusedError, match="Say which axis"):
+            use(file, "x")
+    assert file.read_bytes() == before
+    assert h5studio.Batches(file, "x", axis=1)[0][4].tolist() == [*range(8)]
+
+
+def test_a_full_later_axis_is_found_where_axis_0_is_too_short_for_the_count(file):
     make(file, data=np.ones((2, 4)), maxshape=(2, 5), attrs={"last_index": 4})
     with Appender(file, "x") as out:
         out.append([1, 2])
-    with pytest.raises(RefusedError, match="say which axis"):
-        h5studio.Batches(file, "x")
-    assert h5studio.Batches(file, "x", axis=1)[0][4].tolist() == [1, 2]
+    assert h5studio.Batches(file, "x")[0].tolist() == [[1, 1]] * 4 + [[1, 2]]
