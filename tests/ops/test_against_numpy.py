@@ -59,7 +59,7 @@ def test_region_references_through_concatenation_repack_and_extract(tmp_path, se
                 picks[at] = f[column.path].regionref[chosen]
                 expected.append(model[column.path][chosen].ravel().tolist())
     joined, packed, taken = (tmp_path / f"{name}.h5" for name in ("joined", "packed", "taken"))
-    h5studio.merge(files, joined, concat=True)
+    h5studio.merge(files, joined, concat=True, axis=0)
     repack.run(repack.plan(joined, packed, Options(chunks="rows")))
     extract.run(extract.plan(packed, ["/refs/picks"], taken))
     for out in joined, packed, taken:
