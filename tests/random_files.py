@@ -85,6 +85,8 @@ def write_dataset(file, column, rows, rng, *, growable=False):
     if layout == "chunked":
         options["chunks"] = tuple(int(rng.integers(1 + n // 6, n + 2)) for n in shape)
         options["maxshape"] = (None,) * len(shape)
+        if rows and not growable and sum(options["chunks"]) % 3 == 0:  # indexed in other ways
+            options = {"chunks": tuple(map(min, options["chunks"], shape))}
         options |= {} if dtype.hasobject else pick(rng, FILTERS)
     if layout == "compact" and 0 < np.prod(shape) < 2000:
         creation.set_layout(h5d.COMPACT)

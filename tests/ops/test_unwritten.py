@@ -78,3 +78,31 @@ def test_new_chunks_hold_the_fill_value_around_what_was_written(tmp_path, option
     with h5py.File(tmp_path / "out.h5") as f:
         assert f["label"].chunks != (10,)
         assert f["label"][()].tolist() == fill * 1500 + [7] * 10 + fill * 1490
+
+
+def test_an_only_chunk_that_is_never_filled_keeps_its_values(tmp_path):
+    a, b, values = tmp_path / "a.h5", tmp_path / "b.h5", np.arange(1.0, 17)
+    for file, factor in (a, 1), (b, 3):
+        with h5py.File(file, "w", libver="latest") as f:
+            f.create_dataset("flat", data=values * factor, fill_time="never")
+            x = f.create_dataset("x", data=values * factor, chunks=(16,), fill_time="never")
+            f.create_dataset("refs", (1,), h5py.ref_dtype, chunks=(1,), fill_time="never")[0] = (
+                x.ref
+            )
+    repack.run(repack.plan(a, tmp_path / "packed.h5", Options(chunks=(16,))))
+    h5studio.average([a, b], tmp_path / "mean.h5")
+    for name, factor in ("packed.h5", 1), ("mean.h5", 2):
+        with h5py.File(tmp_path / name) as f:
+            assert f["flat"][()].tolist() == f["x"][()].tolist() == [*values * factor]
+            assert f[f["refs"][0]].name == "/x"
+
+
+@pytest.mark.parametrize("rows", [16, 300_000])
+def test_an_only_chunk_that_is_never_filled_takes_appended_rows(tmp_path, rows):
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as f:
+        f.create_dataset("x", (rows,), "f8", chunks=(rows,), fill_time="never")
+        f["x"].attrs["last_index"] = 0
+    with h5studio.Appender(tmp_path / "a.h5", "x") as appender:
+        appender.append(np.ones(3))
+    with h5py.File(tmp_path / "a.h5") as f:
+        assert f["x"][:4].tolist() == [1, 1, 1, 0]

@@ -68,6 +68,9 @@ def create_twin(source: Any, type_id: Any, group: Any, properties: Any) -> Any |
     Creating a dataset lets each filter rewrite its parameters, after which the original's chunks
     may decode to garbage without any error. It also fails where a required filter is missing.
     """
+    is_chunked = properties.get_layout() == h5d.CHUNKED
+    if is_chunked and properties.get_chunk() == source.shape and not element_of(type_id).is_plain:
+        _fill_lone_chunk(properties)
     pipeline = library.filters_of(properties)
     if any(number == _BITSHUFFLE for number, _, _ in pipeline):
         properties.remove_filter(h5z.FILTER_ALL)
@@ -136,6 +139,8 @@ def create_changed(
         return h5d.create(group, None, type_id, source.get_space(), dcpl=properties), []
     maxshape = _maxshape(source, shape, change)
     chunks = _chunks(original, shape, maxshape, type_id.get_size(), change)
+    if chunks == maxshape:
+        _fill_lone_chunk(properties)
     if chunks and change.filters:
         order = bool(properties.get_attr_creation_order())
         made = h5py.Group(group).create_dataset(
@@ -158,6 +163,12 @@ def create_changed(
     limits = tuple(h5s.UNLIMITED if size is None else size for size in maxshape)
     made = h5d.create(group, None, type_id, h5s.create_simple(shape, limits), dcpl=properties)
     return made, [*lossy_filters(original).values()] if pipeline else []
+
+
+def _fill_lone_chunk(properties: Any) -> None:
+    """In the newer formats HDF5 loses an uncached write to an only chunk that it need not fill."""
+    if properties.get_fill_time() == h5d.FILL_TIME_NEVER:
+        properties.set_fill_time(h5d.FILL_TIME_IFSET)
 
 
 def _maxshape(source: Any, shape: Shape, change: Rewrite) -> tuple[int | None, ...]:
