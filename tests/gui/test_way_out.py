@@ -77,7 +77,7 @@ def test_quitting_saves_the_file_as_it_was_edited(window, edited, monkeypatch, f
         assert "moved or deleted" in answer(window, "OK")
     window.close()
     answer(window, "Save")
-    answer(window, "Save As…")
+    assert ("moved or deleted" in answer(window, "Save As…")) == (fate is remove)
     dialog = shown(window, QFileDialog)
     dialog.findChild(QLineEdit, "fileNameEdit").setText(str(file.with_name(name)))
     dialog.accept()

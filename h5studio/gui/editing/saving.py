@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMessageBox
 
-from h5studio.core.errors import Error, UnreportedError
+from h5studio.core.errors import Error, NotFoundError, UnreportedError
 from h5studio.core.output import Stamp
 from h5studio.core.plans import Outcome
 from h5studio.core.sizes import format_size
@@ -294,10 +294,11 @@ class Saving:
     def _not_saved(self, after_copy: Then) -> Callable[[Path, Error], None]:
         def offer(file: Path, error: Error) -> None:
             where = "" if error.file in (None, str(file)) else f"{error.file}: "
+            is_gone = not where and isinstance(error, NotFoundError) and not file.exists()
             dialogs.ask(
                 self._workspace.window,
                 f"{file.name} was not saved. Your edits are kept.",
-                where + sentence(error.explanation),
+                "It was moved or deleted." if is_gone else where + sentence(error.explanation),
                 [
                     ("Save As…", lambda: self.save_as(file, after_copy)),
                     ("Save a List of the Edits…", lambda: self._save_list(file)),

@@ -131,5 +131,8 @@ class LikenessPicture(QWidget):
                 line.setRight(left - _MARGIN)
                 self._write(painter, line, layer.name, _RIGHT)
                 line.setRight(area.right())
-                line.setLeft(bar.right() + _MARGIN)
+                # Past the neighbouring bars too, which would hide its first digits.
+                reach = round(self._line / 2 / height - 0.01)
+                longest = max(near.spread for near in layers[max(0, at - reach) : at + reach + 1])
+                line.setLeft(left + max(1, room * longest / largest) + _MARGIN)
                 self._write(painter, line, share, _LEFT, theme.colors().muted)
