@@ -59,7 +59,6 @@ def remove(file):
     file.unlink()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="holds a large file by its descriptor")
 @pytest.mark.parametrize(
     ("fate", "most", "name"),
     [
@@ -70,6 +69,10 @@ def remove(file):
     ],
 )
 def test_quitting_saves_the_file_as_it_was_edited(window, edited, monkeypatch, fate, most, name):
+    if fate is not overwrite and sys.platform == "win32":
+        pytest.skip("Windows lets nobody remove a file that is open")
+    if not most and sys.platform != "linux":
+        pytest.skip("holds a large file by its descriptor")
     monkeypatch.setattr(original, "MOST_COPIED_BYTES", most)
     fate(file := edited())
     if fate is remove:
@@ -102,27 +105,27 @@ def test_new_contents_are_used_only_when_asked_for(window, edited, monkeypatch):
 
 
 def test_reloading_takes_edits_over_only_once_that_is_agreed(window, edited):
-    replace(file := edited())
+    overwrite(file := edited())
     window.workspace.reload(file)  # as a wizard does for its output
     do(window, "reload")
     answer(window, "Cancel")
     do(window, "save")
     assert "was not saved" in answer(window, "Cancel")
-    assert read(file) == ([5, 6], [5, 6])
+    assert read(file) == ([5, 6, 7], [5, 6, 7])
     wait_for(window.stage.alerts.isVisible)
     do(window, "reload")
     answer(window, "Take Them Over")
     assert not window.stage.alerts.isVisible()
     do(window, "save")
     wait_for(lambda: not labels(window, file))
-    assert read(file) == ([50, 60], [5, 6])
+    assert read(file) == ([50, 60, 7], [5, 6, 7])
 
 
 def test_redo_brings_no_edit_into_other_contents(window, edited):
     file = edited()
     do(window, "undo")
     assert window.editor.history(file).redo_label
-    replace(file)
+    overwrite(file)
     wait_for(lambda: window.workspace.files[file].stamps[0].is_current())
     window.editor.redo()
     assert not labels(window, file)
@@ -131,7 +134,7 @@ def test_redo_brings_no_edit_into_other_contents(window, edited):
 def test_a_change_during_a_job_is_told_after_it(window, edited):
     file = edited()
     window.workspace.backend.start(call(time.sleep, 2), "Other work")
-    replace(file)
+    overwrite(file)
     wait_for(window.stage.alerts.isVisible)
 
 
