@@ -183,7 +183,7 @@ class Editor(QObject):
 
     def _refused(self, error: Error) -> None:
         proposal = self._waiting[0]
-        if isinstance(error, TwoReadingsError) and not self._answered_decimal:
+        if isinstance(error, TwoReadingsError) and error.is_typed and not self._answered_decimal:
             self._ask_reading(error.text)
             return
         self._after.clear()  # a Save that waited for this edit would now be without it

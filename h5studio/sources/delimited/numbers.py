@@ -20,6 +20,7 @@ _LONGEST = 400  # a double written out in full
 
 class TwoReadingsError(RefusedError):
     text: str = ""  # the number as it was written
+    is_typed: bool = False  # or pasted; a file has its option for the decimal mark
 
 
 def _notation(mark: str, other: str) -> re.Pattern[str]:

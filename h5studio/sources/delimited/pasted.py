@@ -4,7 +4,14 @@ import io
 
 from h5studio.core.errors import RefusedError
 from h5studio.core.formulas import restored
-from h5studio.sources.delimited.numbers import UNSURE, Evidence, choose_decimal, plain, readings_of
+from h5studio.sources.delimited.numbers import (
+    UNSURE,
+    Evidence,
+    TwoReadingsError,
+    choose_decimal,
+    plain,
+    readings_of,
+)
 from h5studio.sources.delimited.rows import Rows
 
 
@@ -39,5 +46,7 @@ def parse_pasted(text: str, *, numbers: bool = True, decimal: str | None = None)
         )
     except RefusedError as error:
         error.advice = "Copy the numbers with one kind of decimal mark and none for thousands"
+        if isinstance(error, TwoReadingsError):
+            error.is_typed = True
         raise
     return [[plain(cell, mark) or cell for cell in row] for row in rows]
