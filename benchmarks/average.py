@@ -74,8 +74,8 @@ def run(bench):
         if bench.wants(f"clone {kind}"):
             files = make_folds(bench.folder, 1, GB * bench.scale, **storage)
             baseline = timed(bench, files, COPY, "import subprocess")
-            setup = "from h5studio.storage.clone import clone_file; import pathlib\n"
-            setup += "from h5studio.core.output import Staging"
+            setup = "from h5studio.hdf5.clone import clone_file; import pathlib\n"
+            setup += "from h5studio.files.output import Staging"
             copy = "with Staging() as s: clone_file(h5py.File(names[0]), s.add(pathlib.Path(out)))"
             clone = timed(bench, files, copy, setup)
             work = f"Faithful copy of 1 GB in about 1,000 tensors, {kind}"

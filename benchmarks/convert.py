@@ -62,7 +62,7 @@ def _csv(bench):
     plain = bench.python(f"np.loadtxt({str(file)!r}, delimiter=',')", setup="import numpy as np")
     ours = bench.python(
         f"for _ in open_incoming({str(file)!r}).scan('/table'): pass",
-        setup="from h5studio.sources.incoming import open_incoming",
+        setup="from h5studio.formats.incoming import open_incoming",
     )
     bench.at_most("csv: check every cell, then read", ours.seconds, plain.seconds, 10, "loadtxt")
     bench.memory("csv: check every cell, then read", ours.peak_bytes, 200)

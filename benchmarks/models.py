@@ -23,8 +23,8 @@ LOOP = """
 SURVEY_SETUP = """
     from h5studio.analysis.overview import survey
     from h5studio.core import progress
-    from h5studio.sources.detect import open_source
-    import h5studio.sources.hdf5.source
+    from h5studio.formats.detect import open_source
+    import h5studio.hdf5.reading.source
 
     class Listed(Exception):
         pass

@@ -11,7 +11,7 @@ import psutil
 from PySide6.QtWidgets import QApplication
 
 from benchmarks.harness import peak_of
-from h5studio.gui.window import MainWindow
+from h5studio.gui.shell.window import MainWindow
 
 GIVEN = json.loads(os.environ.get("SCENARIO", "{}"))
 

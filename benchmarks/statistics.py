@@ -7,8 +7,8 @@ from benchmarks.harness import GB, MB, main
 
 OURS = """
 from h5studio.analysis import stats
-from h5studio.sources.detect import open_source
-import h5studio.sources.hdf5.source
+from h5studio.formats.detect import open_source
+import h5studio.hdf5.reading.source
 """
 
 # The figures that we give, computed as a careful NumPy user would.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QApplication
 
-from h5studio.core import demo
+from h5studio.files import demo
 from h5studio.gui import theme
 from h5studio.gui.compare.window import CompareWindow
-from h5studio.gui.window import MainWindow
+from h5studio.gui.shell.window import MainWindow
 from h5studio.gui.wizards.average import AverageWizard
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"

@@ -7,11 +7,12 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
-from h5studio.analysis import last_index, stats
+from h5studio.analysis import stats
 from h5studio.analysis.batching import hand_out
 from h5studio.analysis.browsing_records import Delivered, Summary
 from h5studio.analysis.summing.cluster import ClusterNumbers, connect
 from h5studio.analysis.summing.numbers import Numbers
+from h5studio.conventions import last_index
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.records import Family, FileInfo, Kind, Node

@@ -2,7 +2,7 @@
 
 import math
 
-from h5studio.analysis.last_index import MaxShape
+from h5studio.conventions.last_index import MaxShape
 from h5studio.core.records import Shape
 
 _ROWS_BYTES = 256 << 10

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from h5studio.analysis import last_index
 from h5studio.analysis.labels import find_class_names
 from h5studio.analysis.previews.sampling import PATIENCE, Values
+from h5studio.conventions import last_index
 from h5studio.core import regions
 from h5studio.core.cells import texts
 from h5studio.core.errors import RefusedError

@@ -19,7 +19,7 @@ from h5studio.core.slicing import unfolded
 from h5studio.core.source import Source
 
 if TYPE_CHECKING:
-    from h5studio.analysis.layers import Model
+    from h5studio.models import Model
 
 _MOST_MODEL_OBJECTS = 5000
 
@@ -84,7 +84,7 @@ def _with_layout(source: Source, found: Description) -> Description:
 
 
 def _with_last_index(source: Source, found: Description) -> Description:
-    from h5studio.analysis import last_index
+    from h5studio.conventions import last_index
 
     try:
         filled = last_index.find(source, found.node.path)
@@ -121,7 +121,7 @@ _known: WeakKeyDictionary[Source, _Known] = WeakKeyDictionary()
 
 
 def _with_model(source: Source, found: Description) -> Description:
-    from h5studio.analysis.layers import is_model
+    from h5studio.models import is_model
 
     known = _known.get(source) or _known.setdefault(source, _Known(is_model(source)))
     found = replace(found, is_model=known.is_model)
@@ -146,7 +146,7 @@ def _with_model(source: Source, found: Description) -> Description:
 
 def _small_model(source: Source) -> Model | None:
     """The model, unless listing it would keep a click waiting."""
-    from h5studio.analysis.layers import read_model
+    from h5studio.models import read_model
 
     nodes = source.walk_if_few(paths.ROOT, _MOST_MODEL_OBJECTS)
     return None if nodes is None else read_model(source, nodes)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis import chunk_shapes, last_index
+from h5studio.analysis import chunk_shapes
+from h5studio.conventions import last_index
 from h5studio.core.cells import cell_text
 from h5studio.core.records import DataType, Node, Shape, Storage
 from h5studio.core.sizes import format_size

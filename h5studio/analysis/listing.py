@@ -8,10 +8,10 @@ from itertools import accumulate
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error
-from h5studio.core.output import Stamp
 from h5studio.core.records import FileInfo, Kind, Node
 from h5studio.core.source import Source
 from h5studio.core.text import decode, encode
+from h5studio.files.output import Stamp
 
 # A tree view slows down with the number of rows under one parent.
 PAGE = 1000

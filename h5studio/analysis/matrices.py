@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from h5studio.analysis.describe import Description
 from h5studio.analysis.kernels import Order, likely_order
 from h5studio.analysis.previews.sampling import at_most
-from h5studio.analysis.quantized import dequantized
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
+from h5studio.models.quantized import dequantized
 
 MAX_SIDE = 1 << 24
 MAX_FLATTENED = 1 << 26  # elements of a weight with more than two axes, which is read whole

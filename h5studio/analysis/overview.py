@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.layers import Model, Weight, read_model
 from h5studio.analysis.summing.bins import count_on, edges_for
 from h5studio.analysis.summing.tally import Tally, distinct, tally
 from h5studio.core import progress
 from h5studio.core.errors import Error
 from h5studio.core.source import Block, Source
+from h5studio.models import Model, Weight, read_model
 
 BINS = 128
 _BATCH_SECONDS = 0.1

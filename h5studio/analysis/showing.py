@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis import last_index
 from h5studio.analysis.browsing import locate
 from h5studio.analysis.browsing_records import Rows, Section, Shown, link_text, node_json
+from h5studio.conventions import last_index
 from h5studio.core import cells, paths, progress, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.json_text import indented

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from h5studio.core.errors import StrPath
 from h5studio.core.source import Source
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 
 def open(path: StrPath) -> Source:

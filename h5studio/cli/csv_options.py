@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from h5studio.sources.delimited.options import CsvOptions
+from h5studio.formats.delimited.options import CsvOptions
 
 _OPTIONS = (
     click.option("--delimiter", metavar="CHAR", help="CSV: what parts cells, such as ; or tab."),

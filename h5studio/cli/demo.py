@@ -9,8 +9,8 @@ import click
 
 from h5studio.cli import printing
 from h5studio.cli.window import has_display, launch
-from h5studio.core import demo as samples
 from h5studio.core.errors import UnexpectedError
+from h5studio.files import demo as samples
 
 _EXAMPLES = """\b
 Examples:

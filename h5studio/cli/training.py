@@ -17,20 +17,20 @@ from h5studio.cli.running import (
 )
 from h5studio.core import paths
 from h5studio.core.plans import Report
+from h5studio.formats.delimited.options import CsvOptions
+from h5studio.hdf5.repacking.options import FLOATS, Compression, Options, parse_chunks
 from h5studio.ops.merging.records import OnConflict
-from h5studio.ops.repacking.options import FLOATS, Compression, Options, parse_chunks
-from h5studio.sources.delimited.options import CsvOptions
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
+    from h5studio.ops import append as appending
+    from h5studio.ops import fuel as fuelling
     from h5studio.ops import repack as repacking
-    from h5studio.training import append as appending
-    from h5studio.training import fuel as fuelling
 else:
     repacking = remote("h5studio.ops.repack")
-    appending = remote("h5studio.training.append")
-    fuelling = remote("h5studio.training.fuel")
+    appending = remote("h5studio.ops.append")
+    fuelling = remote("h5studio.ops.fuel")
 
 _COMPRESSIONS = "none, lzf, gzip, lz4, zstd or blosc; gzip and zstd take a level, as in gzip:6."
 
@@ -221,7 +221,7 @@ def fuel(
 
 
 def _show_splits(file: Path, as_json: bool) -> None:
-    from h5studio.analysis.splits import split_names, splits_table
+    from h5studio.conventions.fuel import split_names, splits_table
     from h5studio.core.text import counted
 
     shares = run(call(fuelling.existing, file))

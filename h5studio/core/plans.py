@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from h5studio.core.output import Stamp
+from h5studio.files.output import Stamp
 
 Work = TypeVar("Work")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from h5studio import __version__
 from h5studio.core.errors import OutputExistsError
-from h5studio.core.output import Staging, remove_leftovers
-from h5studio.core.resources import resource
 from h5studio.desktop.file_types import FILE_TYPES, launch_command
 from h5studio.desktop.programs import run_if_present
+from h5studio.files.output import Staging, remove_leftovers
+from h5studio.files.resources import resource
 
 IDENTIFIER = "io.h5studio.H5Studio"
 _LAUNCH_SERVICES = (

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from h5studio.core.errors import ReadError, WriteError, reason
-from h5studio.core.output import Staging, remove_leftovers
 from h5studio.core.text import listed
 from h5studio.desktop import macos, windows, xdg
 from h5studio.desktop.file_types import FILE_TYPES
+from h5studio.files.output import Staging, remove_leftovers
 
 VERSION = 1
 Before = dict[str, Any]

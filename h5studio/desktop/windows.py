@@ -6,8 +6,8 @@ import importlib
 import subprocess
 from typing import Any
 
-from h5studio.core.resources import resource
 from h5studio.desktop.file_types import FILE_TYPES, launch_command
+from h5studio.files.resources import resource
 
 PROGRAM_ID = "H5Studio.File"
 _CLASSES = r"Software\Classes"

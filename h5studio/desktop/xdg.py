@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from h5studio.core.output import Staging, remove_leftovers
-from h5studio.core.resources import resource
 from h5studio.core.text import decode, encode
 from h5studio.desktop.file_types import FILE_TYPES, launch_command
 from h5studio.desktop.programs import run_if_present
+from h5studio.files.output import Staging, remove_leftovers
+from h5studio.files.resources import resource
 
 ENTRY = "h5studio.desktop"
 _DEFAULTS = "[Default Applications]"

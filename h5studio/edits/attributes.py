@@ -11,9 +11,10 @@ from h5studio.core.plans import Sealed
 from h5studio.core.records import Attribute, Family, Kind
 from h5studio.core.source import Source
 from h5studio.core.text import decode, encode
-from h5studio.edits import limits, stored
 from h5studio.edits.changes import DeleteAttribute, RenameAttribute, SetAttribute, Step
 from h5studio.edits.pending import Pending
+from h5studio.hdf5.editing import limits
+from h5studio.hdf5.editing import stored_values as stored
 
 
 def set_attribute(source: Source, path: str, name: str, value: Any, dtype: Any = None) -> Step:

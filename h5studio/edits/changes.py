@@ -10,10 +10,10 @@ from decimal import Decimal
 from typing import Any
 
 from h5studio.core import paths
-from h5studio.core.output import Stamp
 from h5studio.core.plans import Sealed
 from h5studio.core.records import DataType, Link, Shape
 from h5studio.core.regions import Region
+from h5studio.files.output import Stamp
 
 
 @dataclass(frozen=True, slots=True)

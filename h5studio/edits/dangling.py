@@ -12,8 +12,8 @@ from h5studio.core.records import Kind, Node, Reference
 from h5studio.core.source import Block
 from h5studio.core.text import decode, encode
 from h5studio.edits.pending import Pending, holds_references
-from h5studio.sources.hdf5.source import Hdf5Source
-from h5studio.storage.clone.datasets import virtual_sources
+from h5studio.hdf5.clone.datasets import virtual_sources
+from h5studio.hdf5.reading.source import Hdf5Source
 
 MOST_NAMED = 8
 

@@ -6,18 +6,20 @@ from pathlib import Path
 
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
-from h5studio.core.output import Stamp
 from h5studio.core.plans import Sealed
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
-from h5studio.edits import attributes, limits, origins, stored, structure
+from h5studio.edits import attributes, origins, structure
 from h5studio.edits.changes import Import, Paste, Step, joined
 from h5studio.edits.pending import Pending, holds_references
-from h5studio.sources.delimited.options import CsvOptions
-from h5studio.sources.hdf5.source import Hdf5Source
-from h5studio.sources.journal import recover
-from h5studio.storage.clone import needed_by
-from h5studio.storage.tensors_hdf5 import tree_paths
+from h5studio.files.journal import recover
+from h5studio.files.output import Stamp
+from h5studio.formats.delimited.options import CsvOptions
+from h5studio.hdf5.clone import needed_by
+from h5studio.hdf5.editing import limits
+from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.hdf5.tensor_writer import tree_paths
 
 
 def bring(

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from h5studio.analysis.layers import listed_names
-from h5studio.analysis.layers.records import portable
 from h5studio.core import paths
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.records import Attribute, Family
 from h5studio.core.text import decode, encode, listed
-from h5studio.edits import attributes, keras_config
+from h5studio.edits import attributes
 from h5studio.edits.changes import Delete, Move, Step, joined, moved
 from h5studio.edits.pending import Pending
+from h5studio.models import listed_names
+from h5studio.models.keras import config_edits as keras_config
+from h5studio.models.records import portable
 
 _LIST = re.compile(r"(layer|weight)_names[0-9]*")
 _ROOTS = (paths.ROOT, "/model_weights")

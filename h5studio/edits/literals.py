@@ -13,7 +13,7 @@ from h5studio.core.cells import cell_text
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import DataType, Family
 from h5studio.core.text import decode, printable
-from h5studio.sources.delimited.pasted import parse_pasted
+from h5studio.formats.delimited.pasted import parse_pasted
 
 MOST_NESTING = 40
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}(),;:\n]|[^\[\]{}(),;:\n"]+|"', re.DOTALL)

@@ -14,9 +14,9 @@ from h5py import h5d, h5p
 
 from h5studio.core import paths, regions
 from h5studio.core.text import encode
-from h5studio.edits import stored
-from h5studio.storage.clone.values import chunks_of, fills_new_room
-from h5studio.storage.transaction import Transaction
+from h5studio.hdf5.clone.value_copy import chunks_of, fills_new_room
+from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.transactions.transaction import Transaction
 
 
 def open_dataset(transaction: Transaction, path: str, cache: int = 0) -> h5py.Dataset:

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
-from h5studio.core.output import Stamp
 from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
-from h5studio.edits import stored
 from h5studio.edits.changes import Import, NewDataset
-from h5studio.sources.delimited.options import CsvOptions
-from h5studio.sources.disk import open_regular
-from h5studio.sources.hdf5.source import Hdf5Source
-from h5studio.sources.incoming import open_incoming
+from h5studio.files.disk import open_regular
+from h5studio.files.output import Stamp
+from h5studio.formats.delimited.options import CsvOptions
+from h5studio.formats.incoming import open_incoming
+from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.reading.source import Hdf5Source
 
 _open: dict[tuple[Stamp, CsvOptions | None], Source] = {}
 

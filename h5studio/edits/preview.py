@@ -11,7 +11,7 @@ from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
 from h5studio.edits.forms import ArrayPreview
-from h5studio.sources.incoming import is_csv, open_incoming
+from h5studio.formats.incoming import is_csv, open_incoming
 
 _SHOWN_ARRAYS = 1000
 _SHOWN_ROWS = _SHOWN_COLUMNS = 50

@@ -14,11 +14,13 @@ from h5studio.core.json_text import indented
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode
-from h5studio.edits import attributes, incoming, limits, literals, stored, structure
+from h5studio.edits import attributes, incoming, literals, structure
 from h5studio.edits.changes import Review, Step
 from h5studio.edits.forms import TEXT, TEXT_LIST, AttributeForm
 from h5studio.edits.pending import Pending, holds_references
 from h5studio.edits.review import review
+from h5studio.hdf5.editing import limits
+from h5studio.hdf5.editing import stored_values as stored
 
 # A text box stays quick up to these sizes.
 MOST_CHARACTERS = 4_000_000

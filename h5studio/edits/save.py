@@ -10,17 +10,18 @@ import numpy as np
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, WriteError, reason
-from h5studio.core.output import Staging, Stamp, check_outputs
 from h5studio.core.plans import Sealed
 from h5studio.core.records import DataType
 from h5studio.core.text import decode
-from h5studio.edits import origins, writing
+from h5studio.edits import origins
 from h5studio.edits.changes import Saved, Step, inputs_of
 from h5studio.edits.pending import overlay
-from h5studio.sources.detect import open_source
-from h5studio.sources.hdf5.files import HDF5_ERRORS
-from h5studio.sources.hdf5.named_files import protect_named_files
-from h5studio.storage.transaction import Transaction
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.formats.detect import open_source
+from h5studio.hdf5.editing import writing
+from h5studio.hdf5.reading.files import HDF5_ERRORS
+from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.transactions.transaction import Transaction
 
 
 def save(file: Path, steps: Sequence[Step], stamp: Stamp) -> Saved:

@@ -14,9 +14,12 @@ from h5studio.core.plans import Sealed
 from h5studio.core.records import Kind, Link
 from h5studio.core.source import Source
 from h5studio.edits import changes as records
-from h5studio.edits import limits, stored, tree, values
+from h5studio.edits import tree
+from h5studio.edits import value_edits as values
 from h5studio.edits.changes import Change, Step
 from h5studio.edits.pending import Pending, as_pending
+from h5studio.hdf5.editing import limits
+from h5studio.hdf5.editing import stored_values as stored
 
 
 def vacancy(pending: Pending, path: str) -> tuple[str, tuple[Change, ...], list[tree.Way]]:

@@ -8,16 +8,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from h5studio.core import cells, regions
+from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import MisfitError, fit, shown
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode, listed
-from h5studio.edits import limits, literals, values
+from h5studio.edits import literals
+from h5studio.edits import value_edits as values
 from h5studio.edits.changes import Field, Step, joined
-from h5studio.sources.attribute_names import COLUMNS
-from h5studio.sources.delimited.pasted import parse_pasted
+from h5studio.formats.delimited.pasted import parse_pasted
+from h5studio.hdf5.editing import limits
 
 MOST_PASTED_CELLS = 2_000_000
 _REAL = DataType("float64", Family.FLOAT, 8)

@@ -12,7 +12,7 @@ from h5studio.edits import origins
 from h5studio.edits.changes import AttributeChange, Change, Creation, ValueChange
 from h5studio.edits.items import Copies, Entry, Item, Stored
 from h5studio.edits.recipes import Recipe
-from h5studio.sources.hdf5.links import MAX_LINKS_IN_A_ROW, BrokenLinkError
+from h5studio.hdf5.reading.links import MAX_LINKS_IN_A_ROW, BrokenLinkError
 
 _MOST_REMEMBERED = 1024
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from h5studio.gui.instance import Instance, private_folder
-from h5studio.gui.window import MainWindow
+from h5studio.gui.shell.single_instance import Instance, private_folder
+from h5studio.gui.shell.window import MainWindow
 
 if TYPE_CHECKING:
     from h5studio.workers.process import ChildProcess
@@ -87,8 +87,8 @@ def _carry_on(
     reader: ChildProcess,
     instance: Instance | None,
 ) -> int:
-    from h5studio.gui.collecting import Collector
-    from h5studio.gui.startup import Startup
+    from h5studio.gui.shell.garbage_collection import Collector
+    from h5studio.gui.shell.startup import Startup
 
     def come_forward(received: list[Path]) -> None:
         if window.isMinimized():
@@ -98,7 +98,7 @@ def _carry_on(
         window.open_files(received)
 
     def report(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
-        from h5studio.gui import faults
+        from h5studio.gui.shell import faults
 
         faults.report_exception(window, error)
 
@@ -117,7 +117,7 @@ def _carry_on(
         startup.finished.connect(instance.listen)
         instance.files_received.connect(come_forward)
     if sys.platform == "darwin":
-        from h5studio.gui.file_open_event import FileOpenFilter
+        from h5studio.gui.shell.file_open_event import FileOpenFilter
 
         app.installEventFilter(events := FileOpenFilter(window))
         events.files_received.connect(come_forward)

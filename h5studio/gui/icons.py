@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QIcon, QPainter, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 
-from h5studio.core.resources import resource
+from h5studio.files.resources import resource
 from h5studio.gui import theme
 
 

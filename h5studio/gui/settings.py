@@ -32,7 +32,7 @@ class Settings:
         return value if isinstance(value, type(default)) else default
 
     def update(self, **values: Any) -> None:
-        from h5studio.core.output import temporary_in  # not needed for the first paint
+        from h5studio.files.output import temporary_in  # not needed for the first paint
 
         stored = self._read()
         self._values = {"version": VERSION, **(stored or self._values), **values}

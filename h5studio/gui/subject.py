@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from h5studio.analysis.describe import Description
-from h5studio.core.output import Stamp
 from h5studio.core.records import Document, FileInfo, Node
 from h5studio.core.source import Source
+from h5studio.files.output import Stamp
 from h5studio.workers.calls import opened
 
 UNREADABLE = "unreadable"

@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QPalette
 from PySide6.QtWidgets import QApplication
 
-from h5studio.core.resources import resource
+from h5studio.files.resources import resource
 
 
 @dataclass(frozen=True)

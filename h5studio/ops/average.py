@@ -7,32 +7,31 @@ from pathlib import Path
 
 import h5py
 
-from h5studio.analysis import similarity
-from h5studio.analysis.layers import Layout, Model
-from h5studio.analysis.pairing import Pairing, pair_strictly
-from h5studio.analysis.similarity import NonFinite
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.core.output import Staging, Stamp, check_outputs, remove_leftovers, temporary_in
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.ops import align
+from h5studio.files.output import Staging, Stamp, check_outputs, remove_leftovers, temporary_in
+from h5studio.formats.detect import open_source
+from h5studio.formats.keras_archive import open_weights
+from h5studio.formats.keras_zip import write_keras
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.models import Layout, Model, similarity
+from h5studio.models.alignment import aligning as align
+from h5studio.models.pairing import Pairing, pair_strictly
+from h5studio.models.similarity import NonFinite
 from h5studio.ops.averaging import cautions, outputs, overlay, report, writers
 from h5studio.ops.averaging import options as choices
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.fold import Fold, Run
+from h5studio.ops.averaging.fold_contents import survey_all
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
-from h5studio.ops.averaging.survey import survey_all
 from h5studio.ops.converting.targets import Target
 from h5studio.ops.converting.tensors import Choice
-from h5studio.sources.detect import open_source
-from h5studio.sources.hdf5.files import open_file
-from h5studio.sources.hdf5.named_files import protect_named_files
-from h5studio.sources.keras_archive import open_weights
-from h5studio.storage.keras_zip import write_keras
 
 MAX_FOLDS = 200
 _CLONED_FORMATS = ("hdf5", "keras")

@@ -4,14 +4,15 @@ import contextlib
 import os
 from pathlib import Path
 
-from h5studio.core import output, progress
+from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.core.output import Stamp
 from h5studio.core.plans import Outcome, Report
 from h5studio.core.sizes import format_size
-from h5studio.sources.hdf5.files import open_file
-from h5studio.storage.clone import clone_file
-from h5studio.storage.transactions.access import Hold, can_be_replaced, changed
+from h5studio.files import output
+from h5studio.files.output import Stamp
+from h5studio.hdf5.clone import clone_file
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.transactions.access import Hold, can_be_replaced, changed
 
 
 def compact(file: Path, stamp: Stamp) -> Outcome:

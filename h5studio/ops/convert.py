@@ -6,29 +6,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from h5studio.analysis.last_index import RowsInUse
-from h5studio.analysis.layers import Layout, is_model, loader_problem, name_for, read_model
+from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import paths, progress
+from h5studio.core.attribute_names import CONFIG, METADATA, VARIABLES
 from h5studio.core.errors import RefusedError, StrPath
-from h5studio.core.output import Staging, Stamp, check_outputs, remove_leftovers, temporary_in
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.records import FileInfo, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
+from h5studio.files.output import Staging, Stamp, check_outputs, remove_leftovers, temporary_in
+from h5studio.formats.detect import open_source
+from h5studio.formats.keras_archive import KerasArchive, open_weights
+from h5studio.formats.keras_shards import KerasShards
+from h5studio.formats.keras_zip import write_keras
+from h5studio.formats.table import KERAS_WEIGHTS
+from h5studio.formats.tensorflow.bundle import OBJECT_GRAPH
+from h5studio.hdf5.clone import Clone, create_file
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.tensor_writer import write_attributes
+from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
 from h5studio.ops.converting.targets import Target, target_of
 from h5studio.ops.converting.tensors import Choice, choose, refuse_unreadable, write_chosen
-from h5studio.sources.attribute_names import CONFIG, METADATA, VARIABLES
-from h5studio.sources.detect import open_source
-from h5studio.sources.hdf5.files import open_file
-from h5studio.sources.hdf5.named_files import protect_named_files
-from h5studio.sources.keras_archive import KerasArchive, open_weights
-from h5studio.sources.keras_shards import KerasShards
-from h5studio.sources.tensorflow.bundle import OBJECT_GRAPH
-from h5studio.sources.weights import KERAS_WEIGHTS
-from h5studio.storage.clone import Clone, create_file
-from h5studio.storage.keras_zip import write_keras
-from h5studio.storage.tensors_hdf5 import write_attributes
 
 _MADE_OF_HDF5 = ("hdf5", "keras", "keras-shards")
 

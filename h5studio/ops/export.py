@@ -12,21 +12,21 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.last_index import RowsInUse
+from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import cells, progress, regions
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.formulas import defused
-from h5studio.core.output import Staging, Stamp, check_outputs
 from h5studio.core.plans import Outcome, Plan, Report, Sealed
 from h5studio.core.records import DataType, Family
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-from h5studio.ops.converting.values import Selected, UnfitError, fixed_dtype, npy_changes
-from h5studio.sources.delimited.layout import PLAIN_HEADER
-from h5studio.sources.detect import open_source
-from h5studio.sources.hdf5.named_files import protect_named_files
-from h5studio.storage.tensors import OutputTensor, npy_dtype, write_npy
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.formats.delimited.layout import PLAIN_HEADER
+from h5studio.formats.detect import open_source
+from h5studio.formats.tensor_writers import OutputTensor, npy_dtype, write_npy
+from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.ops.converting.tensor_blocks import Selected, UnfitError, fixed_dtype, npy_changes
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _SHEET = (1_048_576, 16_384)  # the rows and columns that Excel and LibreOffice can open

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from h5studio.analysis.last_index import RowsInUse
-from h5studio.analysis.layers import is_model
+from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, RefusedError
-from h5studio.core.output import Staging, Stamp, check_outputs
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.records import Kind
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, natural_key
-from h5studio.sources.detect import open_source
-from h5studio.sources.hdf5.files import open_file
-from h5studio.sources.hdf5.named_files import protect_named_files
-from h5studio.sources.keras_archive import open_weights
-from h5studio.storage.clone import Clone, create_file, needed_by
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.formats.detect import open_source
+from h5studio.formats.keras_archive import open_weights
+from h5studio.hdf5.clone import Clone, create_file, needed_by
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.models import is_model
 
 _OPENERS = {"hdf5": open_file, "keras": open_weights}
 

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError, StrPath
-from h5studio.core.output import Staging, Stamp, check_outputs
-from h5studio.core.parts import read_part
 from h5studio.core.plans import Outcome, Plan, Sealed
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, natural_key
+from h5studio.files.disk import open_regular
+from h5studio.files.journal import recover
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.hdf5.parts.header import read_part
 from h5studio.ops.merging import join, pieces
 from h5studio.ops.merging.records import (
     CASE_TITLES,
@@ -22,8 +24,6 @@ from h5studio.ops.merging.records import (
     Recognized,
 )
 from h5studio.ops.part_names import PART_ENDING, base_name
-from h5studio.sources.disk import open_regular
-from h5studio.sources.journal import recover
 
 
 def plan(
@@ -48,7 +48,7 @@ def plan(
     check_outputs([output], stamps, force=force, needed_bytes=prepared.size)
     if case not in (Case.PARTS, Case.PIECES):
         # Joining bytes needs no HDF5, and is quicker without loading it.
-        from h5studio.sources.hdf5.named_files import protect_named_files
+        from h5studio.hdf5.reading.named_files import protect_named_files
 
         protect_named_files(output, stamps)
     report = prepared.report

@@ -11,22 +11,22 @@ import h5py
 from h5studio.analysis import chunk_shapes
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
-from h5studio.core.output import Staging, Stamp, check_outputs
-from h5studio.core.parts import RESERVED_GROUP
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, encode, listed
-from h5studio.ops.repacking import changes as repack_changes
-from h5studio.ops.repacking import trial as repack_trial
-from h5studio.ops.repacking.changes import Change
-from h5studio.ops.repacking.options import COMPRESSIONS, FLOATS, Compression, Options
-from h5studio.ops.repacking.survey import Chosen, naming, survey
-from h5studio.ops.repacking.values import Rounding, move_values
-from h5studio.sources.detect import identify
-from h5studio.sources.hdf5.files import open_file
-from h5studio.sources.hdf5.links import address_of
-from h5studio.sources.hdf5.named_files import protect_named_files
-from h5studio.storage.clone import Rewrite, clone_file
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.formats.detect import identify
+from h5studio.hdf5.clone import Rewrite, clone_file
+from h5studio.hdf5.parts.header import RESERVED_GROUP
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.links import address_of
+from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.repacking import changes as repack_changes
+from h5studio.hdf5.repacking import trial as repack_trial
+from h5studio.hdf5.repacking.changes import Change
+from h5studio.hdf5.repacking.options import COMPRESSIONS, FLOATS, Compression, Options
+from h5studio.hdf5.repacking.rechunking import Rounding, move_values
+from h5studio.hdf5.repacking.targets import Chosen, naming, survey
 
 _MOST_ZEROED = 0.01
 _INDEX_BYTES = 2000  # the least that a chunked dataset spends on finding its chunks

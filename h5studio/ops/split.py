@@ -8,19 +8,19 @@ from pathlib import Path
 
 from h5studio.core import progress
 from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, StrPath
-from h5studio.core.output import Staging, Stamp, check_outputs
-from h5studio.core.parts import LONGEST_NAME, read_part
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
 from h5studio.core.text import counted, decode, encode, listed
+from h5studio.files.blocks import BlockReader
+from h5studio.files.disk import open_regular
+from h5studio.files.journal import recover
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.hdf5.parts import packing
+from h5studio.hdf5.parts.header import LONGEST_NAME, read_part
+from h5studio.hdf5.parts.tensors import Inventory, Names
+from h5studio.hdf5.parts.writer import Contents, Layout, write_parts
+from h5studio.hdf5.reading.superblock import find_signature
 from h5studio.ops.part_names import default_folder, part_name, part_stem
-from h5studio.sources.disk import open_regular
-from h5studio.sources.hdf5.superblock import find_signature
-from h5studio.sources.journal import recover
-from h5studio.storage.blocks import BlockReader
-from h5studio.storage.parts import packing
-from h5studio.storage.parts.tensors import Names, Survey
-from h5studio.storage.parts.writer import Contents, Layout, write_parts
 
 _LISTED_PARTS = 40
 _MANY_PARTS = 1000
@@ -54,7 +54,7 @@ def plan(
     limit = None if max_size is None else _checked_limit(max_size, name, stamp)
     count = 0 if parts is None else _checked_count(parts, stamp)
     progress.begin("Planning the parts")
-    survey, obstacle = _survey(file) if is_hdf5 else (Survey(), "This is not an HDF5 file")
+    survey, obstacle = _survey(file) if is_hdf5 else (Inventory(), "This is not an HDF5 file")
     with BlockReader(file) as source:
         if limit is None:
             layout = packing.by_count(source, survey, name, stamp.size, count)
@@ -135,14 +135,14 @@ def _checked_count(parts: int, stamp: Stamp) -> int:
     return operator.index(parts)
 
 
-def _survey(file: Path) -> tuple[Survey, str]:
+def _survey(file: Path) -> tuple[Inventory, str]:
     """The tensors that parts can show, or why there are none."""
-    from h5studio.storage import extents  # loads HDF5, which writing the parts does not need
+    from h5studio.hdf5.parts import extents  # loads HDF5, which writing the parts does not need
 
     try:
         return extents.survey(file), ""
     except ReadError as error:
-        return Survey(), f"Its structure cannot be read ({error.problem})"
+        return Inventory(), f"Its structure cannot be read ({error.problem})"
 
 
 def _stale_parts(file: Path, outputs: tuple[Path, ...], force: bool) -> tuple[Path, ...]:
@@ -171,7 +171,7 @@ def _is_part_of(path: Path, file: Path) -> bool:
     return part is not None and part.original_name == file.name and not path.samefile(file)
 
 
-def _notes(survey: Survey, obstacle: str, layout: Layout) -> list[str]:
+def _notes(survey: Inventory, obstacle: str, layout: Layout) -> list[str]:
     if obstacle:
         return [f"{obstacle}, so the parts carry its bytes and show no tensors."]
     pieces = [piece for part in layout.parts for piece in part.pieces]

@@ -12,13 +12,13 @@ from typing import Any, NoReturn, Self
 from numpy.typing import NDArray
 
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath, WriteError
-from h5studio.ops.repacking.options import Compression
-from h5studio.storage.transaction import Transaction
+from h5studio.hdf5.appending.row_writer import RowWriter
+from h5studio.hdf5.appending.target import Target, find_targets, require_distinct, require_in_step
+from h5studio.hdf5.repacking.options import Compression
+from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.training import casts
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
 from h5studio.training.companions import falling_behind, left_behind
-from h5studio.training.lanes import Lane
-from h5studio.training.targets import Target, find_targets, require_distinct, require_in_step
 
 
 class Appender:
@@ -53,7 +53,7 @@ class Appender:
         self._compression = None if compression is None else Compression.parse(compression)
         self._lossy = lossy
         self._file = Path(file)
-        self._lanes: list[Lane] = []
+        self._lanes: list[RowWriter] = []
         self._is_changed = False
         self._lock = threading.RLock()  # a signal handler may flush in the middle of a call
         self._transaction = open_for_appending(self._file)
@@ -151,7 +151,9 @@ class Appender:
         targets, blocks = self._checked(given, one_row)
         if not self._lanes:
             with self._transaction.uninterrupted():
-                self._lanes = [Lane(self._transaction, each, self._compression) for each in targets]
+                self._lanes = [
+                    RowWriter(self._transaction, each, self._compression) for each in targets
+                ]
                 self._targets = dict(zip(self._paths, targets, strict=True))
         end = self._rows + len(blocks[0])
         try:

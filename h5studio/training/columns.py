@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from h5studio.analysis import last_index, splits
+from h5studio.conventions import fuel as splits
+from h5studio.conventions import last_index
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Node, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, shape_text
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 from h5studio.training.arguments import axis_within
 from h5studio.training.index_lists import IndexList
 from h5studio.training.order import Rows
@@ -64,7 +65,7 @@ class Segment:
 
 
 @dataclass
-class Survey:
+class ColumnSet:
     segments: list[Segment] = field(default_factory=list)
     dtypes: list[np.dtype[Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -78,9 +79,9 @@ def survey(
     split: str | None,
     *,
     spare_rows: bool = False,
-) -> Survey:
+) -> ColumnSet:
     """Look at every file once, and refuse whatever would put the datasets out of step."""
-    found = Survey()
+    found = ColumnSet()
     for file in files:
         with open_source(file) as source:
             columns = _filled_columns(source, datasets, axes, found, spare_rows)
@@ -102,7 +103,7 @@ def _filled_columns(
     source: Source,
     datasets: Sequence[str],
     axes: Mapping[str, int],
-    found: Survey,
+    found: ColumnSet,
     spare_rows: bool,
 ) -> list[Column]:
     columns = []
@@ -177,7 +178,7 @@ def held_bytes(value: Any) -> int:
 
 
 def _split_columns(
-    source: Source, columns: Sequence[Column], split: str, found: Survey
+    source: Source, columns: Sequence[Column], split: str, found: ColumnSet
 ) -> list[Column]:
     shares = splits.read_splits(source)
     lists: dict[tuple[str, int], IndexList] = {}

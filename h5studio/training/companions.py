@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from h5studio.analysis import last_index
+from h5studio.conventions import last_index
 from h5studio.core import paths
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.sources.detect import open_source
-from h5studio.training.targets import Target
+from h5studio.formats.detect import open_source
+from h5studio.hdf5.appending.target import Target
 
 
 def left_behind(file: Path, targets: Collection[Target]) -> list[str]:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError
 from h5studio.core.source import Source
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
+from h5studio.hdf5.rows.scattered import place_scattered
+from h5studio.hdf5.rows.whole_chunks import place_rows
 from h5studio.training.columns import Column, Segment, row_text
 from h5studio.training.order import Rows
-from h5studio.training.scattered import place_scattered
 from h5studio.training.unchanged import Witness
-from h5studio.training.whole_chunks import place_rows
 
 Arrays = tuple[NDArray[Any], ...]
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis import splits
 from h5studio.analysis.class_names import read_class_names
 from h5studio.analysis.previews.pixels import plottable, to_pixels
+from h5studio.conventions import fuel as splits
 from h5studio.core import progress, regions
 from h5studio.core.cells import texts
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import natural_key
-from h5studio.sources.detect import open_source
-from h5studio.training.columns import Segment, Survey, survey
+from h5studio.formats.detect import open_source
+from h5studio.training.columns import ColumnSet, Segment, survey
 from h5studio.training.gather import Gatherer
 from h5studio.training.loader import Loader
 from h5studio.training.schedule import Schedule
@@ -118,13 +118,13 @@ def balance(loader: Loader) -> dict[str, int]:
     return {name: counts[name] for name in sorted(counts, key=natural_key)}
 
 
-def _gatherer(found: Survey, place: int) -> Gatherer:
+def _gatherer(found: ColumnSet, place: int) -> Gatherer:
     segment = found.segments[0]
     alone = Segment(segment.file, segment.columns[place : place + 1])
     return Gatherer([alone], [found.dtypes[place]], _SHOWN_BYTES, watch=False)
 
 
-def _gathered(found: Survey, place: int, batches: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+def _gathered(found: ColumnSet, place: int, batches: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
     (values,) = _gatherer(found, place).gather(np.concatenate(batches))
     return np.split(values, np.cumsum([len(rows) for rows in batches])[:-1])
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.text import counted
-from h5studio.training.columns import Survey, narrow
+from h5studio.training.columns import ColumnSet, narrow
 from h5studio.training.order import Exact, Mixed, Order, Stored, epoch_key
 from h5studio.training.shards import Shard
 
@@ -23,7 +23,7 @@ _INDEX_BYTES = 64  # for each row being read, its number in the arrays that sort
 class Schedule:
     def __init__(
         self,
-        found: Survey,
+        found: ColumnSet,
         batch_size: int,
         shuffle: Shuffle,
         load_bytes: int,

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from h5studio.analysis import last_index
+from h5studio.conventions import last_index
 from h5studio.core import paths
 from h5studio.core.errors import Error, ReadError
-from h5studio.core.output import Stamp
 from h5studio.core.source import Source
-from h5studio.sources.detect import open_source
-from h5studio.sources.hdf5.files import HDF5_ERRORS
-from h5studio.sources.hdf5.named_files import named_files
+from h5studio.files.output import Stamp
+from h5studio.formats.detect import open_source
+from h5studio.hdf5.reading.files import HDF5_ERRORS
+from h5studio.hdf5.reading.named_files import named_files
+from h5studio.hdf5.rows.whole_chunks import plain_dataset
 from h5studio.training.columns import Column, Segment
-from h5studio.training.whole_chunks import plain_dataset
 
 _MOST_SAMPLES = 32
 _MOST_OBJECTS = 100

@@ -17,7 +17,7 @@ from typing import Any
 from h5studio.core import progress
 from h5studio.core.errors import CrashError, Error, RefusedError, UnexpectedError, reason
 from h5studio.workers import channel
-from h5studio.workers.slate import Slate
+from h5studio.workers.shared_status import SharedStatus
 
 _REPORT_EVERY = 0.1
 _BEAT_EVERY = 0.5
@@ -29,8 +29,8 @@ class _Abandoned(BaseException):
 
 
 class _Relay(progress.Listener):
-    def __init__(self, inbox: FileIO, outbox: FileIO, slate: Slate) -> None:
-        self._inbox, self._outbox, self._slate = inbox, outbox, slate
+    def __init__(self, inbox: FileIO, outbox: FileIO, shared_status: SharedStatus) -> None:
+        self._inbox, self._outbox, self._shared_status = inbox, outbox, shared_status
         self.blamed: dict[tuple[str, str], CrashError] = {}
         self._stage: tuple[str, int | None, str] | None = None
         self._done = 0
@@ -38,7 +38,7 @@ class _Relay(progress.Listener):
 
     def reset(self, blamed: dict[tuple[str, str], CrashError]) -> None:
         self.blamed, self._stage = blamed, None
-        self._slate.place, self._slate.chunk_bytes = ("", ""), 0
+        self._shared_status.place, self._shared_status.chunk_bytes = ("", ""), 0
 
     def send(self, kind: str, value: Any) -> None:
         channel.send(self._outbox, channel.pack((kind, value)))
@@ -50,8 +50,8 @@ class _Relay(progress.Listener):
 
     def advance(self, amount: int) -> None:
         self._done += int(amount)
-        self._slate.beat()
-        if self._slate.abandoned:
+        self._shared_status.beat()
+        if self._shared_status.abandoned:
             raise _Abandoned
         now = time.monotonic()
         if self._stage and now - self._reported >= _REPORT_EVERY:
@@ -63,8 +63,8 @@ class _Relay(progress.Listener):
         place = (os.fspath(file), path)
         if place in self.blamed:
             raise self.blamed[place].with_traceback(None)
-        self._slate.place = place
-        self._slate.beat()
+        self._shared_status.place = place
+        self._shared_status.beat()
 
     def partial(self, value: object) -> None:
         self.send("partial", value)
@@ -79,7 +79,7 @@ class _Relay(progress.Listener):
         self.send("undo", (file, undo))
 
     def filtering(self, chunk_bytes: int) -> None:
-        self._slate.chunk_bytes = max(self._slate.chunk_bytes, chunk_bytes)
+        self._shared_status.chunk_bytes = max(self._shared_status.chunk_bytes, chunk_bytes)
 
     def committing(self) -> None:
         self.send("committing", None)
@@ -92,17 +92,17 @@ def serve(slate_key: str, preload: list[str]) -> None:
     inbox, outbox = FileIO(os.dup(0), "rb"), FileIO(os.dup(1), "wb")
     # Filter plug-ins print to standard output, which would corrupt the channel.
     os.dup2(2, 1)
-    slate = Slate(slate_key)
+    shared_status = SharedStatus(slate_key)
     _die_with_parent()
-    threading.Thread(target=_keep_beating, args=(slate, os.getppid()), daemon=True).start()
+    threading.Thread(target=_keep_beating, args=(shared_status, os.getppid()), daemon=True).start()
     # A failure comes again with the first call that needs the module, and is then reported.
     with contextlib.suppress(Exception):
         import_ahead(*preload)
-    relay = _Relay(inbox, outbox, slate)
+    relay = _Relay(inbox, outbox, shared_status)
     with contextlib.suppress(EOFError, BrokenPipeError), progress.listening(relay):
         while True:
             relay.reset(channel.unpack(channel.receive(inbox)))
-            channel.send(outbox, _answer(channel.receive(inbox), slate))
+            channel.send(outbox, _answer(channel.receive(inbox), shared_status))
             if open_sources := sys.modules.get("h5studio.workers.open_sources"):
                 open_sources.trim()
     # Closing a damaged file can hang or crash, and there is nothing left to flush.
@@ -121,7 +121,7 @@ def import_ahead(*modules: str) -> None:
         gc.enable()
 
 
-def _answer(request: channel.Frames, slate: Slate) -> channel.Frames:
+def _answer(request: channel.Frames, shared_status: SharedStatus) -> channel.Frames:
     try:
         return channel.pack(("result", channel.unpack(request)()))
     except _Abandoned:
@@ -129,7 +129,7 @@ def _answer(request: channel.Frames, slate: Slate) -> channel.Frames:
     except Error as error:
         return channel.pack(("error", error))
     except Exception as error:
-        return channel.pack(("error", _explain(error, *slate.place)))
+        return channel.pack(("error", _explain(error, *shared_status.place)))
 
 
 def _explain(error: Exception, file: str, path: str) -> Error:
@@ -158,12 +158,12 @@ def _die_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _keep_beating(slate: Slate, parent: int) -> None:
+def _keep_beating(shared_status: SharedStatus, parent: int) -> None:
     while _is_alive(parent):
         # This call waits for h5py's lock, so the beat stops while one HDF5 call goes on and on.
         if version := getattr(sys.modules.get("h5py.h5"), "get_libversion", None):
             version()
-        slate.beat()
+        shared_status.beat()
         time.sleep(_BEAT_EVERY)
     os._exit(1)
 

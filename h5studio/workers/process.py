@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from h5studio.core.errors import StoppedError, reason
 from h5studio.workers import channel
-from h5studio.workers.slate import Slate
+from h5studio.workers.shared_status import SharedStatus
 
 # A full inbox blocks the child, so results cannot pile up in front of a slow consumer.
 _INBOX_SIZE = 16
@@ -33,7 +33,7 @@ def _command() -> tuple[list[str], dict[str, str]]:
 
 def start_reader() -> "ChildProcess":
     """It can be started before anything else is imported, and handed to a `Reader` later."""
-    return ChildProcess("sources.hdf5.source", "analysis.listing", "workers.open_sources")
+    return ChildProcess("hdf5.reading.source", "analysis.listing", "workers.open_sources")
 
 
 class ChildProcess:
@@ -41,24 +41,24 @@ class ChildProcess:
 
     def __init__(self, *preload: str, background: bool = False) -> None:
         """The child imports the `preload` modules of this package while it waits for a call."""
-        self.slate = Slate.create()
+        self.shared_status = SharedStatus.create()
         command, environment = _command()
         if preload:
             # The reader does no algebra, and idle BLAS threads spin while the window starts.
             environment["OPENBLAS_NUM_THREADS"] = "1"
         try:
             self._process = subprocess.Popen(
-                [*command, self.slate.key, *preload],
+                [*command, self.shared_status.key, *preload],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if os.environ.get("H5STUDIO_DEBUG") else subprocess.DEVNULL,
-                pass_fds=self.slate.descriptors,
+                pass_fds=self.shared_status.descriptors,
                 env=environment,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
-            self.slate.close()
+            self.shared_status.close()
             raise StoppedError(
                 f"the working process could not be started ({reason(error)})",
                 advice="Close other programs and try again",
@@ -114,5 +114,5 @@ class ChildProcess:
             while message := self.receive(None):
                 unread.append(message)
         self._requests.close()
-        self.slate.close()
+        self.shared_status.close()
         return self._process.wait(), unread

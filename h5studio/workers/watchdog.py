@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from h5studio.workers.slate import Slate
+from h5studio.workers.shared_status import SharedStatus
 
 # Counting processor time keeps a busy computer from making slow work look hung.
 SPINNING_SECONDS = 5.0
@@ -31,10 +31,10 @@ class _Reading:
 class Watchdog:
     """A child hangs when it has no heartbeat, moves no data and fills no memory."""
 
-    def __init__(self, pid: int, slate: Slate) -> None:
+    def __init__(self, pid: int, shared_status: SharedStatus) -> None:
         self._pid = pid
-        self._slate = slate
-        self._beats = slate.beats
+        self._shared_status = shared_status
+        self._beats = shared_status.beats
         self._looked = time.monotonic()
         self._baseline: _Reading | None = None
         self._asleep = 0.0
@@ -45,15 +45,17 @@ class Watchdog:
             return None
         # A long gap means that this process was suspended too.
         gap, self._looked = min(now - self._looked, 2 * _LOOK_EVERY), now
-        if self._slate.beats != self._beats:
-            self._beats, self._baseline = self._slate.beats, None
+        if self._shared_status.beats != self._beats:
+            self._beats, self._baseline = self._shared_status.beats, None
             return None
         reading, baseline = self._read(), self._baseline
         if reading is None or baseline is None or _has_advanced(baseline, reading):
             self._baseline, self._asleep = reading, 0.0
             return None
         spun = reading.processor - baseline.processor
-        if spun >= max(SPINNING_SECONDS, self._slate.chunk_bytes / _SLOWEST_FILTER_BYTES_A_SECOND):
+        if spun >= max(
+            SPINNING_SECONDS, self._shared_status.chunk_bytes / _SLOWEST_FILTER_BYTES_A_SECOND
+        ):
             return "spinning"
         self._asleep += 0 if reading.wants_processor else gap
         is_idle = spun <= _IDLE_SHARE * self._asleep

@@ -14,8 +14,8 @@ from typing import Any, Self, cast
 
 from h5studio.core import progress
 from h5studio.core.errors import CrashError, StoppedError, UnreportedError
-from h5studio.core.output import remove_leftovers, write_failure
 from h5studio.core.progress import Status
+from h5studio.files.output import remove_leftovers, write_failure
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
 from h5studio.workers.watchdog import Watchdog
@@ -111,7 +111,7 @@ class Worker:
 
     def _attempt(self, call: Call[Result], observer: Observer) -> Result:
         child = self._start()
-        child.slate.abandoned = False
+        child.shared_status.abandoned = False
         try:
             try:
                 child.send(dict(self.blamed))
@@ -132,7 +132,7 @@ class Worker:
         return cast(Result, value)
 
     def _follow(self, child: ChildProcess, observer: Observer) -> tuple[str, Any]:
-        watchdog = Watchdog(child.pid, child.slate)
+        watchdog = Watchdog(child.pid, child.shared_status)
         while True:
             try:
                 message = child.receive(_POLL_SECONDS)
@@ -161,7 +161,7 @@ class Worker:
                     return kind, value
 
     def _failure(self, child: ChildProcess, verdict: str | None) -> Exception:
-        file, path = child.slate.place
+        file, path = child.shared_status.place
         was_writing = bool(self._temporaries or self._undo)
         full = self._full_folder()
         status = self.close()
@@ -208,7 +208,7 @@ class Worker:
         """Let the current call stop at its next progress report, keeping the process."""
         with self._lock:
             if self._child:
-                self._child.slate.abandoned = True
+                self._child.shared_status.abandoned = True
 
     def close(self) -> int:
         """End the child and take back what it had half done. Gives its exit status."""

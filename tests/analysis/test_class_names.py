@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from h5studio.analysis.previews.pictures import read_captions
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 from h5studio.training import preview
 from h5studio.training.loader import Loader
 

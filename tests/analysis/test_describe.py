@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from h5studio.analysis.describe import describe
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 PICTURES = np.zeros((6, 8, 8), "u1")
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from h5studio.analysis.diff.comparing import compare, compare_series
 from h5studio.analysis.diff.records import Drift, Tolerance
 from h5studio.core.errors import RefusedError
-from h5studio.sources.detect import open_source
-from tests.analysis.model_files import as_v3, mlp, sequential, write_legacy, write_plain, write_v3
+from h5studio.formats.detect import open_source
+from tests.models.model_files import as_v3, mlp, sequential, write_legacy, write_plain, write_v3
 from tests.samples import MODELS, needs_shared, public_files
 
 

@@ -6,7 +6,7 @@ from h5studio.analysis import usage as measuring
 from h5studio.analysis.find import find
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 
 @pytest.fixture(scope="module")

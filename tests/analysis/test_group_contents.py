@@ -3,8 +3,8 @@ import pytest
 
 from h5studio.analysis.describe import describe
 from h5studio.analysis.previews.groups import read_contents
-from h5studio.sources.detect import open_source
-from tests.analysis.model_files import mlp, write_legacy
+from h5studio.formats.detect import open_source
+from tests.models.model_files import mlp, write_legacy
 
 
 def test_a_click_never_lists_all_of_a_huge_group_further_down(tmp_path, monkeypatch):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from h5studio.analysis.health.checking import check
-from h5studio.sources import keras_archive
-from h5studio.sources.detect import open_source
-from tests.analysis.model_files import (
+from h5studio.formats import keras_archive
+from h5studio.formats.detect import open_source
+from tests.models.model_files import (
     as_v3,
     batch_norm,
     bury,

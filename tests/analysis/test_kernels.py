@@ -4,7 +4,7 @@ import pytest
 from h5studio.analysis import kernels
 from h5studio.analysis.describe import describe
 from h5studio.analysis.kernels import Inputs, Kernel, Order
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 FILTERS = np.random.default_rng(0).normal(size=(70, 3, 5, 5))  # out, in, y, x
 

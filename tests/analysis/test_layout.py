@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from h5studio.analysis import chunk_shapes
 from h5studio.analysis.layout import describe_layout
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 from tests.samples import needs_shared, public_files
 
 

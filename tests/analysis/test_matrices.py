@@ -6,8 +6,8 @@ from h5studio.analysis import matrices
 from h5studio.analysis.describe import describe
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
-from h5studio.sources.detect import open_source
-from tests.sources.model_samples import KEPT
+from h5studio.formats.detect import open_source
+from tests.formats.model_samples import KEPT
 
 RNG = np.random.default_rng(0)
 LAYERS = ("embedding", "einsum_dense", "einsum_dense_1", "dense", "dense_1")

@@ -4,8 +4,8 @@ import pytest
 
 from h5studio.analysis.overview import survey
 from h5studio.core import progress
-from h5studio.sources.detect import open_source
-from tests.analysis.model_files import mlp, write_legacy, write_plain
+from h5studio.formats.detect import open_source
+from tests.models.model_files import mlp, write_legacy, write_plain
 
 
 def summary_of(file):

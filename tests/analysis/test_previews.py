@@ -15,7 +15,7 @@ from h5studio.core import progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.regions import as_slices
 from h5studio.core.slicing import Slicing
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 LENGTH = 30_000
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.analysis import last_index
 from h5studio.analysis.diff import pictures
 from h5studio.analysis.diff.comparing import compare_series
 from h5studio.analysis.health.checking import check
-from h5studio.ops import convert, export, extract
-from h5studio.training import fuel, preview
+from h5studio.conventions import last_index
+from h5studio.ops import convert, export, extract, fuel
+from h5studio.training import preview
 from h5studio.training.loader import Loader
 
 X = np.r_[np.arange(1.0, 13).reshape(6, 2), np.full((4, 2), np.nan)]

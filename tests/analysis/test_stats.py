@@ -14,7 +14,7 @@ from h5studio.analysis.summing.bins import cells_for, edges_for
 from h5studio.analysis.summing.tally import Tally, tally
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 LARGE = 1_200_000  # more than is held in memory, so read in one pass
 

@@ -7,7 +7,7 @@ import pytest
 
 from h5studio.analysis.stats import Binning, measure, summarize
 from h5studio.analysis.summing import cluster as stats_cluster
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 distributed = pytest.importorskip("distributed")
 

@@ -3,7 +3,7 @@ import resource
 import numpy as np
 import pytest
 
-from tests.sources.model_samples import KEPT
+from tests.formats.model_samples import KEPT
 
 
 def test_convert_a_checkpoint_by_its_prefix_then_export_from_it(cli, tmp_path):

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.analysis.model_files import mlp, write_legacy, write_plain
+from tests.models.model_files import mlp, write_legacy, write_plain
 
 KERNEL = "/dense/dense/kernel:0"
 

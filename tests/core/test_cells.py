@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from h5studio.core import cells
 from h5studio.core.json_text import indented
 from h5studio.core.records import Attribute, DataType, Family, Reference
-from h5studio.sources.hdf5.types import describe
+from h5studio.hdf5.reading.types import describe
 
 FLOAT = DataType("float32", Family.FLOAT, 4)
 TEXT = DataType("string", Family.TEXT, 16)

@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 from h5studio import Error
-from h5studio.core.resources import resource
 from h5studio.desktop import libraries, registration
 from h5studio.desktop.file_types import FILE_TYPES
+from h5studio.files.resources import resource
 from tests.samples import PROJECT
 
 THEIR_CHOICES = (

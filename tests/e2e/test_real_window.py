@@ -93,7 +93,7 @@ def has_ended(process):
 def test_no_qt_class_is_left_for_the_importing_thread_to_build():
     code = """if True:
         import importlib, sys
-        from h5studio.gui import startup
+        from h5studio.gui.shell import startup
         def built():
             modules = {name: module for name, module in sys.modules.items() if "6.Qt" in name}
             return {(name, member) for name, module in modules.items() for member in vars(module)}

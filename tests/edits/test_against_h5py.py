@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import h5studio
-from h5studio.storage import transaction
+from h5studio.hdf5.transactions import transaction
 from tests.edits.contents import seen, stored
 
 NAMES = st.sampled_from(["a", "b", "ü", "d 1"])

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.core.output import Stamp
 from h5studio.edits import attributes, save
 from h5studio.edits.changes import Delete, Move, NewGroup, Step, changed_paths, path_after
 from h5studio.edits.history import History
 from h5studio.edits.pending import overlay
+from h5studio.files.locks import ChangedError
+from h5studio.files.output import Stamp
+from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops.compact import compact
-from h5studio.sources.locks import ChangedError
-from h5studio.storage.transaction import Transaction
 from tests.edits.contents import seen, stored
-from tests.storage.checker import losses
+from tests.hdf5.checker import losses
 
 ignore_warnings = pytest.mark.filterwarnings("ignore::h5studio.ResultWarning")
 

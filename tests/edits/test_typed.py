@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.core.output import Stamp
 from h5studio.edits import preview, requests, save, table
 from h5studio.edits.forms import TEXT, TEXT_LIST
 from h5studio.edits.pending import Pending
+from h5studio.files.output import Stamp
 from h5studio.gui.intents import Cells
-from tests.storage.checker import losses
+from tests.hdf5.checker import losses
 
 RECORD = [("name", "S8"), ("n", "i8"), ("xy", "f4", (2,))]
 

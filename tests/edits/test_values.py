@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio.core.source import Block
-from h5studio.edits import recipes, values
+from h5studio.edits import recipes
+from h5studio.edits import value_edits as values
 from h5studio.edits.pending import Pending
-from h5studio.storage.transactions.file import GuardedFile
+from h5studio.hdf5.transactions.file import GuardedFile
 from tests.edits.contents import plain, seen
 
 COLOURS = h5py.enum_dtype({"RED": 0, "Green": 5}, "i1")

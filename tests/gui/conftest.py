@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtWidgets import QWidget
 
 from h5studio.gui import theme
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.shell.workspace import Workspace
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,7 @@ def workspace(qtbot):
 @pytest.fixture
 def window(qtbot):
     """The real main window, ready for use."""
-    from h5studio.gui.window import MainWindow
+    from h5studio.gui.shell.window import MainWindow
 
     theme.apply("light")
     window = MainWindow()

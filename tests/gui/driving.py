@@ -42,7 +42,7 @@ def select(workspace, file, path="/"):
 
 def drop(widget, files, at=None, actions=Qt.DropAction.CopyAction):
     """Drop files from outside onto a widget, and give what their source is told was done."""
-    widget = getattr(widget, "stage", widget)
+    widget = getattr(widget, "central_area", widget)
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(file)) for file in files])
     at = QPointF(at or QPoint(5, 5))

@@ -17,7 +17,7 @@ from h5studio.gui.views.training.batches import BatchesView
 from h5studio.gui.wizards.append import AppendWizard
 from h5studio.gui.wizards.fuel import FuelWizard
 from h5studio.gui.wizards.repack import RepackWizard
-from h5studio.training import fuel
+from h5studio.ops import fuel
 from tests.gui.driving import drop, finish, planned, select, settle, shown, text_of, wait_for
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.core.output import Stamp
+from h5studio.files.output import Stamp
+from h5studio.hdf5.repacking.options import Compression, Options
 from h5studio.ops import compact, convert, extract, repack
-from h5studio.ops.repacking.options import Compression, Options
 from tests.random_files import NUMBERS, assert_holds, pick, random_columns, seeds, write
 
 pytestmark = pytest.mark.parametrize("seed", seeds(6))

@@ -18,10 +18,10 @@ from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, Wri
 from h5studio.ops import average
 from h5studio.ops.averaging import blend
 from h5studio.ops.averaging.options import Options, labels_of, parse_weights
+from tests.hdf5.checker import losses
 from tests.ops import folds
 from tests.ops.folds import MLP, load_legacy, load_v3, save_legacy, save_plain, save_v3
 from tests.samples import MODELS, needs_shared
-from tests.storage.checker import losses
 
 START = folds.random_weights(MLP, 0)
 SHARED = [folds.near(START, seed) for seed in (1, 2, 3)]

@@ -3,9 +3,8 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.ops import merge
+from h5studio.ops import fuel, merge
 from h5studio.ops.merging.records import Case, Choices
-from h5studio.training import fuel
 
 
 def shards(folder, *contents):

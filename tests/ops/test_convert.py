@@ -8,11 +8,11 @@ import pytest
 from safetensors import deserialize, safe_open
 
 from h5studio.core.errors import Error, OutputExistsError, ReadError, RefusedError
+from h5studio.formats.detect import open_source
 from h5studio.ops import convert
-from h5studio.sources.detect import open_source
+from tests.formats.model_samples import EXPECTED, KEPT, copied, described, digest, expected, flip
+from tests.hdf5.checker import losses
 from tests.samples import MODELS
-from tests.sources.model_samples import EXPECTED, KEPT, copied, described, digest, expected, flip
-from tests.storage.checker import losses
 
 KERAS = KEPT / "mlp/shared_fold0.keras"
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from h5studio.core import regions
 from h5studio.core.errors import Error, RefusedError
+from h5studio.formats.delimited.options import CsvOptions
+from h5studio.formats.detect import open_source
+from h5studio.formats.incoming import open_incoming
 from h5studio.ops import export
-from h5studio.sources.delimited.options import CsvOptions
-from h5studio.sources.detect import open_source
-from h5studio.sources.incoming import open_incoming
-from tests.sources.model_samples import KEPT
+from tests.formats.model_samples import KEPT
 
 CUBE = np.arange(6 * 7 * 5, dtype="i2").reshape(6, 7, 5)
 TEXTS = ["=1+1", "-2+3", "@a", "'=b", 'say "hi", twice', " pad ", "", "two\nlines", "#1", "é"]

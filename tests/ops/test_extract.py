@@ -4,9 +4,9 @@ import pytest
 
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.ops import extract
+from tests.hdf5.checker import losses
+from tests.hdf5.test_clone import fill_rich
 from tests.ops import folds
-from tests.storage.checker import losses
-from tests.storage.test_clone import fill_rich
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ import xxhash
 import h5studio
 from h5studio.ops import merge
 from h5studio.ops.merging.records import Case
-from tests.samples import DEMO
+from tests.samples import DEMO, PROJECT
 
-FROZEN = sorted(Path(__file__).with_name("parts_version_1").iterdir())
+FROZEN = sorted((PROJECT / "tests/frozen/parts-1").iterdir())
 FROZEN_SHA256 = "0c5b4a267366ab06da9dd80a4a28e992e30c20550c049091997bc11f97bd1a07"
 MODEL = DEMO / "shared_fold0.h5"
 

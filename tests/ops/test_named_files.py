@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from h5studio.core.errors import WriteError
-from h5studio.core.output import Stamp
 from h5studio.edits.save import save_as
-from h5studio.sources.hdf5.named_files import protect_named_files
-from tests.analysis.model_files import write_plain
+from h5studio.files.output import Stamp
+from h5studio.hdf5.reading.named_files import protect_named_files
+from tests.models.model_files import write_plain
 
 
 def linked(file, folder):

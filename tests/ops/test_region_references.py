@@ -9,7 +9,7 @@ from h5py import h5s, h5t
 
 import h5studio
 from h5studio.core.errors import RefusedError
-from h5studio.storage.clone import library
+from h5studio.hdf5.clone import library
 
 RAGGED = h5t.vlen_create(h5t.STD_REF_DSETREG)
 RECORD = np.dtype([("n", "i2"), ("pick", h5py.regionref_dtype)])

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio import RefusedError
+from h5studio.hdf5.repacking import rechunking as repack_values
+from h5studio.hdf5.repacking.options import COMPRESSIONS, Compression, Options, parse_chunks
 from h5studio.ops import repack
-from h5studio.ops.repacking import values as repack_values
-from h5studio.ops.repacking.options import COMPRESSIONS, Compression, Options, parse_chunks
-from tests.storage.checker import losses
+from tests.hdf5.checker import losses
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pytest
 import h5studio
 from h5studio.ops import merge
 from h5studio.ops.merging.records import Case, Choices, Undecided
+from tests.hdf5.checker import losses
 from tests.ops.scripted import copy_groups, scripted_pieces
 from tests.samples import DEMO, MODELS, PUBLIC, needs_shared
-from tests.storage.checker import losses
 
 MODEL = DEMO / "shared_fold1.h5"
 

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio.core import progress
+from h5studio.hdf5.parts import extents
 from h5studio.ops import merge, split
-from h5studio.storage import extents
 from h5studio.workers.calls import call
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.ops.shown import check_shown

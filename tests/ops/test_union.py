@@ -9,8 +9,8 @@ import pytest
 import h5studio
 from h5studio.ops import merge
 from h5studio.ops.merging.records import Case, Choices, OnConflict, Undecided
+from tests.hdf5.checker import losses
 from tests.samples import DEMO, needs_shared
-from tests.storage.checker import losses
 
 
 def make(file, objects, **attrs):

@@ -8,10 +8,9 @@ import pytest
 from h5py import h5d, h5p, h5s, h5t
 
 import h5studio
-from h5studio.ops import convert, export, merge, repack
+from h5studio.hdf5.repacking.options import Options
+from h5studio.ops import convert, export, fuel, merge, repack
 from h5studio.ops.merging.records import Case, Choices
-from h5studio.ops.repacking.options import Options
-from h5studio.training import fuel
 
 VALUES = np.arange(1.0, 11)
 

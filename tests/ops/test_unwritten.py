@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.ops import repack
-from h5studio.ops.repacking.options import Options
-from h5studio.training import fuel
+from h5studio.hdf5.repacking.options import Options
+from h5studio.ops import fuel, repack
 
 
 def shards(folder, unwritten, **options):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from h5studio import Appender, RefusedError
-from h5studio.training import append, lanes
+from h5studio.hdf5.appending import row_writer as lanes
+from h5studio.ops import append
 from tests import random_files as rf
 
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio import Appender, RefusedError
-from h5studio.storage.transactions.file import GuardedFile
-from h5studio.training import lanes
+from h5studio.hdf5.appending import row_writer as lanes
+from h5studio.hdf5.transactions.file import GuardedFile
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from h5studio import Appender, RefusedError, ResultWarning
-from h5studio.training import append
+from h5studio.ops import append
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from h5studio import Appender, Batches, ReadError, WriteError
-from h5studio.training import gather, lanes, schedule
+from h5studio.hdf5.appending import row_writer as lanes
+from h5studio.training import gather, schedule
 
 NAMES = ["images", "label"]
 

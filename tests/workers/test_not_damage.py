@@ -14,8 +14,8 @@ import pytest
 import h5studio
 from h5studio.core import progress
 from h5studio.core.errors import StoppedError
+from h5studio.hdf5.repacking.options import Compression, Options
 from h5studio.ops import repack
-from h5studio.ops.repacking.options import Compression, Options
 from h5studio.workers import watchdog
 from h5studio.workers.calls import call
 from h5studio.workers.reader import Question, Reader

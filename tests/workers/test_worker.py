@@ -10,7 +10,7 @@ import pytest
 
 from h5studio import NotFoundError
 from h5studio.core.errors import CrashError, UnexpectedError
-from h5studio.core.output import Stamp
+from h5studio.files.output import Stamp
 from h5studio.workers import watchdog
 from h5studio.workers.calls import call
 from h5studio.workers.reader import Question, Reader

@@ -7,7 +7,7 @@ import time
 
 from h5studio.core import progress
 from h5studio.core.errors import CrashError
-from h5studio.core.output import Staging
+from h5studio.files.output import Staging
 
 
 def write_forever(file):

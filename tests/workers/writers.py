@@ -14,12 +14,11 @@ import numpy as np
 
 import h5studio
 from h5studio.core import progress
-from h5studio.core.output import Stamp
 from h5studio.edits import attributes, incoming, save
-from h5studio.ops import compact, convert, export, extract, repack
-from h5studio.ops.repacking.options import Compression, Options
-from h5studio.storage.transaction import Transaction
-from h5studio.training import append, fuel
+from h5studio.files.output import Stamp
+from h5studio.hdf5.repacking.options import Compression, Options
+from h5studio.hdf5.transactions.transaction import Transaction
+from h5studio.ops import append, compact, convert, export, extract, fuel, repack
 from tests.ops.scripted import scripted_pieces
 
 KERAS = Path(__file__).parents[1] / "sources/models/mlp/shared_fold0.keras"

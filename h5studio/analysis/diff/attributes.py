@@ -8,12 +8,12 @@ import numpy as np
 
 from h5studio.analysis.diff.cells import unequal
 from h5studio.analysis.diff.records import NOT_COMPARED, Difference, Tolerance
-from h5studio.analysis.layers.config import text_of
 from h5studio.core import cells, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, DataType, Family
 from h5studio.core.source import Source
 from h5studio.core.text import printable, shape_text
+from h5studio.models.keras.config import text_of
 
 _NAME_LIST = re.compile("(layer|weight)_names[0-9]*")
 # Keras's counters: in the names of layers, and in its numbering of shared objects.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.diff.records import Tolerance
-from h5studio.analysis.positions import per_cell
+from h5studio.core.positions import per_cell
 from h5studio.core.text import encode
 
 Array = NDArray[Any]

@@ -13,17 +13,17 @@ from h5studio.analysis.diff.records import (
     Difference,
     Tolerance,
 )
-from h5studio.analysis.diff.values import measure
-from h5studio.analysis.last_index import RowsInUse
-from h5studio.analysis.layers.records import Layout, portable
+from h5studio.analysis.diff.value_differences import measure
+from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
-from h5studio.core.output import Stamp
 from h5studio.core.records import DataType, Family, FileInfo, Kind, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-from h5studio.sources.spans import FileSpan
+from h5studio.files.output import Stamp
+from h5studio.files.spans import FileSpan
+from h5studio.models.records import Layout, portable
 
 EXACT = Tolerance()
 

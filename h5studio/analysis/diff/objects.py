@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from h5studio.analysis.layers import Layout, Model, Use, Weight, is_model, list_objects, read_model
-from h5studio.analysis.layers.records import portable
-from h5studio.analysis.pairing import BY_PATH, pair_leniently
 from h5studio.core import paths
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
+from h5studio.models import Layout, Model, Use, Weight, is_model, list_objects, read_model
+from h5studio.models.pairing import BY_PATH, pair_leniently
+from h5studio.models.records import portable
 
 Pairs = list[tuple[str, str]]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from h5studio.analysis.diff.cells import Array, unequal
 from h5studio.analysis.diff.records import Tolerance
-from h5studio.analysis.positions import locate
 from h5studio.core import progress, regions
+from h5studio.core.positions import locate
 from h5studio.core.records import Node, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from h5studio.analysis.health.findings import Finding, Health, Severity
 from h5studio.analysis.health.loading import loading_faults
-from h5studio.analysis.health.values import Inspection
-from h5studio.analysis.last_index import RowsInUse
-from h5studio.analysis.layers import Layout, Model, Weight, is_model, list_objects, read_model
-from h5studio.analysis.layers.records import is_tensor
-from h5studio.analysis.layers.roles import is_known_role, must_be_finite, stem
+from h5studio.analysis.health.value_faults import Inspection
+from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
+from h5studio.models import Layout, Model, Weight, is_model, list_objects, read_model
+from h5studio.models.keras.roles import is_known_role, must_be_finite, stem
+from h5studio.models.records import is_tensor
 
 
 def check(source: Source, *, spare_rows: bool = False) -> Health:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.health.findings import Finding, Severity
-from h5studio.analysis.layers import Layer, Weight
 from h5studio.core.records import Family, Shape
 from h5studio.core.regions import Region, shape_of
 from h5studio.core.text import counted, listed
+from h5studio.models import Layer, Weight
 
 MAX_UNITS = 1 << 22
 _NEGLIGIBLE = 1e-7  # of the typical unit: below float32's resolution

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.summing.records import Histogram
-from h5studio.core.buffers import page_aligned
+from h5studio.files.buffers import page_aligned
 
 CELLS = 1 << 16
 PIECE = 1 << 18  # long enough that threads seldom wait for the interpreter lock

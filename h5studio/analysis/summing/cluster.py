@@ -13,7 +13,7 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import Error, ReadError, RefusedError, reason
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
-from h5studio.sources.detect import open_source
+from h5studio.formats.detect import open_source
 
 _BLOCKS_PER_TASK = 32
 _CONNECT_SECONDS = 5

@@ -14,12 +14,12 @@ from h5studio.analysis.summing import bins
 from h5studio.analysis.summing import sample as stats_sample
 from h5studio.analysis.summing.tally import Tally
 from h5studio.core import cells, progress, regions
-from h5studio.core.buffers import recycle_large_blocks
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
 from h5studio.core.text import listed
+from h5studio.files.buffers import recycle_large_blocks
 
 _LONG_SAMPLE_BYTES = 16 << 20  # of values of variable length
 _SMALL = 1 << 20  # so few elements are held in memory between two passes

@@ -8,7 +8,7 @@ from h5studio.gui.actions.action import ANY_ROW, DATASET, FILE, GROUP, OBJECT, A
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.objects import ObjectCommands
 from h5studio.gui.editing.saving import Saving
-from h5studio.gui.editing.values import ValueCommands
+from h5studio.gui.editing.value_commands import ValueCommands
 
 
 def actions(editor: Editor) -> list[Action]:

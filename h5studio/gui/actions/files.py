@@ -4,14 +4,14 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QMenu
 
-from h5studio.core import demo
 from h5studio.core.errors import Error
-from h5studio.gui import dialogs
+from h5studio.files import demo
 from h5studio.gui.actions.action import FILE, Action
-from h5studio.gui.labels import menu_text
-from h5studio.gui.opening import Opener
 from h5studio.gui.settings import Settings
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.shell.opening import Opener
+from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.labels import menu_text
 
 
 class FileActions:

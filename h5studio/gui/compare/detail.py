@@ -22,11 +22,11 @@ from h5studio.core.errors import Error
 from h5studio.core.records import Document
 from h5studio.core.slicing import cell_name
 from h5studio.core.text import listed, shape_text
-from h5studio.gui.labels import ElidedLabel, Placeholder
 from h5studio.gui.plots.colours import DIVERGING, Colouring
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.widgets.labels import ElidedLabel, Placeholder
 from h5studio.workers.calls import call, opened
 
 _HISTOGRAMS = "Histograms"

@@ -14,7 +14,7 @@ from h5studio.edits.forms import NUMBER_TYPES, TEXT, TEXT_LIST, AttributeForm
 from h5studio.gui import theme
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.form import Form
-from h5studio.gui.labels import Label
+from h5studio.gui.widgets.labels import Label
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

@@ -16,9 +16,9 @@ from PySide6.QtWidgets import (
 from h5studio.core import paths
 from h5studio.core.errors import Error
 from h5studio.core.text import printable
-from h5studio.gui.dialogs import make_primary
 from h5studio.gui.editing.editor import Check, Editor, Proposal
-from h5studio.gui.labels import Banner, ElidedLabel
+from h5studio.gui.widgets.dialogs import make_primary
+from h5studio.gui.widgets.labels import Banner, ElidedLabel
 
 
 def typed_path(group: str, name: str) -> str:

@@ -10,12 +10,12 @@ from h5studio.core.source import Source
 from h5studio.core.text import printable
 from h5studio.edits.changes import Step
 from h5studio.edits.forms import ArrayPreview
-from h5studio.gui.csv_options import CsvOptionsBox
 from h5studio.gui.editing.editor import QUICK_BYTES, Editor
 from h5studio.gui.editing.form import Form, typed_path
-from h5studio.gui.labels import Label
 from h5studio.gui.option_names import in_window_terms
-from h5studio.gui.report_view import table_view
+from h5studio.gui.widgets.csv_options import CsvOptionsBox
+from h5studio.gui.widgets.labels import Label
+from h5studio.gui.widgets.report_view import table_view
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

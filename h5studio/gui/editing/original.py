@@ -9,11 +9,10 @@ import threading
 import weakref
 from pathlib import Path
 
-from h5studio.core import output
 from h5studio.core.errors import Error
-from h5studio.core.output import Stamp
-from h5studio.sources import journal
-from h5studio.sources.disk import open_regular
+from h5studio.files import journal, output
+from h5studio.files.disk import open_regular
+from h5studio.files.output import Stamp
 
 MOST_COPIED_BYTES = 256 << 20
 

@@ -9,15 +9,16 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QMessageBox
 
 from h5studio.core.errors import Error, NotFoundError, UnreportedError
-from h5studio.core.output import Stamp
 from h5studio.core.plans import Outcome
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.edits.changes import Saved, inputs_of
-from h5studio.gui import dialogs, faults
+from h5studio.files.output import Stamp
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.original import Original
-from h5studio.gui.labels import sentence
+from h5studio.gui.shell import faults
+from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.labels import sentence
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

@@ -9,8 +9,8 @@ from PySide6.QtGui import QColor
 from h5studio.analysis.previews.texts import AttributeLine
 from h5studio.core.text import printable
 from h5studio.gui import theme
-from h5studio.gui.labels import tooltip
-from h5studio.gui.report_view import Index
+from h5studio.gui.widgets.labels import tooltip
+from h5studio.gui.widgets.report_view import Index
 
 _ROOT = QModelIndex()
 _Role = Qt.ItemDataRole

@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from h5studio.analysis.last_index import Filled
 from h5studio.analysis.stats import Stats, can_summarize, estimate, numeric_columns, summarize
+from h5studio.conventions.last_index import Filled
 from h5studio.core import cells, regions
 from h5studio.core.errors import Error
 from h5studio.core.plans import Table
@@ -25,13 +25,13 @@ from h5studio.core.progress import Status
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.text import counted
-from h5studio.gui.labels import ElidedLabel, Label, sentence, tooltip
 from h5studio.gui.panels import figures
-from h5studio.gui.report_view import table_view
+from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.controls import Choice, IconButton
 from h5studio.gui.views.refinement import JOB_DELAY_MS
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.widgets.controls import Choice, IconButton
+from h5studio.gui.widgets.labels import ElidedLabel, Label, sentence, tooltip
+from h5studio.gui.widgets.report_view import table_view
 from h5studio.workers.calls import call
 
 if TYPE_CHECKING:

@@ -13,18 +13,19 @@ from h5studio.core import paths
 from h5studio.core.errors import Error
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, printable
-from h5studio.gui.labels import Banner, Label
 from h5studio.gui.panels.chunk_grid import ChunkGrid
+from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
-    from h5studio.analysis import layout, splits
+    from h5studio.analysis import layout
+    from h5studio.conventions import fuel as splits
 else:
     layout = remote("h5studio.analysis.layout")
-    splits = remote("h5studio.analysis.splits")
+    splits = remote("h5studio.conventions.fuel")
 
 _MANY_CHUNKS = 20_000  # listing more would keep the reader from the next click
 _MOST_SPLIT_LINES = 40
@@ -118,7 +119,7 @@ class StoragePanel(QScrollArea):
 
 
 def _add_splits(column: QVBoxLayout, shares: "tuple[splits.Share, ...]") -> None:
-    from h5studio.analysis.splits import splits_table
+    from h5studio.conventions.fuel import splits_table
 
     lines = splits_table(shares).rows
     if lines:

@@ -7,8 +7,8 @@ from PySide6.QtGui import QGuiApplication, QImage, QImageWriter, QPainter
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
 from h5studio.core.errors import Error, RefusedError
-from h5studio.core.output import Staging
-from h5studio.gui import dialogs
+from h5studio.files.output import Staging
+from h5studio.gui.widgets import dialogs
 
 _SHARPNESS = 2  # pixels in a PNG for each on the screen
 _KINDS = {"PNG picture (*.png)": ".png", "SVG drawing (*.svg)": ".svg"}

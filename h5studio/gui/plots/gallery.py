@@ -17,9 +17,9 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from h5studio.core.text import printable
-from h5studio.gui.fitting import fitted
 from h5studio.gui.plots.export import Exportable
 from h5studio.gui.plots.plot import ink, small_font
+from h5studio.gui.widgets.number_fitting import fitted
 
 _MARGIN, _GAP = 10, 8
 _LARGEST = 320

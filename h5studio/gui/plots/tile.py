@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QTransform
 
-from h5studio.gui.fitting import fitted
 from h5studio.gui.plots.colours import ColourScale, to_image
 from h5studio.gui.plots.ticks import number_text
+from h5studio.gui.widgets.number_fitting import fitted
 
 _MOST_RINGS = 200
 _LABELLED_CELL = (52, 18)  # the smallest cell, in pixels, that has room for its value

@@ -21,8 +21,8 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QWidget
 
 from h5studio.gui import theme
-from h5studio.gui.fitting import fitted, in_sight
 from h5studio.gui.views.cursor import Cell, Cursor
+from h5studio.gui.widgets.number_fitting import fitted, in_sight
 
 PADDING = 8
 _GRIP = 4

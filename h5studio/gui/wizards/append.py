@@ -9,18 +9,18 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QSpinBox
 from h5studio.core import paths
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
-from h5studio.gui.csv_options import CsvOptionsBox
-from h5studio.gui.labels import Label
+from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.widgets.csv_options import CsvOptionsBox
+from h5studio.gui.widgets.labels import Label
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
-from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
-    from h5studio.training import append
+    from h5studio.ops import append
 else:
-    append = remote("h5studio.training.append")
+    append = remote("h5studio.ops.append")
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".safetensors")
 

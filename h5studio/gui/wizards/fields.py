@@ -20,10 +20,11 @@ from PySide6.QtWidgets import (
 )
 
 from h5studio.core.text import printable
-from h5studio.gui import dialogs, icons
-from h5studio.gui.fitting import keep_numbers_whole
-from h5studio.gui.keys import on_delete_key
-from h5studio.gui.labels import tooltip
+from h5studio.gui import icons
+from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.keys import on_delete_key
+from h5studio.gui.widgets.labels import tooltip
+from h5studio.gui.widgets.number_fitting import keep_numbers_whole
 
 _NAME, _FOLDER, _EXTRA = range(3)
 

@@ -9,20 +9,20 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from h5studio.core.errors import Error
 from h5studio.core.plans import Outcome, Plan
-from h5studio.gui.report_view import ReportView
-from h5studio.gui.spare_rows import SpareRows
+from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.widgets.report_view import ReportView
+from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
-from h5studio.gui.workspace import Workspace
 from h5studio.ops.merging.records import OnConflict
-from h5studio.training.split_requests import FilesDisagreeError, HasSplitsError, name_from_file
+from h5studio.ops.split_requests import FilesDisagreeError, HasSplitsError, name_from_file
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
-    from h5studio.training import fuel
+    from h5studio.ops import fuel
 else:
-    fuel = remote("h5studio.training.fuel")
+    fuel = remote("h5studio.ops.fuel")
 
 _INTRO = (
     "Name the rows for training and testing, as Fuel and Batches read them. "

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QPushButton, QTreeWidget, QTreeWidget
 
 from h5studio.core.text import printable
 from h5studio.gui import icons
-from h5studio.gui.fitting import keep_numbers_whole
+from h5studio.gui.widgets.number_fitting import keep_numbers_whole
 
 
 class LayerOrder(QWidget):

@@ -4,11 +4,11 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from h5studio.analysis.similarity import Outlook, outlook_of
 from h5studio.core.text import printable
 from h5studio.gui import theme
-from h5studio.gui.fitting import fitted
-from h5studio.gui.labels import tooltip
+from h5studio.gui.widgets.labels import tooltip
+from h5studio.gui.widgets.number_fitting import fitted
+from h5studio.models.similarity import Outlook, outlook_of
 from h5studio.ops.averaging.report import Details, likeness_text
 
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from h5studio.analysis.similarity import NonFinite, faults_in
 from h5studio.core import regions
-from h5studio.core.buffers import page_aligned
 from h5studio.core.errors import RefusedError
 from h5studio.core.regions import Region
+from h5studio.files.buffers import page_aligned
+from h5studio.models.similarity import NonFinite, faults_in
 from h5studio.ops.averaging import arithmetic
 from h5studio.ops.averaging.arithmetic import Array
 from h5studio.ops.averaging.fold import Fold, Run, dtype_of

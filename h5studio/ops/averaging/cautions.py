@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from h5studio.analysis.layers import Layout
-from h5studio.analysis.similarity import COLLAPSE_COSINE, Likeness, NonFinite, Outlook
 from h5studio.core.records import FileInfo
 from h5studio.core.text import listed, natural_key
-from h5studio.ops.align import Alignment
+from h5studio.models import Layout
+from h5studio.models.alignment.aligning import Alignment
+from h5studio.models.similarity import COLLAPSE_COSINE, Likeness, NonFinite, Outlook
+from h5studio.ops.averaging.fold_contents import FoldContents
 from h5studio.ops.averaging.options import Method
 from h5studio.ops.averaging.selection import QUANTIZED, TEXT, Selection
-from h5studio.ops.averaging.survey import Survey
 
 # Smaller kernels reach any cosine by chance.
 _TELLING_VALUES = 256
@@ -88,7 +88,7 @@ def of_alignment(alignment: Alignment | None, unaligned: Likeness) -> Iterator[s
 
 
 def of_folds(
-    infos: Sequence[FileInfo], first: Survey, labels: Sequence[str], method: Method
+    infos: Sequence[FileInfo], first: FoldContents, labels: Sequence[str], method: Method
 ) -> Iterator[str]:
     seen: dict[frozenset[tuple[int, int]], str] = {}
     for info, label in zip(infos, labels, strict=True):

@@ -8,12 +8,12 @@ import numpy as np
 from h5py import h5t
 from numpy.typing import NDArray
 
-from h5studio.analysis.layers import Weight
 from h5studio.core import regions
 from h5studio.core.records import Attribute, FileInfo, Node, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
-from h5studio.storage.blocks import BlockReader
+from h5studio.files.blocks import BlockReader
+from h5studio.models import Weight
 
 PLAIN_FLOATS = {"float16": h5t.IEEE_F16LE, "float32": h5t.IEEE_F32LE, "float64": h5t.IEEE_F64LE}
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from h5studio.analysis.layers import Layout, keras_loader, loader_problem, name_for
 from h5studio.core.errors import RefusedError
+from h5studio.models import Layout, keras_loader, loader_problem, name_for
 from h5studio.ops.converting.targets import Target
 
 _NOT_WRITTEN = (".json", ".pb", ".index", ".ckpt", ".npy", ".pt", ".pth", ".onnx", ".csv", ".zip")

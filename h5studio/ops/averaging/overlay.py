@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from h5studio.core import progress
+from h5studio.files.blocks import BlockReader, BlockWriter, new_buffer
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.fold import Run
+from h5studio.ops.averaging.fold_contents import FoldContents
 from h5studio.ops.averaging.selection import Selection
-from h5studio.ops.averaging.survey import Survey
-from h5studio.storage.blocks import BlockReader, BlockWriter, new_buffer
 
 
-def is_possible(first: Survey, selection: Selection) -> bool:
+def is_possible(first: FoldContents, selection: Selection) -> bool:
     """Whether nothing is left out, and every value to be replaced lies plainly in the file."""
     placed = all(row[0].path in first.runs or not row[0].count for row in selection.averaged)
     return first.is_self_contained and placed and not (selection.dropped or selection.dropped_roots)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from h5studio.analysis.pairing import BY_ORDER, Pairing
-from h5studio.analysis.similarity import Likeness
 from h5studio.core import paths
 from h5studio.core.plans import Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, shape_text
+from h5studio.models.pairing import BY_ORDER, Pairing
+from h5studio.models.similarity import Likeness
 from h5studio.ops.averaging.selection import Selection
 
 _MOST_ROWS = 1000

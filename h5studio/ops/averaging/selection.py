@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from h5studio.analysis.layers import Model, Weight
-from h5studio.analysis.layers.records import portable
 from h5studio.core import paths, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import listed
+from h5studio.models import Model, Weight
+from h5studio.models.records import portable
 
 Row = tuple[Weight, ...]
 

@@ -15,14 +15,14 @@ from h5studio.core.numpy_types import is_extra
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
 from h5studio.core.text import counted, encode, listed
+from h5studio.hdf5.clone import Clone, Rewrite, create_file
+from h5studio.hdf5.clone.library import address_of
+from h5studio.hdf5.reading.filters import announce_filtering
 from h5studio.ops.averaging.arithmetic import Array
 from h5studio.ops.averaging.blend import Blender, Block
 from h5studio.ops.averaging.selection import Row, Selection
 from h5studio.ops.converting.targets import Target
 from h5studio.ops.converting.tensors import Choice, choose, write_chosen
-from h5studio.sources.hdf5.filters import announce_filtering
-from h5studio.storage.clone import Clone, Rewrite, create_file
-from h5studio.storage.clone.library import address_of
 
 
 def places_in(first: h5py.File, file: Path, selection: Selection) -> dict[int, Row]:

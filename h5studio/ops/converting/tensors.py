@@ -11,29 +11,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import cells, paths, progress
+from h5studio.core.attribute_names import STORED_NAME
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, Family, Node
 from h5studio.core.source import Source
 from h5studio.core.text import decode
-from h5studio.ops.converting.targets import Target
-from h5studio.ops.converting.values import (
-    ENUM_NAMES_LOST,
-    Selected,
-    UnfitError,
-    fixed_dtype,
-    npy_changes,
-)
-from h5studio.sources.attribute_names import STORED_NAME
-from h5studio.sources.safetensors import METADATA_KEY
-from h5studio.sources.tensors import text_attribute
-from h5studio.storage.tensors import (
+from h5studio.formats.safetensors import METADATA_KEY
+from h5studio.formats.tensor_tree import text_attribute
+from h5studio.formats.tensor_writers import (
     OutputTensor,
     npy_dtype,
     safetensors_holds,
     write_npz,
     write_safetensors,
 )
-from h5studio.storage.tensors_hdf5 import TREE_RULE, tree_paths, write_hdf5
+from h5studio.hdf5.tensor_writer import TREE_RULE, tree_paths, write_hdf5
+from h5studio.ops.converting.targets import Target
+from h5studio.ops.converting.tensor_blocks import (
+    ENUM_NAMES_LOST,
+    Selected,
+    UnfitError,
+    fixed_dtype,
+    npy_changes,
+)
 
 _FLAT_RULE = 'In a name, whatever is not text, or would lead out of a folder, becomes "_".'
 _MOST_METADATA_BYTES = 50_000_000  # half of what a safetensors header may have

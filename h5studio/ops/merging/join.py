@@ -8,14 +8,14 @@ from pathlib import Path
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError
-from h5studio.core.parts import FETCH_AGAIN, Part, altered, read_part, set_identity
 from h5studio.core.plans import Report
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
+from h5studio.files.disk import open_regular
+from h5studio.hdf5.parts.header import FETCH_AGAIN, Part, altered, read_part, set_identity
+from h5studio.hdf5.parts.reader import restore
 from h5studio.ops.merging.records import Case, Findings, Prepared
 from h5studio.ops.part_names import PART_ENDING, base_name, part_name
-from h5studio.sources.disk import open_regular
-from h5studio.storage.parts.reader import restore
 
 _NAMED_MISSING = 12
 

@@ -8,20 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from h5studio.analysis.layers import Layout, is_model, loader_problem, name_for, read_model
-from h5studio.analysis.pairing import pair_strictly
 from h5studio.core import paths, progress
 from h5studio.core.errors import CrashError, Error, RefusedError
-from h5studio.core.parts import RESERVED_GROUP, altered, read_part
 from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.ops.merging import concat, repair, union
+from h5studio.formats.detect import identify
+from h5studio.hdf5.clone import Clone
+from h5studio.hdf5.merging import concat, union
+from h5studio.hdf5.parts.header import RESERVED_GROUP, altered, read_part
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
+from h5studio.models.pairing import pair_strictly
+from h5studio.ops.merging import repair
 from h5studio.ops.merging.records import Case, Choices, Findings, OnConflict, Prepared, Undecided
-from h5studio.sources.detect import identify
-from h5studio.sources.hdf5.files import open_file
-from h5studio.sources.hdf5.source import Hdf5Source
-from h5studio.storage.clone import Clone
 
 _MOST_FILES = 4_000  # all are open at once, and HDF5 takes half a megabyte for each
 _FOLDS = "These files look like folds of one model: to combine their weights, use Average"

@@ -13,10 +13,14 @@ from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
-from h5studio.core.output import Stamp
 from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
+from h5studio.files.blocks import BlockReader, CheckedWriter, new_buffer
+from h5studio.files.disk import open_regular
+from h5studio.files.output import Stamp
+from h5studio.formats.detect import identify, open_source
+from h5studio.hdf5.reading.superblock import SIGNATURE, read_superblock
 from h5studio.ops.merging.piece_names import (
     Series,
     common_series,
@@ -24,10 +28,6 @@ from h5studio.ops.merging.piece_names import (
     possible_series,
 )
 from h5studio.ops.merging.records import Case, Findings, Prepared
-from h5studio.sources.detect import identify, open_source
-from h5studio.sources.disk import open_regular
-from h5studio.sources.hdf5.superblock import SIGNATURE, read_superblock
-from h5studio.storage.blocks import BlockReader, CheckedWriter, new_buffer
 
 _ZIP = b"PK\x03\x04"
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")

@@ -12,20 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from h5studio.analysis.layers import find_damage, listed_names
-from h5studio.analysis.layers.legacy import OWN_WEIGHTS, WHOLE_MODEL_ROOT, find_node, names_at
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Table
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
 from h5studio.core.text import counted, encode, listed
-from h5studio.ops.merging import equality, layer_order
+from h5studio.formats.detect import identify, open_source
+from h5studio.hdf5.clone import Clone
+from h5studio.hdf5.merging import equality
+from h5studio.hdf5.reading.files import open_file
+from h5studio.models import find_damage, listed_names
+from h5studio.models.keras.legacy import OWN_WEIGHTS, WHOLE_MODEL_ROOT, find_node, names_at
+from h5studio.ops.merging import layer_order
 from h5studio.ops.merging.layer_order import LayerGroup
 from h5studio.ops.merging.records import Case, Choices, Findings, Undecided
-from h5studio.sources.detect import identify, open_source
-from h5studio.sources.hdf5.files import open_file
-from h5studio.storage.clone import Clone
 
 _LAYER_NAMES = "layer_names"
 _LISTS = ("weight_names", _LAYER_NAMES)

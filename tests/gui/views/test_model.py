@@ -5,9 +5,9 @@ from PySide6.QtCore import Qt
 
 from h5studio.gui.views.model.health import Card
 from h5studio.gui.wizards.merge import MergeWizard
-from tests.analysis.model_files import bury, dense, sequential, write_legacy, write_plain
+from tests.formats.model_samples import KEPT
 from tests.gui.driving import finish, select, settle, shown, text_of, wait_for
-from tests.sources.model_samples import KEPT
+from tests.models.model_files import bury, dense, sequential, write_legacy, write_plain
 
 KERNEL = "/model_weights/wide/wide/kernel:0"
 

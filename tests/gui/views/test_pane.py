@@ -6,9 +6,9 @@ import pytest
 from pyqtgraph import Point
 from PySide6.QtWidgets import QApplication, QPushButton, QWidget
 
+from h5studio.formats.detect import open_source
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.panels.statistics import StatisticsPanel
-from h5studio.sources.detect import open_source
 from tests.gui.driving import select, settle, text_of, turn, wait_for
 from tests.samples import needs_shared, public_files
 

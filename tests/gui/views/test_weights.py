@@ -3,8 +3,8 @@ import pytest
 from PySide6.QtGui import QColor
 from safetensors.numpy import save_file
 
+from tests.formats.model_samples import KEPT
 from tests.gui.driving import select, settle, text_of
-from tests.sources.model_samples import KEPT
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import shutil
 from safetensors.numpy import load_file
 
 from h5studio.gui.wizards.convert import ConvertWizard
+from tests.formats.model_samples import KEPT
 from tests.gui.driving import drop, finish, planned, text_of
-from tests.sources.model_samples import KEPT
 
 
 def test_from_a_drop_to_the_output(workspace, tmp_path):

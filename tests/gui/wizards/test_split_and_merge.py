@@ -10,9 +10,9 @@ from h5studio.gui.wizards.layer_order import LayerOrder
 from h5studio.gui.wizards.merge import MergeWizard
 from h5studio.gui.wizards.split import SplitWizard
 from tests.gui.driving import drop, finish, planned, shown, text_of, wait_for
+from tests.hdf5.checker import losses
 from tests.ops.scripted import scripted_pieces
 from tests.samples import DEMO
-from tests.storage.checker import losses
 
 
 @pytest.fixture

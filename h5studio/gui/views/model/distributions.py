@@ -11,15 +11,15 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath
 from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
 
-from h5studio.analysis.layers import Weight
 from h5studio.analysis.overview import Overview, Summary
 from h5studio.core.text import counted, printable
-from h5studio.gui.labels import ElidedLabel, Label
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
 from h5studio.gui.plots.plot import Plot
+from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.widgets.labels import ElidedLabel, Label
+from h5studio.models import Weight
 
 _KERNELS, _ALL = "Kernels", "All weights"
 _HEIGHT = 1.5  # of a ridge, in rows

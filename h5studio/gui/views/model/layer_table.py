@@ -8,14 +8,14 @@ from PySide6.QtCore import QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPolygonF
 from PySide6.QtWidgets import QStyle, QStyleOptionViewItem
 
-from h5studio.analysis.layers import Layer, Use, Weight
 from h5studio.analysis.overview import Overview, Summary
 from h5studio.core.text import counted, printable, shape_text
 from h5studio.gui import theme
-from h5studio.gui.fitting import FittingDelegate, fitted, in_sight
 from h5studio.gui.plots.ticks import number_text
-from h5studio.gui.report_view import Index
 from h5studio.gui.views.model.records_table import Column, RecordTable
+from h5studio.gui.widgets.number_fitting import FittingDelegate, fitted, in_sight
+from h5studio.gui.widgets.report_view import Index
+from h5studio.models import Layer, Use, Weight
 
 _TYPE, _COUNT, _HISTOGRAM = 2, 3, 7
 _SPARK_BINS = 32

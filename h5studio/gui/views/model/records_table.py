@@ -10,10 +10,10 @@ from PySide6.QtGui import QFontMetrics, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QTableView
 
 from h5studio.core.text import natural_key, printable
-from h5studio.gui.fitting import keep_numbers_whole
-from h5studio.gui.labels import tooltip
-from h5studio.gui.repaints import IgnoreActivation
-from h5studio.gui.report_view import Index
+from h5studio.gui.widgets.labels import tooltip
+from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.widgets.repaints import IgnoreActivation
+from h5studio.gui.widgets.report_view import Index
 
 Record = TypeVar("Record")
 _ROOT = QModelIndex()

@@ -1,11 +1,11 @@
 """The base of the views that share one survey of a model."""
 
-from h5studio.analysis.layers import Layer, Model
 from h5studio.analysis.overview import Overview, survey
 from h5studio.core import paths
+from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.model.scans import Scan, ScanView
-from h5studio.gui.workspace import Workspace
+from h5studio.models import Layer, Model
 
 
 class SurveyedView(ScanView):

@@ -9,15 +9,15 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QWidget
 from h5studio.analysis import kernels
 from h5studio.analysis.kernels import PAGE, Filters, Inputs, Kernel, Order
 from h5studio.core.text import counted, shape_text
-from h5studio.gui.labels import Label
 from h5studio.gui.plots.colours import DIVERGING, ColourScale, series_colour, to_image
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.plot import ink
 from h5studio.gui.plots.ticks import number_text
+from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.controls import Choice, IconButton, IndexBox
 from h5studio.gui.views.weights.frame import FramedView
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.widgets.controls import Choice, IconButton, IndexBox
+from h5studio.gui.widgets.labels import Label
 from h5studio.workers.calls import call
 
 _WAVE_WIDTH, _WAVE_HEIGHT = 240, 160

@@ -1,0 +1,1 @@
+"""What other libraries mean by their attributes and layout."""

@@ -1,0 +1,216 @@
+"""Checked edits of a dataset's values. Each function gives a step, or refuses with the reason."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from h5studio.core import progress, regions
+from h5studio.core.cells import cell_text
+from h5studio.core.errors import RefusedError
+from h5studio.core.fit import fit, number
+from h5studio.core.plans import Sealed
+from h5studio.core.records import DataType, Family, Shape
+from h5studio.core.regions import Region
+from h5studio.core.source import Block, Source
+from h5studio.core.text import counted, listed, printable
+from h5studio.edits import recipes
+from h5studio.edits.changes import (
+    Field,
+    ReplaceNonFinite,
+    Scale,
+    SetValues,
+    Step,
+    ValueChange,
+)
+from h5studio.edits.pending import Pending
+from h5studio.hdf5.editing import limits
+from h5studio.hdf5.editing.stored_values import StoredType
+
+_NUMBERS = (Family.FLOAT, Family.INTEGER, Family.COMPLEX)
+_WHOLE = Field()
+
+
+@dataclass(frozen=True)
+class Target:
+    """The chosen values of a dataset that may be changed."""
+
+    path: str
+    stored: StoredType
+    region: Region
+    finish: tuple[int | slice, ...]  # as `regions.resolve` gives it
+    is_whole: bool
+
+    def type_of(self, field: Field) -> DataType:
+        type = self.stored.described
+        axes: Shape = ()
+        for name in field.names:
+            members = dict((type.base if type.shape and type.base else type).fields)
+            if name not in members:
+                known = (
+                    f"Choose from {listed(list(members), most=12)}" if members else "It has none"
+                )
+                raise RefusedError(f"there is no field {name}", advice=known)
+            type, axes = members[name], (*axes, *type.shape)
+        element = type.base if type.shape and type.base else type
+        shape = (*axes, *type.shape)[len(field.index) :]
+        return DataType(type.name, Family.ARRAY, 0, base=element, shape=shape) if shape else element
+
+    def leaves(self, fields: Sequence[Field]) -> list[tuple[Field, DataType]]:
+        return [
+            (Field(leaf.names, field.index), type)
+            for field in fields or [_WHOLE]
+            for leaf, type in recipes.leaves(self.type_of(field), field.names)
+        ]
+
+    def step(self, label: str, changes: Sequence[ValueChange]) -> Step:
+        size = regions.count_of(self.region) * self.stored.described.itemsize
+        return Step(label, tuple(changes) if size else (), size * len(changes))
+
+    def __str__(self) -> str:
+        if self.is_whole:
+            return self.path
+        spans = (
+            f"{axis[0]}"
+            if len(axis) == 1
+            else f"{axis.start}:{axis.stop}" + f":{axis.step}" * (axis.step > 1)
+            for axis in self.region
+        )
+        return f"{self.path}[{', '.join(spans)}]"
+
+
+def target_of(pending: Pending, path: str, selection: Any) -> Target:
+    node = pending.dataset(path)
+    if node.shape is None:
+        raise RefusedError("this dataset is null and has no room for values", advice="Replace it")
+    stored = limits.writable_type(pending, path)
+    region, finish = regions.resolve(selection, node.shape)
+    is_whole = region == regions.whole(node.shape)
+    return Target(pending.tree.way(node.path).path, stored, region, finish, is_whole)
+
+
+def set_values(
+    source: Source,
+    path: str,
+    selection: Any,
+    value: Any,
+    field: Field = _WHOLE,
+    *,
+    lossy: bool = False,
+) -> Step:
+    """`value` is broadcast over the selection as in NumPy."""
+    with limits.proposing(source, path) as pending:
+        target = target_of(pending, path, selection)
+        type = target.type_of(field)
+        values = _arranged(fit(value, type, lossy=lossy), target, type.shape)
+        changes = [
+            SetValues(
+                target.path,
+                target.region,
+                leaf,
+                leaf_type,
+                Sealed(
+                    target.stored.member(leaf.names).kept(
+                        recipes.member(values, leaf.names[len(field.names) :])
+                    )
+                ),
+            )
+            for leaf, leaf_type in target.leaves([field])
+        ]
+    what = f"{'.'.join(field.names)} of {target}" if field.names else str(target)
+    if values.size == 1 and type.family is not Family.COMPOUND and not type.shape:
+        what += f" to {printable(cell_text(values.flat[0], type), limit=40)}"
+    return target.step(f"Set {what}", changes)
+
+
+def _arranged(values: NDArray[Any], target: Target, axes: Shape) -> NDArray[Any]:
+    """With an axis for each of the region's, all ascending, and then the element's own."""
+    sizes = zip(regions.shape_of(target.region), target.finish, strict=True)
+    wanted = (*(size for size, finish in sizes if isinstance(finish, slice)), *axes)
+    given = values.shape
+    while len(given) > len(wanted) and given[0] == 1:
+        given = given[1:]
+    padded = (1,) * (len(wanted) - len(given)) + given
+    if len(given) > len(wanted) or any(
+        a not in (1, b) for a, b in zip(padded, wanted, strict=True)
+    ):
+        raise RefusedError(
+            f"the values have the shape {values.shape}, and the selection has {wanted}",
+            advice="Give one value, or values of the selection's shape",
+        )
+    index = (finish if isinstance(finish, slice) else None for finish in target.finish)
+    return values.reshape(padded)[(*index, ...)]
+
+
+def scale(
+    source: Source,
+    path: str,
+    selection: Any,
+    factor: Any,
+    fields: Sequence[Field] = (),
+    *,
+    lossy: bool = False,
+) -> Step:
+    """Reads the selection once, to be sure that every product fits."""
+    with limits.proposing(source, path) as pending:
+        target, exact = target_of(pending, path, selection), number(factor)
+        if isinstance(factor, float):
+            exact = number(repr(float(factor)))  # 0.1 means a tenth
+        if not exact.is_finite() or abs(exact.adjusted()) > 300:
+            raise RefusedError(f"{exact} is no factor", advice="Give one from 1e-300 to 1e300")
+        leaves = _having(target, fields, _NUMBERS, "numbers")
+        changes = [Scale(target.path, target.region, *leaf, exact, lossy) for leaf in leaves]
+        _try_out(pending, target, changes)
+    return target.step(f"Multiply {target} by {exact}", changes)
+
+
+def replace_non_finite(
+    source: Source,
+    path: str,
+    selection: Any,
+    replacements: Sequence[Any],
+    fields: Sequence[Field] = (),
+) -> Step:
+    """`replacements` are for NaN, +Inf and -Inf. None leaves those as they are."""
+    with limits.proposing(source, path) as pending:
+        target = target_of(pending, path, selection)
+        changes = []
+        for field, type in _having(target, fields, (Family.FLOAT,), "floats"):
+            kept = target.stored.member(field.names).kept
+            new = [
+                None if value is None else float(kept(fit(number(value), type)))
+                for value in replacements
+            ]
+            changes.append(ReplaceNonFinite(target.path, target.region, field, type, *new))
+        count = _try_out(pending, target, changes)
+    label = f"Replace {counted(count, 'NaN or Inf value')} in {target}"
+    return target.step(label, changes) if count else Step(f"{target} has nothing to replace", ())
+
+
+def _having(
+    target: Target, fields: Sequence[Field], families: Sequence[Family], what: str
+) -> list[tuple[Field, DataType]]:
+    if leaves := [leaf for leaf in target.leaves(fields) if leaf[1].family in families]:
+        return leaves
+    raise RefusedError(f"the chosen values are not {what}", advice=f"Choose {what}")
+
+
+def _try_out(pending: Pending, target: Target, changes: Sequence[ValueChange]) -> int:
+    """Apply the changes to each block in turn, and count the values that were replaced."""
+    itemsize, mended = target.stored.described.itemsize, 0
+    trials = [(recipes.Recipe(item), target.stored.member(item.field.names)) for item in changes]
+    progress.begin("Checking the values", regions.count_of(target.region) * itemsize)
+    for piece in pending.scan(target.path, target.region):
+        if isinstance(piece, Block):
+            place, values, weight = piece.region, piece.values.copy(), 1
+        else:
+            place, weight = tuple(axis[:1] for axis in target.region), piece.count
+            values = pending.read_region(target.path, place).copy()
+            values[(0,) * len(place)] = piece.value
+        for recipe, stored in trials:
+            part = recipes.member(values, recipe.change.field.names)
+            mended += weight * recipe.apply_to_field(part, place)
+            stored.kept(part)
+        progress.advance(regions.count_of(place) * weight * itemsize)
+    return mended

@@ -1,0 +1,1 @@
+"""Bytes on disk: reading by position, safe output, locks and the journal."""

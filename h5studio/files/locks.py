@@ -1,0 +1,129 @@
+"""The writer's lock, and the reasons why a file cannot be changed now."""
+
+import contextlib
+import errno
+import os
+import platform
+import re
+import sys
+import zlib
+from pathlib import Path
+from typing import Literal
+
+from h5studio.core import progress
+from h5studio.core.errors import WriteError
+from h5studio.files.rawfile import RawFile
+
+if sys.platform != "win32":
+    import fcntl
+
+
+class BusyError(WriteError):
+    """Another program has the file open."""
+
+    by_reader = False
+
+
+class ReadOnlyError(WriteError):
+    """The file or its folder may not be written."""
+
+
+class ChangedError(WriteError):
+    """Another program has changed the file since it was read."""
+
+
+def busy(file: Path, *, by_reader: bool = False, advice: str = "") -> BusyError:
+    error = BusyError(
+        f"the file is open for {'reading' if by_reader else 'writing'} elsewhere",
+        file=file,
+        advice=advice or "Close it there, then try again",
+    )
+    error.by_reader = by_reader
+    return error
+
+
+class Lock:
+    """Exclusive until released or until its process ends.
+
+    It is the lock that HDF5 takes, so each keeps the other out. Where the system or the file
+    system has no such lock, a claim file beside `file` keeps this program's writers apart.
+    """
+
+    def __init__(self, raw: RawFile, file: Path, *, beside_readers: bool = False) -> None:
+        """`beside_readers` suits one who will replace the file: readers then keep the old one."""
+        self._raw = raw
+        self._claim: Path | None = None
+        won = _flock(raw, file)
+        self.has_readers = won == "shared"
+        # Whether it holds for the file's name, even while the file is closed or replaced.
+        self.is_by_name = won is None
+        try:
+            if self.has_readers and not beside_readers:
+                raise busy(file, by_reader=True)
+            if won != "exclusive":
+                self._claim = _claim(file)
+        except BaseException:
+            self.release()
+            raise
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._claim:
+                self._claim.unlink()
+        with contextlib.suppress(OSError):
+            if sys.platform != "win32" and not self._raw.closed:
+                # Closing alone would leave it with any child forked meanwhile.
+                fcntl.flock(self._raw.descriptor, fcntl.LOCK_UN)
+
+
+def _flock(raw: RawFile, file: Path) -> Literal["exclusive", "shared"] | None:
+    if sys.platform == "win32":
+        return None
+    try:
+        fcntl.flock(raw.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno not in (errno.EAGAIN, errno.EACCES):
+            return None
+        try:
+            fcntl.flock(raw.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            raise busy(file) from None
+        return "shared"
+    return "exclusive"
+
+
+def _claim(file: Path) -> Path:
+    """Claim first and look for rivals second, so that two can both lose but never both win."""
+    prefix = f".h5studio-{zlib.crc32(os.fsencode(file.name.casefold())):08x}-"
+    host = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+    mine = file.with_name(f"{prefix}{host}-{os.getpid()}-{os.urandom(4).hex()}.lock")
+    progress.temporary(mine)
+    mine.touch(exist_ok=False)
+    try:
+        for rival in file.parent.glob(f"{prefix}*.lock"):
+            match = re.fullmatch(r"(\w{8})-([0-9]{1,9})-\w{8}", rival.stem.removeprefix(prefix))
+            if rival == mine or not match:
+                continue
+            if match[1] != host or _is_running(int(match[2]), rival):
+                raise busy(
+                    file, advice=f"Close it there. If it is not, delete {rival.name} beside it"
+                )
+            rival.unlink(missing_ok=True)
+    except BaseException:
+        mine.unlink()
+        raise
+    return mine
+
+
+def _is_running(pid: int, claim: Path) -> bool:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        # A process younger than the claim has merely been given the same number.
+        is_older = process.create_time() <= claim.stat().st_mtime + 5
+        return bool(is_older and process.status() != psutil.STATUS_ZOMBIE)
+    except (psutil.NoSuchProcess, FileNotFoundError):
+        return False
+    except psutil.Error:
+        return True

@@ -1,0 +1,342 @@
+"""A CSV file as one array. It is read once to learn its shape and types, then again on demand."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from h5studio.core import progress, regions
+from h5studio.core.encodings import WESTERN
+from h5studio.core.errors import Error, RefusedError
+from h5studio.core.formulas import restored
+from h5studio.core.regions import Region
+from h5studio.core.text import counted, listed, printable
+from h5studio.formats.delimited.column_contents import TEXT_DTYPE, ColumnContents
+from h5studio.formats.delimited.column_values import convert
+from h5studio.formats.delimited.layout import SETTLE_HEADER
+from h5studio.formats.delimited.numbers import MARKS, choose_decimal
+from h5studio.formats.delimited.options import CsvOptions, at_line
+from h5studio.formats.delimited.rows import trimmed
+from h5studio.formats.delimited.text_file import (
+    SETTLE_ENCODING,
+    Place,
+    RowBlock,
+    TextFile,
+    encoding_of,
+    undecodable,
+)
+
+MAX_COLUMNS = 1_000_000
+_DASHES = frozenset("-–—")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum(me)?|gesamt|average|mean):?", re.IGNORECASE)
+
+
+def read_table(file: Path, options: CsvOptions, most_rows: int | None = None) -> "Table":
+    encoding = options.encoding or encoding_of(file, is_preview=bool(most_rows))
+    try:
+        try:
+            text = TextFile(file, encoding, options, is_guess=not options.encoding)
+            return Table(text, options, most_rows)
+        except UnicodeError:
+            raise undecodable(encoding) from None
+    except Error as error:
+        error.file = str(file)
+        raise
+
+
+class Table:
+    """Numbers give one type and up to two axes; any other mix gives a compound."""
+
+    def __init__(self, text: TextFile, options: CsvOptions, most_rows: int | None) -> None:
+        self.text, self._options, self._most_rows = text, options, most_rows
+        self._starts = [0]
+        self._places: list[Place] = []
+        self._cached: tuple[int, NDArray[Any]] | None = None
+        self._surveys: list[ColumnContents] = []
+        self._gaps, self._first_gap = 0, 0
+        self._survey()
+        header = text.layout.header
+        names = [restored(name) for name in header] + [""] * (len(self._surveys) - len(header))
+        self._kept = [at for at, item in enumerate(self._surveys) if names[at] or not item.is_blank]
+        self.names = _unique([names[at] for at in self._kept])
+        self._surveys = [self._surveys[at] for at in self._kept]
+        self._as_text = {self._column_named(name) for name in options.text}
+        numeric = [
+            survey.evidence
+            for at, survey in enumerate(self._surveys)
+            if survey.is_numeric and at not in self._as_text
+        ]
+        is_usual = text.layout.delimiter != ";"
+        self.decimal = options.decimal or choose_decimal(numeric, points_are_usual=is_usual)
+        wanted = options.dtype
+        self.dtype = self._inferred_dtype() if wanted is None else np.dtype(wanted).base
+        self._order = self._match_columns()
+        is_flat = self.dtype.names is not None or len(self.names) == 1
+        self.shape = (self._starts[-1],) if is_flat else (self._starts[-1], len(self.names))
+        self._refuse_doubtful_rows()
+        if wanted is not None or any(survey.is_extreme for survey in self._surveys):
+            progress.begin("Checking the values", len(self._places), "blocks")
+            for number in range(len(self._places)):
+                self._block(number)
+                progress.advance()
+
+    def _survey(self) -> None:
+        marks = (self._options.decimal,) if self._options.decimal else MARKS
+        progress.begin(f"Reading {self.text.stamp.file.name}", self.text.stamp.size)
+        done = 0
+        shortest: tuple[int, int, list[str]] | None = None
+        blocks = self.text.blocks(most_rows=self._most_rows)
+        for block in itertools.islice(blocks, 1 if self._most_rows else None):
+            width = self._width(block)
+            self._surveys += [ColumnContents(marks) for _ in range(width - len(self._surveys))]
+            for survey, cells in zip(self._surveys, _columns(block, width), strict=True):
+                survey.add(block.lines, cells)
+            row = min(block.rows, key=len)
+            if shortest is None or len(row) < shortest[0]:
+                shortest = len(row), block.lines[block.rows.index(row)], row
+            self._gaps += len(block.gaps)
+            self._first_gap = self._first_gap or next(iter(block.gaps), 0)
+            if not self._places:
+                self._first_row = block.lines[0], block.rows[0]
+            self._places.append(block.start)
+            self._starts.append(self._starts[-1] + len(block.rows))
+            progress.advance(block.bytes_read - done)
+            done = block.bytes_read
+            self._last_row = block.lines[-1], block.rows[-1]
+        if shortest is None:
+            raise RefusedError("there are no rows below the header", advice=SETTLE_HEADER)
+        if shortest[0] < len(self._surveys):
+            raise self._uneven(shortest[1], shortest[2], len(self._surveys))
+
+    def _refuse_doubtful_rows(self) -> None:
+        """A dropped line puts every later row beside the wrong label; a sum is no example."""
+        rows = self._starts[-1]
+        is_double_spaced = rows > 2 and self._gaps >= rows - 1
+        if len(self.names) == 1 and self._gaps and not is_double_spaced:
+            raise RefusedError(
+                f"line {self._first_gap} is empty, which in one column may be a missing value",
+                advice='Remove the empty lines, or write NA (for text, "") in them',
+            )
+        line, row = self._first_row
+        marks = {cell.strip() for cell in row} - {""}
+        if self.text.layout.header and len(self.names) > 1 and marks and marks <= _DASHES:
+            advice = "Remove that line; or, if its values are missing, write NA for them"
+            raise at_line(line, self.text.layout.delimiter.join(row), "may give units", advice)
+        line, row = self._last_row
+        if self.dtype.names and not self._most_rows and any(self._columns_of("iuf")):
+            for at, column in enumerate(self._kept):
+                if _SUMMARY.fullmatch(row[column]) and at not in self._as_text:
+                    advice = f"Remove that line; or, if it is data, give --text-column {at + 1}"
+                    raise at_line(line, row[column], "may label a summary row", advice)
+
+    def _width(self, block: RowBlock) -> int:
+        """The header, or else the first row, says how many cells a row has."""
+        width = len(self._surveys) or len(self.text.layout.header)
+        room = len(block.rows[0]) if not self._places else width
+        if max(map(len, block.rows)) > width:
+            for line, row in zip(block.lines, block.rows, strict=True):
+                filled = len(trimmed(row))
+                if filled > width and (filled > room or self.text.layout.header):
+                    raise self._uneven(line, trimmed(row), width or room)
+                width = max(width, filled)
+        if width > MAX_COLUMNS:
+            problem = f"its number of columns is beyond the limit of {MAX_COLUMNS:,}"
+            raise RefusedError(problem, advice="Save data this wide as .npy")
+        return width
+
+    def _uneven(self, line: int, row: list[str], width: int) -> RefusedError:
+        return at_line(
+            line,
+            self.text.layout.delimiter.join(row),
+            f"has {counted(len(row), 'cell')}, where the table has {counted(width, 'column')}",
+            "Mend or remove that line; or, if the layout was misread, give --delimiter or "
+            "--header-row",
+        )
+
+    def _column_named(self, name: str) -> int:
+        if name in self.names:
+            return self.names.index(name)
+        if name.isdecimal() and len(name) < 9 and 1 <= int(name) <= len(self.names):
+            return int(name) - 1
+        raise RefusedError(
+            f'there is no column "{name}"', advice=f"Choose from {listed(self.names)}"
+        )
+
+    def _label(self, at: int) -> str:
+        name = printable(self.names[at], limit=40)
+        return f'the column "{name}"' if self.text.layout.header else name
+
+    def _inferred_dtype(self) -> np.dtype[Any]:
+        types = [
+            TEXT_DTYPE if at in self._as_text else survey.dtype(self.decimal)
+            for at, survey in enumerate(self._surveys)
+        ]
+        strays = [
+            (*stray, at)
+            for at, survey in enumerate(self._surveys)
+            if types[at].kind in "iuf" and (stray := survey.first_word or survey.first_truth)
+        ]
+        if strays:
+            line, cell, at = min(strays)
+            raise at_line(
+                line,
+                cell,
+                f"is not a number, as the rest of {self._label(at)} is",
+                f"Correct it, or keep the column as text with --text-column {at + 1}. "
+                f"If this is the header, give --header-row {line}",
+            )
+        kinds = {dtype.kind for dtype in types}
+        if len(types) == 1 or (len(kinds) == 1 and kinds != {"O"}):
+            return types[0]
+        if kinds == {"i", "f"} and all(survey.fits_float for survey in self._surveys):
+            return np.dtype(np.float64)
+        if kinds == {"i", "u"} and not any(survey.has_negatives for survey in self._surveys):
+            return np.dtype(np.uint64)
+        return np.dtype(list(zip(self.names, types, strict=True)))
+
+    def _match_columns(self) -> list[int]:
+        """The column for each field of a compound: by name where they agree, else in order."""
+        if self.dtype.names is None:
+            return list(range(len(self.names)))
+        fields = [name for name, _ in _leaves(np.empty(0, self.dtype))]
+        for spelling in (str, str.casefold):
+            have, want = [*map(spelling, self.names)], [*map(spelling, fields)]
+            if sorted(have) == sorted(want) and len(set(have)) == len(have):
+                places = {name: at for at, name in enumerate(have)}
+                return [places[name] for name in want]
+        is_shifted = any(
+            name in want and name != other for name, other in zip(have, want, strict=False)
+        )
+        if len(have) != len(want) or is_shifted:
+            raise RefusedError(
+                f"its columns ({listed(self.names)}) are not the fields wanted ({listed(fields)})",
+                advice="Give one column for each field, under the field's name",
+            )
+        return list(range(len(fields)))
+
+    def _block(self, number: int) -> NDArray[Any]:
+        if self._cached is None or self._cached[0] != number:
+            block = next(self.text.blocks(self._places[number], self._most_rows))
+            columns = _columns(block, self._kept[-1] + 1)
+            values = np.zeros((len(block.rows), *self.shape[1:]), self.dtype)
+            how = replace(self._options, decimal=self.decimal)
+            for (_, target), at in zip(_leaves(values), self._order, strict=True):
+                cells = columns[self._kept[at]]
+                target[:] = convert(block.lines, cells, target.dtype, how, self._label(at))
+            self._cached = number, values
+        return self._cached[1]
+
+    def read(self, region: Region) -> NDArray[Any]:
+        values = np.empty(regions.shape_of(region), self.dtype)
+        rest, at = region[0], 0
+        while rest:
+            number = bisect.bisect_right(self._starts, rest.start) - 1
+            start, stop = self._starts[number : number + 2]
+            rows = regions.overlap(rest, start, stop)
+            inside = range(rows.start - start, rows[-1] + 1 - start, rows.step)
+            values[at : at + len(rows)] = self._block(number)[
+                regions.as_slices((inside, *region[1:]))
+            ]
+            rest, at = rest[len(rows) :], at + len(rows)
+        return values
+
+    def columns(self, values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
+        """Rows that were read, as the file's columns under their names."""
+        pairs = zip(self._order, (leaf for _, leaf in _leaves(values)), strict=True)
+        return [(self.names[at], leaf) for at, leaf in sorted(pairs, key=lambda pair: pair[0])]
+
+    def _columns_of(self, kinds: str) -> Iterator[tuple[int, ColumnContents]]:
+        empty = np.empty((0, *self.shape[1:]), self.dtype)
+        for at, (_, leaf) in enumerate(self.columns(empty)):
+            if leaf.dtype.kind in kinds:
+                yield at, self._surveys[at]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if skipped := self.text.layout.skipped:
+            title = printable(" ".join(filter(None, skipped[0][1])), limit=60)
+            notes.append(
+                f'Skipped {counted(len(skipped), "line")} above the table, from "{title}".'
+            )
+        if padded := [
+            self.names[at] for at, one in self._columns_of("iuf") if one.has_leading_zeros
+        ]:
+            notes.append(
+                f"Leading zeros are dropped in {listed(padded)}; --text-column keeps them."
+            )
+        if blank := sorted(set(range(self._kept[-1])) - set(self._kept)):
+            notes.append(f"Skipped empty columns: {listed([str(at + 1) for at in blank])}.")
+        layout, (_, row) = self.text.layout, self._last_row
+        is_open = not (layout.header or self._options.delimiter or self._options.decimal)
+        if is_open and layout.delimiter == "," and len(row) == 2 and self._may_be_decimals:
+            notes.append(
+                f'"{",".join(row)}" is read as two numbers. If it is one, give --decimal comma.'
+            )
+        return tuple(notes)
+
+    @property
+    def _may_be_decimals(self) -> bool:
+        """Whether the second of two columns could be the decimals of the first."""
+        if len(self._surveys) != 2 or self._surveys[1].has_negatives:
+            return False
+        return all(survey.dtype(self.decimal).kind in "iu" for survey in self._surveys)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        warnings = []
+        gaps = [survey for _, survey in self._columns_of("fV") if survey.first_missing]
+        if gaps:
+            line = min(survey.first_missing[0] for survey in gaps if survey.first_missing)
+            count = counted(sum(survey.missing for survey in gaps), "missing value")
+            warnings.append(f"{count} read as NaN, the first on line {line}.")
+        if self.text.encoding == WESTERN and not self._options.encoding:
+            warnings.append(
+                f"It is not UTF-8, and was read as Western European. {SETTLE_ENCODING}."
+            )
+        layout = self.text.layout
+        if layout.is_header_assumed:
+            warnings.append(f"Line {layout.header_line} was taken as the header. {SETTLE_HEADER}.")
+        fields = [name for name, _ in _leaves(np.empty(0, self.dtype))]
+        is_renamed = {*map(str.casefold, fields)} != {*map(str.casefold, self.names)}
+        if layout.header and self.dtype.names and is_renamed:
+            warnings.append(
+                f"Its columns ({listed(self.names)}) are not the fields ({listed(fields)}), "
+                "and are taken in order."
+            )
+        return tuple(warnings)
+
+
+def _columns(block: RowBlock, width: int) -> list[Sequence[str]]:
+    found = itertools.islice(itertools.zip_longest(*block.rows, fillvalue=""), width)
+    columns: list[Sequence[str]] = list(found)
+    return columns + [[""] * len(block.rows)] * (width - len(columns))
+
+
+def _leaves(values: NDArray[Any], name: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
+    """A writable view of each column, named as Export names it."""
+    if values.ndim > 1:
+        for index in np.ndindex(values.shape[1:]):
+            label = f"{name}[{','.join(map(str, index))}]"
+            yield from _leaves(values[(slice(None), *index)], label)
+    elif values.dtype.names is not None:
+        for field in values.dtype.names:
+            yield from _leaves(values[field], f"{name}.{field}" if name else field)
+    else:
+        yield name, values
+
+
+def _unique(names: list[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        name = name or f"column {number}"
+        while name in taken:
+            name = f"{name}_{number}"
+        taken[name] = None
+    return list(taken)

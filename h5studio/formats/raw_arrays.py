@@ -1,0 +1,65 @@
+"""Reading a region of an array whose elements lie side by side in a span of bytes."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from h5studio.core import regions
+from h5studio.core.records import Shape
+from h5studio.core.regions import Region
+from h5studio.files.spans import Span
+
+# Reading through a gap of one page costs no more than seeking over it.
+_GAP = 4096
+
+
+def read_array(
+    span: Span, shape: Shape, dtype: np.dtype[Any], region: Region, *, fortran: bool = False
+) -> NDArray[Any]:
+    if fortran:
+        return read_array(span, shape[::-1], dtype, region[::-1]).T.copy()
+    values = np.empty(regions.shape_of(region), dtype)
+    if values.nbytes:
+        # Each element is taken as a last axis of bytes, which makes every type alike.
+        raw = values.reshape(-1).view(np.uint8).reshape(*values.shape, dtype.itemsize)
+        _gather(span, (*shape, dtype.itemsize), (*region, range(dtype.itemsize)), raw)
+    return values
+
+
+def _gather(span: Span, shape: Shape, region: Region, out: NDArray[np.uint8]) -> None:
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    start = sum(axis.start * stride for axis, stride in zip(region, strides, strict=True))
+    moving = [
+        (len(axis), axis.step * stride)
+        for axis, stride in zip(region, strides, strict=True)
+        if len(axis) > 1
+    ]
+    outer, run = list(moving), 1
+    while outer and outer[-1][1] - run <= _GAP:
+        count, step = outer.pop()
+        run += (count - 1) * step
+    runs = math.prod(count for count, _ in outer)
+    if runs * run > regions.BLOCK_BYTES and runs * run != out.size:
+        axis = next(axis for axis, indices in enumerate(region) if len(indices) > 1)
+        middle = len(region[axis]) // 2
+        for half in (slice(middle), slice(middle, None)):
+            part = (*region[:axis], region[axis][half], *region[axis + 1 :])
+            _gather(span, shape, part, out[(*(slice(None),) * axis, half)])
+        return
+    steps = [range(0, count * step, step) for count, step in outer]
+    # itertools.product would hold a whole axis in memory.
+    rest = [sum(offsets, start) for offsets in itertools.product(*steps[1:])]
+    offsets = (first + other for first in (steps[0] if steps else [0]) for other in rest)
+    if runs * run == out.size:
+        span.read_runs(offsets, run, out.reshape(-1).data)
+        return
+    buffer = np.empty(runs * run, np.uint8)
+    span.read_runs(offsets, run, buffer.data)
+    inner = moving[len(outer) :]
+    wanted = np.lib.stride_tricks.as_strided(
+        buffer, (runs, *(count for count, _ in inner)), (run, *(step for _, step in inner))
+    )
+    out.reshape(wanted.shape)[...] = wanted

@@ -1,0 +1,183 @@
+"""safetensors: a JSON header, then raw tensors. Also sets of them under an `.index.json`."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from h5studio.core import progress
+from h5studio.core.errors import ReadError
+from h5studio.core.numpy_types import named_type, numpy_dtype
+from h5studio.core.records import Attribute, DataType, Family, FileInfo
+from h5studio.core.sizes import format_size
+from h5studio.core.text import counted, listed, printable
+from h5studio.files.output import Stamp
+from h5studio.files.spans import DamageError, FileSpan, Span
+from h5studio.formats.raw_arrays import read_array
+from h5studio.formats.shard_index import read_weight_map
+from h5studio.formats.tensor_tree import (
+    Tensor,
+    TensorSource,
+    beyond_limit,
+    blaming,
+    checked_shape,
+    damage_text,
+    spoil_overlapping,
+    text_attribute,
+    total_size,
+    with_faults,
+)
+
+MAX_HEADER_BYTES = 100_000_000  # the format's own
+METADATA_KEY = "__metadata__"
+TYPES = {
+    "BOOL": "bool",
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+}
+_NOTE = "safetensors holds named tensors only: no graph, configuration or order of layers."
+
+
+def open_safetensors(file: Path) -> TensorSource:
+    span = FileSpan(Stamp.of(file))
+    if span.size < 8 or span.read(4, 4) != bytes(4):
+        return _open_set(file)
+    tensors, attributes, faults = _read(file)
+    info = FileInfo(file, "safetensors", "safetensors", total_size([file]), (file,), (_NOTE,))
+    return TensorSource(with_faults(info, faults), tensors, lambda: attributes)
+
+
+def _open_set(file: Path) -> TensorSource:
+    by_shard: dict[Path, list[str]] = {}
+    weight_map = read_weight_map(file)
+    for name, shards in weight_map.items():
+        by_shard.setdefault(shards[0], []).append(name)
+    tensors: list[Tensor] = []
+    attributes: dict[str, Attribute] = {}
+    warnings, faults = [], []
+    for shard, names in by_shard.items():
+        problem = f"it is not in its shard {shard.name}. Restore the shard saved with the index."
+        try:
+            found, metadata, flaws = _read(shard)
+            faults += flaws
+        except ReadError as error:
+            found, metadata = [], []
+            problem = f"the shard {shard.name} cannot be read: {error.explanation}"
+            warnings.append(problem[0].upper() + problem[1:])
+        present = {tensor.name for tensor in found}
+        if strays := (present & weight_map.keys()) - set(names):
+            found = [item for item in found if item.name not in strays]
+            faults.append(
+                f"{shard.name} holds {listed(sorted(strays), most=3)}, which the index places in "
+                "another shard; only that one is read. Restore the shards saved with the index."
+            )
+        tensors += [replace(item, facts=(("Shard", shard.name), *item.facts)) for item in found]
+        tensors += [
+            Tensor(name, None, None, None, problem) for name in names if name not in present
+        ]
+        attributes |= {item.name: item for item in metadata}
+    files = (file, *(shard for shard in by_shard if shard.is_file()))
+    title = f"safetensors in {counted(len(by_shard), 'shard')}"
+    info = FileInfo(file, "safetensors", title, total_size(files), files, (_NOTE,), tuple(warnings))
+    return TensorSource(with_faults(info, faults), tensors, lambda: list(attributes.values()))
+
+
+def _read(file: Path) -> tuple[list[Tensor], list[Attribute], list[str]]:
+    span = FileSpan(Stamp.of(file))
+    with blaming(file):
+        length = int.from_bytes(span.read(0, 8), "little")
+        if length > MAX_HEADER_BYTES:
+            raise beyond_limit(file, "the header's size", format_size(MAX_HEADER_BYTES))
+        entries = _parse_header(span.read(8, length))
+    data = span.part(8 + length, span.size - 8 - length)
+    metadata = entries.pop(METADATA_KEY, None)
+    attributes = [
+        text_attribute(key, value if isinstance(value, str) else json.dumps(value))
+        for key, value in (metadata.items() if isinstance(metadata, dict) else ())
+    ]
+    tensors = spoil_overlapping([_tensor(*item, data, 8 + length) for item in entries.items()])
+    faults = [
+        f"The safetensors library will not load {file.name}: {flaw}. Convert writes a sound copy."
+        for flaw in _flaws(tensors, metadata, 8 + length, span.size)
+    ]
+    return tensors, attributes, faults
+
+
+def _flaws(tensors: list[Tensor], metadata: object, start: int, size: int) -> Iterator[str]:
+    """The format wants text for metadata, and the tensors end to end up to the last byte."""
+    is_text = isinstance(metadata, dict) and all(isinstance(v, str) for v in metadata.values())
+    if metadata is not None and not is_text:
+        yield f"its {METADATA_KEY} does not map names to text"
+    if any(tensor.problem for tensor in tensors):
+        return
+    for _, first, last in [*sorted(tensor.extents[0] for tensor in tensors), ("", size, size)]:
+        if first < start:
+            yield f"an empty tensor lies inside another, at offset {first:,}"
+            return
+        if first > start:
+            yield f"no tensor holds the {counted(first - start, 'byte')} from offset {start:,} on"
+            return
+        start = last
+
+
+def _parse_header(raw: bytes) -> dict[str, Any]:
+    def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise DamageError(f'its header lists "{printable(key, limit=80)}" twice')
+            key.encode()  # JSON can spell half a surrogate pair, which is no text
+            found[key] = value.encode().decode() if isinstance(value, str) else value
+        return found
+
+    try:
+        header = json.loads(raw.decode(), object_pairs_hook=unique)
+    except DamageError:
+        raise
+    except (ValueError, RecursionError):
+        header = None
+    if not isinstance(header, dict):
+        raise DamageError("its header is not a JSON object")
+    return header
+
+
+def _tensor(name: str, entry: Any, data: Span, data_start: int) -> Tensor:
+    progress.advance(0)
+    shape = kind = None
+    try:
+        match entry:
+            case {"dtype": str(code), "shape": sizes, "data_offsets": [start, stop]} if (
+                type(start) is type(stop) is int
+            ):
+                shape = checked_shape(sizes)
+            case _:
+                raise DamageError("its entry lacks a type, a shape or offsets")
+        if code not in TYPES:
+            code = printable(code, limit=20)
+            problem = f"values of the type {code} cannot be decoded. Save them in a wider type."
+            return Tensor(name, shape, DataType(code, Family.OPAQUE, 1), None, problem)
+        kind = named_type(TYPES[code])
+        if stop - start != math.prod(shape) * kind.itemsize:
+            raise DamageError("its size does not fit its shape")
+        span = data.part(start, stop - start)
+    except DamageError as error:
+        return Tensor(name, shape, kind, None, damage_text(error))
+    return Tensor(
+        name,
+        shape,
+        kind,
+        lambda region: read_array(span, shape, numpy_dtype(TYPES[code]), region),
+        stored_bytes=span.size,
+        facts=(("Offset in the file", f"{data_start + start:,}"),),
+        extents=(("", data_start + start, data_start + stop),),
+    )

@@ -1,0 +1,234 @@
+"""The tree that a flat list of named tensors implies. Most weight formats are such a list."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from h5studio.core import paths, regions
+from h5studio.core.attribute_names import STORED_NAME
+from h5studio.core.errors import NotFoundError, ReadError
+from h5studio.core.numpy_types import TEXT, data_type
+from h5studio.core.records import Attribute, DataType, FileInfo, Kind, Node, Shape, Storage
+from h5studio.core.regions import Region
+from h5studio.core.source import Block, Fill, Source
+from h5studio.core.text import counted, encode, listed, printable
+from h5studio.files.spans import AGAIN, DamageError
+
+MAX_TENSORS = 1_000_000
+MAX_NAME = 4096
+MAX_RANK = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    name: str
+    shape: Shape | None
+    type: DataType | None
+    read: Callable[[Region], NDArray[Any]] | None = None
+    problem: str = ""  # why there is no `read`
+    stored_bytes: int | None = None
+    attributes: tuple[Attribute, ...] = ()
+    facts: tuple[tuple[str, str], ...] = ()
+    fortran: bool = False
+    extents: tuple[tuple[str, int, int], ...] = ()  # the file's name, start and stop of its bytes
+
+
+def damage_text(error: DamageError) -> str:
+    return f"it is damaged or cut short: {error}. {AGAIN}."
+
+
+@contextmanager
+def blaming(file: Path, path: str = "") -> Iterator[None]:
+    """Report damage found within as damage to this file and object."""
+    try:
+        yield
+    except DamageError as error:
+        raise ReadError(damage_text(error), file=file, path=path) from None
+
+
+def spoil_overlapping(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Of two tensors that claim the same bytes, there is no telling whose they are."""
+    claims = sorted((*each, at) for at, item in enumerate(tensors) for each in item.extents)
+    result, furthest, holder = list(tensors), ("", 0), 0
+    for file, start, stop, at in claims:
+        if start < stop and (file, start) < furthest:
+            for one, other in ((at, holder), (holder, at)):
+                name = printable(tensors[other].name, limit=80)
+                problem = f"it is damaged: its bytes overlap those of {name}. {AGAIN}."
+                result[one] = replace(tensors[one], read=None, problem=problem)
+        if (file, stop) > furthest:
+            furthest, holder = (file, stop), at
+    return result
+
+
+def with_faults(info: FileInfo, faults: Sequence[str]) -> FileInfo:
+    return replace(info, warnings=(*info.warnings, *faults), faults=tuple(faults))
+
+
+def beyond_limit(file: Path, what: str, limit: str) -> ReadError:
+    return ReadError(
+        f"{what} is beyond the limit of {limit}",
+        file=file,
+        advice="The file is probably damaged; if not, save it in several smaller files",
+    )
+
+
+def checked_shape(sizes: object) -> Shape:
+    if not isinstance(sizes, list | tuple) or any(type(n) is not int or n < 0 for n in sizes):
+        raise DamageError("its shape is not a list of lengths")
+    if len(sizes) > MAX_RANK or math.prod(size or 1 for size in sizes) >= 1 << 56:
+        raise DamageError(f"its shape has over {MAX_RANK} axes or is impossibly large")
+    return tuple(sizes)
+
+
+def text_attribute(name: str, text: str | bytes) -> Attribute:
+    return Attribute(name, text if isinstance(text, bytes) else encode(text), TEXT, ())
+
+
+def array_attribute(name: str, values: NDArray[Any]) -> Attribute:
+    return Attribute(name, values[()], data_type(values.dtype), values.shape)
+
+
+class TensorSource(Source):
+    """A tensor's path is `/` and its name. It may have children, as `kernel/Adam` is."""
+
+    def __init__(
+        self,
+        info: FileInfo,
+        tensors: Iterable[Tensor],
+        attributes: Callable[[], Sequence[Attribute]] = tuple,
+        *,
+        ordered: bool = False,
+    ) -> None:
+        self.file = info.file
+        self._ordered = ordered
+        self._root_attributes = attributes
+        self._tensors: dict[str, Tensor] = {}
+        self._children: dict[str, list[str]] = {paths.ROOT: []}
+        self._closed = False
+        odd = [tensor for tensor in tensors if not self._add(f"/{tensor.name}", tensor)]
+        for number, tensor in enumerate(odd, 2):
+            self._add_renamed(tensor, number)
+        broken = [path for path, tensor in self._tensors.items() if tensor.problem]
+        if broken:
+            summary = f"{counted(len(broken), 'tensor')} cannot be read: {listed(broken, most=3)}."
+            info = replace(info, warnings=(*info.warnings, summary))
+        self._info = info
+
+    def _add(self, path: str, tensor: Tensor) -> bool:
+        if len(tensor.name) > MAX_NAME:
+            raise beyond_limit(self.file, "a tensor's name", f"{MAX_NAME:,} characters")
+        if len(self._children) > 2 * MAX_TENSORS or len(self._tensors) >= MAX_TENSORS:
+            raise beyond_limit(self.file, "the number of tensors", f"{MAX_TENSORS:,}")
+        if path in self._tensors or path.endswith("/") or "//" in path:
+            return False
+        self._tensors[path] = tensor
+        missing = []
+        while path not in self._children:
+            missing.append(path)
+            path = paths.parent(path)
+        for child in reversed(missing):
+            self._children[paths.parent(child)].append(paths.name(child))
+            self._children[child] = []
+        return True
+
+    def _add_renamed(self, tensor: Tensor, number: int) -> None:
+        """Place a name that is repeated, or has empty steps such as a leading slash."""
+        stored = text_attribute(STORED_NAME, tensor.name)
+        tensor = replace(tensor, attributes=(*tensor.attributes, stored))
+        path = paths.normalize(tensor.name)
+        while not self._add(path, tensor):
+            path += f"~{number}"
+
+    def info(self) -> FileInfo:
+        return self._info
+
+    def keeps_order(self, path: str) -> bool:
+        return self._ordered
+
+    def _known(self, path: str) -> str:
+        if self._closed:
+            raise ReadError("the file is closed", file=self.file, advice="Open it again")
+        if path not in self._children:
+            path = paths.normalize(path)
+        if path not in self._children:
+            raise NotFoundError(
+                "no such object",
+                file=self.file,
+                path=path,
+                advice="List the file's objects with `h5studio ls`",
+            )
+        return path
+
+    def node(self, path: str, *, follow: bool = True) -> Node:
+        path = self._known(path)
+        children = len(self._children[path])
+        tensor = self._tensors.get(path)
+        if tensor is None:
+            return Node(path, Kind.GROUP, children=children)
+        return Node(
+            path,
+            Kind.DATASET,
+            tensor.shape,
+            tensor.type,
+            children,
+            tensor.stored_bytes,
+            problem=printable(tensor.problem),
+        )
+
+    def names(self, path: str, limit: int | None = None) -> list[str]:
+        return self._children[self._known(path)][:limit]
+
+    def attributes(self, path: str) -> list[Attribute]:
+        path = self._known(path)
+        if path == paths.ROOT:
+            with blaming(self.file):
+                return list(self._root_attributes())
+        return list(self._tensors[path].attributes) if path in self._tensors else []
+
+    def storage(self, path: str) -> Storage:
+        tensor = self._tensors.get(self._known(path))
+        if tensor is None:
+            return Storage()
+        return Storage(stored_bytes=tensor.stored_bytes, maxshape=tensor.shape, facts=tensor.facts)
+
+    def read_region(self, path: str, region: Region) -> NDArray[Any]:
+        path = self.dataset(path).path
+        read = self._tensors[path].read
+        assert read is not None
+        with blaming(self.file, path):
+            return read(region)
+
+    def scan(
+        self, path: str, region: Region | None = None, *, budget: int = regions.BLOCK_BYTES
+    ) -> Iterator[Block | Fill]:
+        node = self.dataset(path)
+        if not self._tensors[node.path].fortran or node.shape is None or node.type is None:
+            yield from super().scan(path, region, budget=budget)
+            return
+        wanted = regions.whole(node.shape) if region is None else region
+        for block in regions.blocks(wanted[::-1], node.type.itemsize, budget=budget):
+            yield Block(block[::-1], self.read_region(path, block[::-1]))
+
+    def close(self) -> None:
+        self._closed = True
+
+
+def total_size(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def flat_indices(shape: Shape, region: Region) -> NDArray[np.int64]:
+    """The position in C order of each element of a region, in the region's shape."""
+    flat = np.zeros((), np.int64)
+    if regions.count_of(region) == 0:
+        return np.empty(regions.shape_of(region), np.int64)
+    for size, axis in zip(shape, region, strict=True):
+        flat = flat[..., None] * size + np.arange(axis.start, axis.stop, axis.step)
+    return flat

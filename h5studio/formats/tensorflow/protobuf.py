@@ -1,0 +1,116 @@
+"""Protocol buffers without their schemas. Long fields stay in the file until they are read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from h5studio.core.text import decode
+from h5studio.files.spans import DamageError, Span
+
+_INLINE_BYTES = 1024
+_WINDOW_BYTES = 1 << 14
+MAX_FIELD_BYTES = 256 << 20
+
+Payload = bytes | Span
+
+
+def varint(data: bytes, at: int) -> tuple[int, int]:
+    """The number at `at`, and the position after it."""
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << (7 * index)
+        if byte < 0x80:
+            return value & 0xFFFF_FFFF_FFFF_FFFF, at + index + 1
+    raise DamageError("a number in it does not end")
+
+
+def signed(value: int) -> int:
+    return value - (1 << 64) if value >> 63 else value
+
+
+def size_of(payload: Payload) -> int:
+    return len(payload) if isinstance(payload, bytes) else payload.size
+
+
+def load(payload: Payload) -> bytes:
+    if size_of(payload) > MAX_FIELD_BYTES:
+        raise DamageError("a field in it is beyond the limit of 256 MiB")
+    return payload if isinstance(payload, bytes) else payload.read()
+
+
+def fields(payload: Payload) -> Iterator[tuple[int, int | Payload]]:
+    """Each field's number and value. Fixed-width values come as their bytes."""
+    size = size_of(payload)
+    window = payload if isinstance(payload, bytes) else b""
+    base = position = 0
+    while position < size:
+        if isinstance(payload, Span) and base + len(window) < min(
+            size, position + _INLINE_BYTES + 20
+        ):
+            base, window = position, payload.read(position, min(_WINDOW_BYTES, size - position))
+        tag, at = varint(window, position - base)
+        number, wire = divmod(tag, 8)
+        if number == 0 or wire not in (0, 1, 2, 5):
+            raise DamageError("it is not a valid protocol buffer")
+        if wire == 0:
+            value, at = varint(window, at)
+            position = base + at
+            yield number, value
+            continue
+        length, at = varint(window, at) if wire == 2 else (8 if wire == 1 else 4, at)
+        position = base + at + length
+        if position > size:
+            raise DamageError("it ends in the middle of a field")
+        if isinstance(payload, Span) and length > _INLINE_BYTES:
+            yield number, payload.part(base + at, length)
+        else:
+            yield number, window[at : at + length]
+
+
+def repeated(payload: Payload, number: int) -> Iterator["Message"]:
+    """The messages in one repeated field, one at a time."""
+    for found, value in fields(payload):
+        if found == number and not isinstance(value, int):
+            yield Message.of(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    values: dict[int, list[int | Payload]]
+
+    @staticmethod
+    def of(payload: Payload) -> "Message":
+        values: dict[int, list[int | Payload]] = {}
+        for number, value in fields(payload):
+            values.setdefault(number, []).append(value)
+        return Message(values)
+
+    def integer(self, number: int) -> int:
+        value = self.values.get(number, [0])[-1]
+        if not isinstance(value, int):
+            raise DamageError("a field in it has the wrong type")
+        return signed(value)
+
+    def payloads(self, number: int) -> list[Payload]:
+        values = self.values.get(number, [])
+        payloads = [value for value in values if not isinstance(value, int)]
+        if len(payloads) != len(values):
+            raise DamageError("a field in it has the wrong type")
+        return payloads
+
+    def payload(self, number: int) -> Payload:
+        return (self.payloads(number) or [b""])[-1]
+
+    def text(self, number: int) -> str:
+        return decode(load(self.payload(number)))
+
+    def texts(self, number: int) -> list[str]:
+        return [decode(load(payload)) for payload in self.payloads(number)]
+
+    def message(self, number: int) -> "Message":
+        return Message.of(self.payload(number))
+
+    def messages(self, number: int) -> list["Message"]:
+        return [Message.of(payload) for payload in self.payloads(number)]
+
+    def mapping(self, number: int) -> dict[str, "Message"]:
+        return {entry.text(1): entry.message(2) for entry in self.messages(number)}

@@ -1,0 +1,104 @@
+"""The middle of the window: the welcome page or the panes, under any alerts. It takes drops."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QTimer, Signal
+
+from h5studio.gui.actions.tools import Tools
+from h5studio.gui.settings import Settings
+from h5studio.gui.shell.alerts import Alerts
+from h5studio.gui.shell.opening import Opener
+from h5studio.gui.shell.panes import Column, Panes
+from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.tree.view import TreeView
+from h5studio.gui.widgets import tab_order
+from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
+
+if TYPE_CHECKING:
+    from PySide6.QtGui import QDragEnterEvent, QDragLeaveEvent, QDropEvent
+
+    from h5studio.gui.shell.welcome import Welcome
+
+_REMEMBER_MS = 100
+
+
+class CentralArea(Column):
+    action_requested = Signal(str)
+
+    def __init__(self, workspace: Workspace, settings: Settings, files: list[Path]) -> None:
+        super().__init__()
+        self._workspace, self._settings = workspace, settings
+        self.alerts = Alerts()
+        self.tools = Tools(workspace)
+        self.opener = Opener(workspace, self.tools, self.alerts)
+        self.opener.open(files)
+        self.tree = TreeView(workspace)
+        self.panes = Panes(self.tree)
+        self.panes.restore(settings, workspace.window.width())
+        self.welcome: Welcome | None = None
+        self.fill(self.alerts, self.panes)
+        self.setAcceptDrops(True)
+        workspace.alert.connect(self.alerts.warn)
+        workspace.alert_ended.connect(self.alerts.dismiss)
+        workspace.offer.connect(self.alerts.offer)
+        workspace.file_added.connect(self._take_up)
+        workspace.file_closed.connect(self._choose_page)
+        self.tree.files_dropped.connect(self.opener.drop)
+        self.opener.sorted_out.connect(self._choose_page)
+        if not files:
+            self._choose_page()
+
+    def _take_up(self, file: Path) -> None:
+        if self._workspace.files[file].is_readable:
+            # Writing the settings can wait until the first rows are painted.
+            QTimer.singleShot(_REMEMBER_MS, self, lambda: self._remember(file))
+        self._choose_page()
+        if len(self._workspace.files) == 1:
+            self.tree.setFocus()
+
+    def _remember(self, file: Path) -> None:
+        self._settings.remember(file)
+        self._choose_page()
+
+    def _choose_page(self) -> None:
+        is_empty = not self._workspace.files and self._workspace.place is None
+        if is_empty:
+            self.welcome = self.welcome or self._make_welcome()
+            self.welcome.set_recent(self._settings.recent)
+        self.panes.setHidden(is_empty)
+        if self.welcome:
+            self.welcome.setVisible(is_empty)
+
+    def _make_welcome(self) -> Welcome:
+        from h5studio.gui.shell.welcome import Welcome
+
+        welcome = Welcome()
+        welcome.open_button.clicked.connect(lambda: self.action_requested.emit("open"))
+        welcome.samples_button.clicked.connect(lambda: self.action_requested.emit("samples"))
+        welcome.file_chosen.connect(lambda file: self.opener.open([file]))
+        self.fill(welcome)
+        return welcome
+
+    def focusNextPrevChild(self, next: bool) -> bool:
+        tab_order.arrange(self.window())
+        return super().focusNextPrevChild(next)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if dropped_files(event):
+            take_as_copy(event)
+            self._highlight(True)
+
+    def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        self._highlight(False)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        take_as_copy(event)
+        self._highlight(False)
+        self.opener.drop(dropped_files(event))
+
+    def _highlight(self, is_target: bool) -> None:
+        if self.welcome:
+            self.welcome.set_target(is_target)

@@ -1,0 +1,89 @@
+"""What happens to files that arrive: most are opened, parts lead to Merge, data to Append."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from h5studio.gui.actions.tools import Tools
+from h5studio.gui.shell.alerts import Alerts
+from h5studio.gui.shell.workspace import Place, Workspace
+from h5studio.workers.calls import call
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.ops import merge
+    from h5studio.ops.merging.records import Recognized
+else:
+    merge = remote("h5studio.ops.merge")
+
+# Some file managers start one process for each selected file.
+_TOGETHER_SECONDS = 4.0
+_OFFER_DELAY_MS = 300
+
+
+class Opener(QObject):
+    sorted_out = Signal()
+
+    def __init__(self, workspace: Workspace, tools: Tools, alerts: Alerts) -> None:
+        super().__init__(workspace)
+        self._workspace, self._tools, self._alerts = workspace, tools, alerts
+        self._offered: tuple[Recognized, Path, float] | None = None
+        self._is_answered = False
+
+    def open(self, files: Sequence[Path]) -> None:
+        """Files chosen in a dialog, named as arguments or double-clicked."""
+        if len(files) == 1:
+            # One file opens whatever it is, so it need not wait to be recognised.
+            self._workspace.open(files)
+        self._sort_out(files, dropped=False, onto=None)
+
+    def drop(self, files: Sequence[Path], onto: Place | None = None) -> None:
+        self._sort_out(files, dropped=True, onto=onto)
+
+    def _sort_out(self, files: Sequence[Path], *, dropped: bool, onto: Place | None) -> None:
+        if not files:
+            return
+        lane = self._workspace.backend.lane(self._workspace)
+        is_open_already = len(files) == 1 and not dropped
+
+        def proceed(found: "Recognized | None") -> None:
+            lane.deleteLater()
+            if found and found.files and is_open_already:
+                self._offer(found, files[0])
+            elif found and found.files:
+                self._workspace.open(found.others)
+                self._tools.merge(found.files)
+            elif onto:
+                self._tools.append(files, onto)
+            elif not is_open_already:
+                self._workspace.open(files)
+            self.sorted_out.emit()
+
+        def ask() -> None:
+            lane.ask(call(merge.recognize, list(files)), proceed, lambda _: proceed(None))
+
+        # For an open file it is only an offer, which need not hold up the first rows.
+        if is_open_already:
+            QTimer.singleShot(_OFFER_DELAY_MS, self, ask)
+        else:
+            ask()
+
+    def _offer(self, found: "Recognized", file: Path) -> None:
+        earlier, self._offered = self._offered, (found, file, time.monotonic())
+        if (
+            earlier is None
+            or earlier[0].files != found.files
+            or earlier[1] == file
+            or time.monotonic() - earlier[2] > _TOGETHER_SECONDS
+        ):
+            if earlier:
+                self._alerts.dismiss(earlier[0].message)
+            self._is_answered = False
+            self._alerts.offer(found.message, "Merge…", lambda: self._tools.merge(found.files))
+        elif not self._is_answered:
+            self._is_answered = True
+            self._alerts.dismiss(earlier[0].message)
+            self._tools.merge(found.files)

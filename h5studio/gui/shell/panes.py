@@ -1,0 +1,73 @@
+"""The three panes: tree, view and details."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QApplication, QSplitter, QVBoxLayout, QWidget
+
+from h5studio.gui.settings import Settings
+from h5studio.gui.widgets.tab_order import tab_stops
+
+_SIZES_AT_1280 = (355, 625, 300)
+
+
+class Column(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.setSpacing(0)
+
+    def fill(self, *widgets: QWidget) -> None:
+        """Add widgets from the top down. The last takes the room that is left."""
+        for widget in widgets:
+            self._layout.addWidget(widget, int(widget is widgets[-1]))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """After a click on anything here, the Delete key must not reach the tree."""
+        focused = QApplication.focusWidget()
+        if not (focused and self.isAncestorOf(focused)):
+            self.setFocus()
+
+
+class Panes(QSplitter):
+    def __init__(self, tree: QWidget) -> None:
+        super().__init__(handleWidth=1, childrenCollapsible=False)
+        self.left = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
+        self.left.addWidget(tree)
+        self.left.setStretchFactor(0, 1)
+        self.middle, self.right = Column(), Column()
+        for pane in (self.left, self.middle, self.right):
+            self.addWidget(pane)
+        self.setStretchFactor(1, 1)
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        """Qt would pass the focus of a widget that vanishes, and the next Delete, to any other."""
+        focused = QApplication.focusWidget()
+        if focused and not focused.isVisible():
+            self.setFocus()
+            return True
+        return super().focusNextPrevChild(forward)
+
+    def focus_next(self) -> None:
+        panes = [pane for pane in (self.left, self.middle, self.right) if pane.isVisible()]
+        focused = QApplication.focusWidget()
+        at = next((i for i, pane in enumerate(panes) if focused and pane.isAncestorOf(focused)), -1)
+        for pane in [*panes[at + 1 :], *panes[: at + 1]]:
+            if widget := next(tab_stops(pane), None):
+                widget.setFocus(Qt.FocusReason.TabFocusReason)
+                return
+
+    def restore(self, settings: Settings, width: int) -> None:
+        stored: list[object] = settings.get("panes", [])
+        sizes = [size for size in stored if isinstance(size, int) and 0 < size < 100_000]
+        if len(sizes) != len(_SIZES_AT_1280):
+            left, _, right = (int(size * min(1.1, width / 1280)) for size in _SIZES_AT_1280)
+            sizes = [left, width - left - right, right]
+        self.resize(width, self.height())
+        self.setSizes(sizes)
+        self.right.setHidden(not settings.get("details", True))
+
+    def store(self, settings: Settings) -> None:
+        is_laid_out = self.isVisible() and all(self.sizes())
+        sizes = {"panes": self.sizes()} if is_laid_out else {}
+        settings.update(details=not self.right.isHidden(), **sizes)

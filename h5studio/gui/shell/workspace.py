@@ -1,0 +1,208 @@
+"""What is open and what is selected. Every part of the window watches this and nothing else."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from h5studio.analysis.describe import Description, describe
+from h5studio.analysis.listing import open_summary
+from h5studio.core import paths
+from h5studio.core.errors import Error, NotFoundError
+from h5studio.core.records import Document, FileInfo, Kind, Node
+from h5studio.core.regions import Region
+from h5studio.files.output import Stamp
+from h5studio.gui.backend import Backend, Lane
+from h5studio.gui.intents import Cells
+from h5studio.gui.subject import UNREADABLE, OpenFile, Subject
+from h5studio.workers.calls import call, opened
+from h5studio.workers.process import ChildProcess
+
+Place = tuple[Path, str]
+Guard = Callable[[Sequence[Path], str, Callable[[], object]], object]
+
+
+class Workspace(QObject):
+    file_added = Signal(object)  # Path
+    file_changed = Signal(object)  # Path: edited, saved or reloaded
+    file_closed = Signal(object)  # Path
+    navigated = Signal(object, object)  # Path, str: `go_to` was called
+    subject_requested = Signal()  # its description is on the way
+    subject_changed = Signal(object)  # Subject or None; again after each edit or reload
+    cell_requested = Signal(object)  # the index of an element of the subject, to land on
+    slice_changed = Signal()
+    selection_changed = Signal()  # rows of the tree, or cells of the table
+    edit_requested = Signal(object)  # an `intents.Intent`
+    message = Signal(str)  # passing, in the status bar
+    alert = Signal(str)  # stays above the views until it is dismissed
+    alert_ended = Signal(str)  # that text no longer holds
+    offer = Signal(str, str, object)  # the same with a button: text, its title, what it calls
+
+    def __init__(self, window: QWidget, reader: ChildProcess | None = None) -> None:
+        super().__init__(window)
+        self.window = window
+        self.backend = Backend(self, reader)
+        self.backend.notice.connect(self.alert)
+        self.files: dict[Path, OpenFile] = {}
+        self.subject: Subject | None = None
+        self.selection: list[Place] = []
+        self.slice: Region | None = None  # what the view shows of the subject; None is all of it
+        self.cells: Cells | None = None
+        self.guard: Guard = lambda files, purpose, proceed: proceed()
+        self._place: Place | None = None
+        self._cell: tuple[int, ...] | None = None
+        self._loads: dict[Path, Lane] = {}
+        self._describing = self.backend.lane(self)
+
+    def open(self, files: Iterable[Path]) -> None:
+        """Open files, and go to the first."""
+        wanted = [file.absolute() for file in files]
+        for file in wanted:
+            if file not in self._loads:
+                self._loads[file] = self.backend.lane(self)
+                self._load(Document(file))
+            elif file in self.files and not self.files[file].is_readable:
+                self.reload(file)
+        if wanted:
+            self.go_to(wanted[0], paths.ROOT)
+
+    def close(self, file: Path) -> None:
+        """Close a file without asking. Use `when_saved` first."""
+        if lane := self._loads.pop(file, None):
+            lane.cancel()
+            lane.deleteLater()
+        self.backend.release(file)
+        if self._place and self._place[0] == file:
+            self._place = None
+            self._describing.cancel()
+            self._show(None)
+        self.selection = [place for place in self.selection if place[0] != file]
+        row = list(self.files).index(file) if file in self.files else len(self.files)
+        if self.files.pop(file, None):
+            self.file_closed.emit(file)
+        if self._place is None and self.files:
+            self.go_to(list(self.files)[min(row, len(self.files) - 1)], paths.ROOT)
+
+    def reload(self, file: Path, *, even_if_edited: bool = False) -> None:
+        """Read a file again from disk, keeping the selection and any pending changes.
+
+        Those would from then on apply to its new contents, which only a person may decide.
+        """
+        entry = self.files[file]
+        if not even_if_edited and entry.has_outdated_edits():
+            return
+        document = replace(entry.document, generation=entry.document.generation + 1)
+        self.files[file] = replace(entry, document=document)
+        self._load(document)
+
+    def set_changes(self, file: Path, changes: tuple[Any, ...], marks: Iterable[str] = ()) -> None:
+        """Show a file as it will be with these changes saved."""
+        entry = self.files[file]
+        document = replace(entry.document, changes=changes)
+        self.files[file] = replace(entry, document=document, marks=frozenset(marks))
+        if self._loads[file].is_busy:
+            self._load(document)
+        self._announce_change(file)
+
+    def when_saved(self, files: Sequence[Path], purpose: str, then: Callable[[], object]) -> None:
+        """Go on once unsaved edits to `files` are dealt with. `purpose` follows "before"."""
+        self.guard(files, purpose, then)
+
+    def go_to(self, file: Path, path: str, cell: tuple[int, ...] | None = None) -> None:
+        """Select an object and reveal it in the tree, opening its file if need be."""
+        if file not in self._loads:
+            self.open([file])
+        path = paths.normalize(path)
+        self.show(file, path, cell)
+        self.set_selection([(file, path)])
+        self.navigated.emit(file, path)
+
+    def show(self, file: Path, path: str, cell: tuple[int, ...] | None = None) -> None:
+        """Make an object the subject."""
+        self._place, self._cell = (file, path), cell
+        self._describe()
+
+    @property
+    def place(self) -> Place | None:
+        """The subject, or the object that is about to become it."""
+        return self._place
+
+    @property
+    def selected_files(self) -> list[Path]:
+        return list(dict.fromkeys(file for file, _ in self.selection))
+
+    def set_selection(self, places: list[Place]) -> None:
+        self.selection = places
+        self.selection_changed.emit()
+
+    def set_slice(self, region: Region | None) -> None:
+        if region != self.slice:
+            self.slice = region
+            self.slice_changed.emit()
+
+    def set_cells(self, cells: Cells | None) -> None:
+        if cells != self.cells:
+            self.cells = cells
+            self.selection_changed.emit()
+
+    def _load(self, document: Document) -> None:
+        file = document.file
+
+        def loaded(summary: tuple[FileInfo, Node, tuple[Stamp, ...]]) -> None:
+            if known := self.files.get(file):
+                self.files[file] = OpenFile(known.document, *summary, marks=known.marks)
+                self._announce_change(file)
+                return
+            self.files[file] = OpenFile(document, *summary)
+            self.file_added.emit(file)
+            if self._place and self._place[0] == file:
+                self._describe()
+
+        def failed(error: Error) -> None:
+            info = FileInfo(file, UNREADABLE, "Cannot be opened", 0, (file,))
+            loaded((info, Node(paths.ROOT, Kind.GROUP, problem=error.explanation), ()))
+
+        self._loads[file].ask(call(open_summary, opened(document)), loaded, failed)
+
+    def _announce_change(self, file: Path) -> None:
+        self.file_changed.emit(file)
+        if self._place and self._place[0] == file:
+            self._describe(again=True)
+
+    def _describe(self, *, again: bool = False) -> None:
+        self._describing.cancel()
+        if self._place is None or (entry := self.files.get(self._place[0])) is None:
+            return
+        file, path = self._place
+
+        def failed(error: Error) -> None:
+            if again and isinstance(error, NotFoundError) and path != paths.ROOT:
+                # It was deleted or moved, so show the nearest group that is still there.
+                self._place = file, paths.parent(path)
+                self.set_selection([self._place])
+                self.navigated.emit(*self._place)
+                self._describe(again=True)
+            else:
+                node = Node(path, Kind.LINK, problem=error.explanation)
+                self._show(Subject(entry, Description(node)))
+
+        if not entry.is_readable:
+            self._show(Subject(entry, Description(entry.root)))
+            return
+        self.subject_requested.emit()
+        question = call(describe, opened(entry.document), path)
+        self._describing.ask(question, lambda found: self._show(Subject(entry, found)), failed)
+
+    def _show(self, subject: Subject | None) -> None:
+        before, self.subject = self.subject, subject
+        if not (before and subject and before.place == subject.place) or (
+            before.node.shape != subject.node.shape
+        ):
+            self.slice = self.cells = None
+        cell, self._cell = self._cell, None
+        self.subject_changed.emit(subject)
+        if subject and cell is not None:
+            self.cell_requested.emit(cell)

@@ -1,0 +1,202 @@
+"""Small controls that the views and panels share."""
+
+import re
+from collections.abc import Callable
+
+from PySide6.QtCore import QAbstractItemModel, QEvent, Qt, Signal
+from PySide6.QtGui import QPaintEvent
+from PySide6.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
+    QLineEdit,
+    QScrollBar,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
+    QTableView,
+    QToolButton,
+)
+
+from h5studio.core.text import printable
+from h5studio.gui import icons
+from h5studio.gui.views.cursor import whole_number
+from h5studio.gui.widgets.number_fitting import fitted, keep_numbers_whole, widen_with_text
+
+_SLIDER_STEPS = 1 << 30
+
+
+def to_slider(position: int, last: int) -> int:
+    """Qt's sliders count in 32 bits, so a longer range is scaled onto them."""
+    return position if last <= _SLIDER_STEPS else position * _SLIDER_STEPS // last
+
+
+def from_slider(value: int, last: int) -> int:
+    return value if last <= _SLIDER_STEPS else value * last // _SLIDER_STEPS
+
+
+def row_table(model: QAbstractItemModel, name: str) -> QTableView:
+    """A plain list with columns, in which one row is chosen at a time."""
+    table = QTableView(showGrid=False, wordWrap=False)
+    table.setAlternatingRowColors(True)
+    table.setAccessibleName(name)
+    table.setModel(model)
+    keep_numbers_whole(table)
+    table.setFrameShape(QTableView.Shape.NoFrame)
+    table.setTabKeyNavigation(False)
+    table.setStyleSheet("QTableView::item { padding: 0 4px; }")
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 7)
+    return table
+
+
+class IconButton(QToolButton):
+    def __init__(self, icon: str, name: str, act: Callable[[], object] | None = None) -> None:
+        super().__init__(autoRaise=True)
+        self.set_look(icon, name)
+        if act:
+            self.clicked.connect(lambda: act())
+
+    def set_look(self, icon: str, name: str) -> None:
+        self._icon = icon
+        self.setIcon(icons.icon(icon))
+        self.setToolTip(name)
+        self.setAccessibleName(name)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_icon"):
+            self.setIcon(icons.icon(self._icon))
+        super().changeEvent(event)
+
+
+class Choice(QComboBox):
+    """A list whose entries may come from a file. Listen to `activated`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setToolTip(name)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.setMaximumWidth(190)
+        self._entries: list[tuple[str, object]] = []
+
+    def offer(self, entries: list[tuple[str, object]], current: object = None) -> None:
+        """Each entry is a title and a value. The first is chosen unless `current` is among them."""
+        if entries != self._entries:
+            self._entries = entries
+            self.clear()
+            self.addItems([printable(title, limit=60) for title, _ in entries])
+        values = [value for _, value in entries]
+        self.setCurrentIndex(values.index(current) if current in values else 0)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        box = QStyle.ComplexControl.CC_ComboBox
+        area = self.style().subControlRect(
+            box, option, QStyle.SubControl.SC_ComboBoxEditField, self
+        )
+        option.currentText = fitted(option.currentText, self.fontMetrics(), area.width() - 2)
+        painter = QStylePainter(self)
+        with painter:
+            painter.drawComplexControl(box, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
+
+    @property
+    def value(self) -> object:
+        return self._entries[self.currentIndex()][1] if self._entries else None
+
+
+class IndexBox(QAbstractSpinBox):
+    """A spin box for an index of any size. Negative numbers count from the end."""
+
+    moved = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__(keyboardTracking=False, accelerated=True)
+        self.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self._index, self._size = 0, 1
+        self.editingFinished.connect(self._typed)
+
+    def show_index(self, index: int, size: int) -> None:
+        self._index, self._size = index, size
+        self.lineEdit().setText(f"{index:,}")
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance(f"{max(size, 99):,}") + 36)
+
+    def stepEnabled(self) -> QAbstractSpinBox.StepEnabledFlag:
+        flags = QAbstractSpinBox.StepEnabledFlag
+        return flags.StepUpEnabled | flags.StepDownEnabled
+
+    def stepBy(self, steps: int) -> None:
+        self._move(self._index + steps)
+
+    def _typed(self) -> None:
+        index = whole_number(self.text())
+        self._move(self._index if index is None else index + self._size * (index < 0))
+
+    def _move(self, index: int) -> None:
+        before = self._index
+        self.show_index(max(0, min(index, self._size - 1)), self._size)
+        if self._index != before:
+            self.moved.emit(self._index)
+
+
+class NumberField(QLineEdit):
+    """A number, or nothing for automatic. Listen to `editingFinished`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setToolTip(f"{name}. Leave it empty to follow the data.")
+        self._widen = widen_with_text(self, "-0.000000")
+        self.editingFinished.connect(self._drop_nonsense)
+
+    def setPlaceholderText(self, text: str) -> None:
+        super().setPlaceholderText(text)
+        self._widen()
+
+    @property
+    def number(self) -> float | None:
+        text = self.text().strip().replace("−", "-")
+        is_grouped = re.fullmatch(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?", text)
+        try:
+            number = float(text.replace(",", "" if is_grouped else "."))
+        except ValueError:
+            return None
+        return number if abs(number) < float("inf") else None
+
+    def _drop_nonsense(self) -> None:
+        if self.number is None:
+            self.clear()
+
+
+class LongScrollBar(QScrollBar):
+    """A scroll bar over any number of positions. Steps and pages stay exact."""
+
+    moved = Signal(object)
+
+    def __init__(self, orientation: Qt.Orientation) -> None:
+        super().__init__(orientation)
+        self._position = self._last = 0
+        self._page = 1
+        self.actionTriggered.connect(self._act)
+
+    def show_position(self, position: int, last: int, page: int) -> None:
+        self._position, self._last, self._page = position, last, page
+        self.setRange(0, to_slider(last, last))
+        self.setPageStep(max(1, to_slider(page, max(last, page))))
+        self.setValue(to_slider(position, last))
+
+    def _act(self, action: int) -> None:
+        kinds = QScrollBar.SliderAction
+        steps = {
+            kinds.SliderSingleStepAdd: 1,
+            kinds.SliderSingleStepSub: -1,
+            kinds.SliderPageStepAdd: self._page,
+            kinds.SliderPageStepSub: -self._page,
+        }
+        step = steps.get(kinds(action))
+        dragged = from_slider(self.sliderPosition(), self._last)
+        self.moved.emit(max(0, min(self._last, self._position + step if step else dragged)))
+        self.setSliderPosition(to_slider(self._position, self._last))

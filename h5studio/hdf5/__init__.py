@@ -1,0 +1,1 @@
+"""All that uses the HDF5 library, or knows its format."""

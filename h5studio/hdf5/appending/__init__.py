@@ -1,0 +1,1 @@
+"""Adding rows to the end of a dataset."""

@@ -1,0 +1,298 @@
+"""A dataset as the target of an append: where its rows end, and which rows it will take."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from h5studio.analysis import chunk_shapes
+from h5studio.conventions import last_index
+from h5studio.core import paths, regions
+from h5studio.core.attribute_names import COLUMNS
+from h5studio.core.errors import NotFoundError, RefusedError
+from h5studio.core.fit import MisfitError, fit
+from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
+from h5studio.core.records import DataType, Family, Shape, Storage
+from h5studio.core.text import counted, decode, encode, listed
+from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.parts.header import RESERVED_GROUP
+from h5studio.hdf5.reading import types
+from h5studio.hdf5.transactions.transaction import Transaction, require_changeable
+from h5studio.training.arguments import axis_within
+
+ALLOW_LOSS = "Convert the rows yourself, or allow that with lossy=True (--lossy)"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    path: str
+    axis: int
+    count: int  # of rows that hold data
+    shape: Shape
+    maxshape: last_index.MaxShape
+    chunks: Shape | None
+    type: DataType
+    dtype: np.dtype[Any]  # of the values, as NumPy has them
+    row_shape: Shape
+    is_new: bool = False
+    keeps_last_index: bool = False
+    warning: str = ""
+    columns: tuple[str, ...] = ()  # the names of a row's values, where it came from a table
+
+    @classmethod
+    def of(cls, dataset: h5py.Dataset, path: str, axis: int | None) -> Self:
+        shape, maxshape = dataset.shape, dataset.maxshape
+        if not shape:
+            raise RefusedError("it has no axis to append along", advice="Choose another dataset")
+        axis = None if axis is None else axis_within(axis, len(shape))
+        filled = _filled(dataset, axis)
+        if filled and axis not in (None, filled.axis):
+            raise RefusedError(
+                f"its {last_index.NAME} counts along axis {filled.axis}, not {axis}",
+                advice=f"Append along axis {filled.axis}",
+            )
+        if axis is None:
+            axis = filled.axis if filled else _usual_axis(shape, maxshape)
+        described, dtype = _value_type(dataset)
+        return cls(
+            path=path,
+            axis=axis,
+            count=filled.count if filled else shape[axis],
+            shape=shape,
+            maxshape=maxshape,
+            chunks=dataset.chunks,
+            type=described,
+            dtype=dtype,
+            row_shape=(*shape[:axis], *shape[axis + 1 :], *described.shape),
+            keeps_last_index=filled is not None,
+            warning=filled.warning if filled else "",
+            columns=column_names(dataset.attrs.get(COLUMNS)),
+        )
+
+    @classmethod
+    def new(cls, path: str, first: NDArray[Any], axis: int | None, *, one_row: bool) -> Self:
+        """An empty dataset for rows like `first`."""
+        one_row = one_row or not first.ndim
+        axis = axis_within(axis or 0, first.ndim + one_row)
+        row = first.shape if one_row else first.shape[:axis] + first.shape[axis + 1 :]
+        if 0 in row:
+            raise RefusedError(f"a row of shape {row} holds nothing", advice="Check the axis")
+        shape, maxshape = (*row[:axis], 0, *row[axis:]), (*row[:axis], None, *row[axis:])
+        described, dtype = _new_type(first)
+        chunks = chunk_shapes.for_rows(shape, maxshape, described.itemsize, axis)
+        return cls(path, axis, 0, shape, maxshape, chunks, described, dtype, row, is_new=True)
+
+    @property
+    def row_bytes(self) -> int:
+        return max(1, math.prod(self.row_shape) * self.dtype.base.itemsize)
+
+    def is_one_row(self, shape: Shape, *, one_row: bool = False) -> bool:
+        """Whether `shape` is that of one row or of several. Any other is refused."""
+        if shape == self.row_shape:
+            return True
+        before, after = self.row_shape[: self.axis], self.row_shape[self.axis :]
+        others = shape[: self.axis] + shape[self.axis + 1 :]
+        if not one_row and len(shape) == len(self.row_shape) + 1 and others == self.row_shape:
+            return False
+        many = str((*before, "N", *after)).replace("'", "")
+        raise RefusedError(
+            f"the shape {shape} does not fit rows along axis {self.axis}",
+            advice=f"Give {self.row_shape} for one row{f', or {many} for N rows' * (not one_row)}",
+        )
+
+    def rows(self, values: NDArray[Any], *, one_row: bool, lossy: bool) -> NDArray[Any]:
+        """The values in the dataset's type, with their rows on axis 0."""
+        is_one = self.is_one_row(values.shape, one_row=one_row)
+        values = self.fitted(values, lossy=lossy)
+        if is_one:
+            return values[np.newaxis]
+        return np.moveaxis(values, self.axis, 0) if self.axis else values
+
+    def fitted(self, values: NDArray[Any], *, lossy: bool) -> NDArray[Any]:
+        try:
+            return fit(values, self.type, lossy=lossy, parse=False)
+        except MisfitError as error:
+            error.advice = ALLOW_LOSS if error.is_loss else error.advice
+            raise
+
+    def require_room(self, rows: int) -> None:
+        limit = self.maxshape[self.axis]
+        if limit is not None and rows > limit:
+            raise RefusedError(
+                f"it cannot grow past {counted(limit, 'row')} along axis {self.axis}, "
+                f"and would need {rows:,}",
+                advice="Make a growable copy with Repack: "
+                f"h5studio repack FILE -o OUT --growable --axis {self.axis} --chunks rows",
+            )
+
+
+@contextlib.contextmanager
+def blamed_on(file: Path, path: str) -> Iterator[None]:
+    """Name the dataset in a refusal that does not say what it is about."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.file is None:
+            error.file, error.path = str(file), path
+        raise
+
+
+def find_targets(
+    transaction: Transaction, datasets: Sequence[str], axes: Mapping[str, int]
+) -> dict[str, Target]:
+    """The datasets that exist, which must be in step. The others can be made."""
+    file = transaction.path
+    if RESERVED_GROUP in transaction.file:
+        raise RefusedError(
+            "this is a part of a split file", file=file, advice="Merge the parts, then append"
+        )
+    targets = {}
+    found: list[h5py.Dataset] = []
+    for path in datasets:
+        with blamed_on(file, path):
+            try:
+                dataset = transaction.locate(path)
+            except NotFoundError:
+                place_for(transaction, path)
+                continue
+            if not isinstance(dataset, h5py.Dataset):
+                raise RefusedError("this is not a dataset", advice="Give the path of a dataset")
+            if dataset in found:
+                raise RefusedError("this dataset is named twice", advice="Name it once")
+            require_changeable(dataset, file, path)
+            found.append(dataset)
+            targets[path] = Target.of(dataset, path, axes.get(path))
+    counts = {path: targets[path].count if path in targets else 0 for path in datasets}
+    require_in_step(
+        file,
+        counts,
+        "the datasets are not in step",
+        f"Even them out first. If they are preallocated, give each a {last_index.NAME}",
+    )
+    return targets
+
+
+def require_distinct(datasets: Sequence[str]) -> None:
+    for number, path in enumerate(datasets):
+        for other in datasets[:number]:
+            if paths.is_within(path, other) or paths.is_within(other, path):
+                raise RefusedError(
+                    f"{other} and {path} cannot be two datasets", advice="Give each its own path"
+                )
+
+
+def require_in_step(file: Path, counts: Mapping[str, int], problem: str, advice: str) -> None:
+    if len(set(counts.values())) > 1:
+        each = [f"{counted(count, 'row')} for {path}" for path, count in counts.items()]
+        raise RefusedError(f"{problem}: {listed(each)}", file=file, advice=advice)
+
+
+def place_for(transaction: Transaction, path: str) -> tuple[h5py.Group, str]:
+    """The nearest existing group above a missing dataset, and the rest of its path."""
+    parent = path
+    while True:
+        child, parent = parent, paths.parent(parent)
+        with contextlib.suppress(NotFoundError):
+            group = transaction.locate(parent)
+            break
+    if not isinstance(group, h5py.Group):
+        raise RefusedError(f"{parent} is not a group", advice="Choose another path")
+    if group.id.links.exists(encode(paths.name(child))):
+        raise RefusedError(f"{child} is a broken link", advice="Delete it, or choose another path")
+    return group, path.removeprefix(parent).lstrip("/")
+
+
+def column_names(value: Any) -> tuple[str, ...]:
+    names = np.ravel(value).tolist()
+    return tuple(map(decode, names)) if all(isinstance(n, bytes | str) for n in names) else ()
+
+
+def _filled(dataset: h5py.Dataset, axis: int | None) -> last_index.Filled | None:
+    if last_index.NAME not in dataset.attrs:
+        return None
+    value = dataset.attrs[last_index.NAME]
+
+    def ends_in_data() -> bool:
+        storage = Storage(chunks=dataset.chunks, fill=dataset.fillvalue)
+        return last_index.last_row_holds_data(
+            dataset.shape, storage, lambda region: dataset[regions.as_slices(region)]
+        )
+
+    filled = last_index.interpret(
+        dataset.shape, dataset.maxshape, value, axis, default=axis or 0, ends_in_data=ends_in_data
+    )
+    written = dataset.id.get_num_chunks() if dataset.chunks else None
+    return last_index.checked(filled, Storage(chunks=dataset.chunks, chunks_written=written))
+
+
+def _usual_axis(shape: Shape, maxshape: last_index.MaxShape) -> int:
+    growable = last_index.growable_axes(shape, maxshape)
+    if len(growable) > 1 and growable[0]:
+        raise RefusedError(
+            f"axes {listed([str(axis) for axis in growable])} can all grow",
+            advice="Say which axis holds the rows",
+        )
+    return growable[0] if growable else 0
+
+
+def _value_type(dataset: h5py.Dataset) -> tuple[DataType, np.dtype[Any]]:
+    reading = stored.type_of(dataset).reading
+    described = reading.type
+    if described.family is Family.FLOAT and reading.finish:
+        return described, numpy_dtype(described.name)
+    if reading.problem or not _is_plain(described):
+        kind = ", ".join(filter(None, [described.name, described.detail]))
+        raise RefusedError(
+            f"rows of its type ({kind}) cannot be appended safely", advice="Choose another dataset"
+        )
+    return described, reading.dtype
+
+
+def _is_plain(described: DataType) -> bool:
+    """Whether a NumPy array holds just the values that the stored type does."""
+    is_odd = described.family is Family.REFERENCE or described.has_odd_bits
+    is_short = described.name.startswith(("bfloat", "float8"))
+    inner = [field for _, field in described.fields] + [described.base] * bool(described.base)
+    return not (is_odd or is_short) and all(_is_plain(each) for each in inner if each)
+
+
+def _new_type(first: NDArray[Any]) -> tuple[DataType, np.dtype[Any]]:
+    if is_extra(first.dtype):
+        described = named_type(first.dtype.name)
+        if types.describe(h5py.h5t.py_create(f"V{described.itemsize}"), described.name).is_real:
+            return described, first.dtype
+    else:
+        with contextlib.suppress(TypeError, ValueError):
+            dtype = _storable(first)
+            return types.describe(h5py.h5t.py_create(dtype, logical=True)), dtype
+    raise RefusedError(
+        f"HDF5 has no type for these {first.dtype.name} values", advice="Give numbers or text"
+    )
+
+
+def _storable(values: NDArray[Any]) -> np.dtype[Any]:
+    dtype = values.dtype
+    if dtype.names:
+        return np.dtype([(n, _storable(values[n]), dtype[n].shape) for n in dtype.names])
+    if dtype.kind in "UT" or (
+        dtype == "O" and all(isinstance(v, str | bytes) for v in values.flat)
+    ):
+        dtype = h5py.string_dtype()
+    elif dtype.kind == "O":
+        dtype = h5py.vlen_dtype(np.result_type(*{row.dtype for row in map(_sequence, values.flat)}))
+    elif dtype.kind in "Mm":
+        dtype = h5py.opaque_dtype(dtype)
+    return dtype
+
+
+def _sequence(row: Any) -> NDArray[Any]:
+    array = np.asarray(row)
+    if array.ndim != 1 or array.dtype.kind not in "biufc":
+        raise TypeError(row)
+    return array

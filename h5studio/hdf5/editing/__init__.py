@@ -1,0 +1,1 @@
+"""Writing pending edits into an HDF5 file."""

@@ -1,0 +1,1 @@
+"""The union and concatenation of HDF5 files."""

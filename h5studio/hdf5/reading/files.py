@@ -1,0 +1,230 @@
+"""Opening an HDF5 file for reading, in whatever state it is. No lock is ever taken."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import hdf5plugin  # noqa: F401  (registers its filters)
+
+from h5studio.core import progress
+from h5studio.core.errors import ReadError, StrPath, reason
+from h5studio.core.sizes import format_size
+from h5studio.files.disk import open_regular, read_fully
+from h5studio.files.journal import recover
+from h5studio.formats.format import HEAD_BYTES
+from h5studio.formats.unsupported import unrecognised
+from h5studio.hdf5.reading.superblock import Superblock, find_signature, read_superblock
+
+# What h5py raises on a damaged file.
+HDF5_ERRORS = (
+    OSError,
+    RuntimeError,
+    LookupError,
+    ValueError,
+    TypeError,
+    OverflowError,
+    SystemError,
+    MemoryError,
+)
+
+RESTORE = "The file is probably damaged; restore it from a copy"
+_FETCH_AGAIN = "Download or copy it again; if it was cut into pieces, join them all first"
+_BEING_WRITTEN = "another program is writing this file, or stopped without closing it"
+
+
+def open_file(path: StrPath) -> Any:
+    """An `h5py.File` for reading. Unlike a `Source`, it refuses a file that is not complete."""
+    file = OpenFile(Path(path))
+    if file.is_truncated:
+        file.close()
+        raise ReadError(file.truncation, file=path, advice=_FETCH_AGAIN)
+    if not file.is_native:
+        file.close()
+        raise ReadError(
+            _BEING_WRITTEN,
+            file=path,
+            advice="Wait until it has finished; if it has died, run `h5clear -s` on the file",
+        )
+    file.release_raw()
+    return file.h5
+
+
+class OpenFile:
+    """An `h5py.File`, with its state and direct access to its bytes.
+
+    HDF5 refuses files that are truncated or marked as being written. Those, and files inside an
+    archive, are read through h5py's file-object driver, which must never follow a name into
+    another file: it would open this one again.
+    """
+
+    def __init__(self, path: Path, stream: BinaryIO | None = None) -> None:
+        progress.working_on(path)
+        if stream is None:
+            recover(path)
+        self.path = path
+        self.folder = Path(os.path.abspath(path)).parent
+        self.member_counts: dict[int, int] = {}  # of huge groups, by address
+        self._owns_raw = stream is None
+        self._raw = open_regular(path) if stream is None else stream
+        self._window: _OpenEnded | None = None
+        self._modified_ns = self._modified()
+        try:
+            self.size = self._raw.seek(0, os.SEEK_END)
+            self.superblock = self._read_superblock()
+            self.h5 = self._open()
+        except HDF5_ERRORS as error:
+            self.release_raw()
+            problem, advice = self.explain(error, "the file cannot be opened")
+            raise ReadError(problem, file=path, advice=advice) from None
+        except BaseException:
+            self.release_raw()
+            raise
+
+    def _read_superblock(self) -> Superblock:
+        superblock = read_superblock(self._raw)
+        if superblock is not None:
+            return superblock
+        if find_signature(self._raw) is None:
+            self._raw.seek(0)
+            raise unrecognised(self.path, self._raw.read(HEAD_BYTES))
+        raise ReadError(
+            "the file starts as HDF5, but its header is truncated or damaged",
+            file=self.path,
+            advice="Download or copy it again",
+        )
+
+    def _open(self) -> Any:
+        state = self.superblock
+        if self._owns_raw and (state.is_swmr or not self.is_truncated):
+            # This process may have the file open already, and then the flags have to agree.
+            for locking in (False, None):
+                try:
+                    return h5py.File(self.path, "r", locking=locking, swmr=state.is_swmr)
+                except OSError as error:
+                    if "flag values don't match" not in str(error):
+                        break
+        self._window = _OpenEnded(self._raw)
+        return h5py.File(self._window, "r")
+
+    @property
+    def is_native(self) -> bool:
+        """Whether HDF5 reads the file by itself, and so can reach the files that it names."""
+        return self._window is None
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.size < self.superblock.file_size and not self.superblock.is_being_written
+
+    def _modified(self) -> int:
+        is_ours = self._owns_raw and not self._raw.closed
+        return os.fstat(self._raw.fileno()).st_mtime_ns if is_ours else 0
+
+    @property
+    def is_being_written(self) -> bool:
+        """Only the newest format records this; an older file shows it by changing."""
+        return self.superblock.is_being_written or self._modified() != self._modified_ns
+
+    @property
+    def truncation(self) -> str:
+        sizes = format_size(self.size), format_size(self.superblock.file_size)
+        if sizes[0] == sizes[1]:
+            sizes = f"{self.size:,} bytes", f"{self.superblock.file_size:,} bytes"
+        return f"the file is truncated: it has {sizes[0]} of {sizes[1]}"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if self.is_truncated:
+            return (f"{self.truncation}. What lies past its end cannot be read. {_FETCH_AGAIN}.",)
+        if self.is_being_written and not self.superblock.is_swmr:
+            return (f"{_BEING_WRITTEN}. What it has not flushed is missing.",)
+        return ()
+
+    @property
+    def is_on_disk(self) -> bool:
+        """False where this process writes to the file as well, and may hold newer bytes."""
+        return not self.h5.id.get_intent() & h5py.h5f.ACC_RDWR
+
+    def read_into(self, offset: int, buffer: Any) -> None:
+        """Fill a buffer with the file's bytes. Not for use from two threads."""
+        if not read_fully(self._raw, offset, buffer):
+            raise _PastEndError
+
+    def read_each(self, offsets: list[int], size: int) -> bytes:
+        """`size` bytes from each offset, joined."""
+        if self._owns_raw and hasattr(os, "pread"):
+            descriptor = self._raw.fileno()
+            joined = b"".join([os.pread(descriptor, size, offset) for offset in offsets])
+        else:
+            joined = b"".join(self._raw.read(size) for _ in map(self._raw.seek, offsets))
+        if len(joined) != size * len(offsets):
+            raise _PastEndError
+        return joined
+
+    def check_whole(self) -> None:
+        """HDF5 makes up zeros for bytes that were cut off after it opened the file."""
+        expected = min(self.size, self.superblock.file_size)
+        if self.is_native and os.fstat(self._raw.fileno()).st_size < expected:
+            raise _PastEndError
+
+    def explain(self, error: BaseException, failure: str) -> tuple[str, str]:
+        """The problem and the next step, for an error that HDF5 raised."""
+        past_end = isinstance(error, _PastEndError)
+        if self._window is not None and self._window.overran:
+            past_end, self._window.overran = True, False
+        if isinstance(error, MemoryError) or "memory allocation failed" in str(error):
+            return f"{failure}: it needs more memory than there is", "Read a smaller part of it"
+        if hasattr(self, "superblock"):
+            if self.superblock.is_being_written:
+                return f"{failure}: {_BEING_WRITTEN}", "Reload once it has flushed its data"
+            if self.is_truncated and (past_end or not hasattr(self, "h5")):
+                return f"{failure} because {self.truncation}", _FETCH_AGAIN
+        if past_end:
+            return f"{failure}: the file ends too soon", "If it has just changed, open it again"
+        if self._modified() != self._modified_ns:
+            return f"{failure}: another program is writing this file", "Open it again"
+        return f"{failure}: {reason(error)}", RESTORE
+
+    def release_raw(self) -> None:
+        if self._owns_raw:
+            self._raw.close()
+
+    def close(self) -> None:
+        try:
+            self.h5.close()
+        except HDF5_ERRORS:
+            pass  # nothing was written, so nothing can be lost
+        finally:
+            self.release_raw()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_raw"):
+            self.release_raw()
+
+
+class _PastEndError(OSError):
+    pass
+
+
+class _OpenEnded(io.RawIOBase):
+    """A file that claims to be endless, and fails on a read of bytes that it lacks."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._position = 0
+        self.overran = False
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, 1 << 62)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if not read_fully(self._stream, self._position, buffer):
+            self.overran = True
+            raise _PastEndError
+        self._position += len(buffer)
+        return len(buffer)

@@ -1,0 +1,1 @@
+"""Reading the rows of a batch faster than the library does."""

@@ -1,0 +1,137 @@
+"""Weight matching: the order of each fold's units that agrees best with the other folds."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from h5studio.core import progress, regions
+from h5studio.core.errors import RefusedError
+from h5studio.core.sizes import format_size
+from h5studio.core.source import Source
+from h5studio.models.alignment.chain import WITHOUT_ALIGN
+from h5studio.models.alignment.units import Axis, Wiring
+from h5studio.ops.averaging.selection import Row
+
+Order = NDArray[np.intp]
+
+MAX_UNITS = 8192
+MAX_LAYER_BYTES = 8 << 30  # of all folds' weights around one layer, as float32
+_OPENING = 3  # rounds of matching to one fold
+_ROUNDS = 10  # of matching each fold to the rest
+_MOST_STARTS = 4
+_SCORED_ROWS = 256
+_SMALL_VALUES = 1_000_000
+# Statistics of the data are not learned, and their sizes would swamp the weights that are.
+_STATISTICS = ("moving_mean", "moving_variance", "mean", "variance")
+
+
+def check_size(wiring: Wiring, sources: Sequence[Source]) -> None:
+    for place, units in enumerate(wiring.units):
+        size = 4 * len(sources) * sum(a.weight.count for a in wiring.axes if a.units == place)
+        if units.count > MAX_UNITS or size > MAX_LAYER_BYTES:
+            raise RefusedError(
+                f"the layer {units.layer} has {units.count:,} units and needs {format_size(size)} "
+                f"to align; the limits are {MAX_UNITS:,} and {format_size(MAX_LAYER_BYTES)}",
+                file=sources[0].file,
+                advice=WITHOUT_ALIGN,
+            )
+
+
+def match(sources: Sequence[Source], rows: Mapping[str, Row], wiring: Wiring) -> list[list[Order]]:
+    """For each fold and each set of units, the new order. The first fold keeps its own.
+
+    The search ends in a local optimum, so for a small model it starts from several folds in turn.
+    """
+    is_small = sum(axis.weight.count for axis in wiring.axes) * len(sources) <= _SMALL_VALUES
+    anchors = range(min(len(sources), _MOST_STARTS) if is_small and len(sources) > 2 else 1)
+    steps = len(wiring.units) * len(sources)
+    progress.begin("Aligning the folds", len(anchors) * (_OPENING + _ROUNDS) * steps, "steps")
+    searches = [_Search(sources, rows, wiring) for _ in anchors]
+    for anchor, search in enumerate(searches):
+        for rounds, toward in ((_OPENING, anchor), (_ROUNDS, None)):
+            while rounds:
+                rounds -= 1
+                if not search.improve(toward):
+                    break
+            progress.advance(rounds * steps)
+    orders = max(searches, key=lambda search: search.agreement).orders
+    back = [np.argsort(order) for order in orders[0]]
+    return [[order[undo] for order, undo in zip(own, back, strict=True)] for own in orders]
+
+
+class _Search:
+    def __init__(self, sources: Sequence[Source], rows: Mapping[str, Row], wiring: Wiring) -> None:
+        self._sources, self._rows, self._wiring = sources, rows, wiring
+        self.orders = [[np.arange(units.count) for units in wiring.units] for _ in sources]
+        self.agreement = 0.0  # the squared size of the folds' sum, which matching raises
+
+    def improve(self, anchor: int | None) -> bool:
+        """Match each fold, layer by layer, to the fold `anchor`, or else to all the others."""
+        has_improved, self.agreement = False, 0.0
+        for place in range(len(self._wiring.units)):
+            described = [self._describe(fold, place) for fold in range(len(self._sources))]
+            total = np.zeros_like(described[0])
+            for units, own in zip(described, self.orders, strict=True):
+                total += units[own[place]]
+            for fold, (units, own) in enumerate(zip(described, self.orders, strict=True)):
+                total -= units[own[place]]
+                if fold != anchor:
+                    goal = total if anchor is None else described[anchor]
+                    if (better := _better(goal, units, own[place])) is not None:
+                        own[place], has_improved = better, True
+                total += units[own[place]]
+                progress.advance()
+            self.agreement += float(np.linalg.norm(total)) ** 2
+        return has_improved
+
+    def _describe(self, fold: int, place: int) -> NDArray[np.float32]:
+        """One line for each unit: its incoming weights, bias, scales and outgoing weights."""
+        axes, parts = self._wiring.axes, []
+        for axis in axes:
+            weight = axis.weight
+            if axis.units != place or weight.base_role in _STATISTICS:
+                continue
+            path = self._rows[weight.path][fold].path
+            stored = self._sources[fold].read_region(path, regions.whole(weight.shape))
+            with np.errstate(all="ignore"):
+                values = stored.astype(np.float32, copy=False)
+            for other in axes:
+                if other.weight.path == weight.path and other.units != place:
+                    values = values.take(other.indices(self.orders[fold][other.units]), other.axis)
+            parts.append(_by_unit(values, axis, self._wiring.units[place].count))
+        joined = np.concatenate(parts, axis=1)
+        # Neither a NaN nor a diverged fold may break the assignment.
+        np.nan_to_num(joined, copy=False, posinf=0, neginf=0)
+        return np.clip(joined, -1e9, 1e9, out=joined)
+
+
+def _assign(scores: NDArray[np.float32]) -> tuple[Order, Order]:
+    """A wide layer takes many seconds, so it is solved in a thread while this one shows life."""
+    from scipy.optimize import linear_sum_assignment
+
+    with ThreadPoolExecutor(1) as pool:
+        solving = pool.submit(linear_sum_assignment, scores, maximize=True)
+        while not wait([solving], 0.25).done:
+            progress.advance(0)
+    slots, order = solving.result()
+    return slots, order
+
+
+def _better(goal: NDArray[np.float32], units: NDArray[np.float32], old: Order) -> Order | None:
+    scores = np.empty((len(units), len(units)), np.float32)
+    for start in range(0, len(units), _SCORED_ROWS):
+        rows = slice(start, start + _SCORED_ROWS)
+        np.matmul(goal[rows], units.T, out=scores[rows])
+        progress.advance(0)
+    slots, new = _assign(scores)
+    before, after = (scores[slots, order].sum(dtype=float) for order in (old, new))
+    return new if after - before > 1e-6 * abs(before) else None
+
+
+def _by_unit(values: NDArray[Any], axis: Axis, count: int) -> NDArray[Any]:
+    shape = values.shape
+    split = (*shape[: axis.axis], axis.outer, count, axis.inner, *shape[axis.axis + 1 :])
+    return np.moveaxis(values.reshape(split), axis.axis + 1, 0).reshape(count, -1)

@@ -1,0 +1,99 @@
+"""Formats that hold only named tensors: the name says which layer each belongs to."""
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import replace
+
+from h5studio.core import paths
+from h5studio.core.attribute_names import VARIABLE_NAME, VARIABLES
+from h5studio.core.records import Family, Node
+from h5studio.core.source import Source
+from h5studio.models.keras import roles
+from h5studio.models.keras.config import text_of
+from h5studio.models.records import Layer, Layout, Use, Weight, portable
+
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_NUMBERED = re.compile(r"layer_with_weights-[0-9]+")
+_SLOT = re.compile(
+    r"(Adam|AdamW|Adamax|Nadam|Adagrad|Adadelta|Ftrl|Momentum|RMSProp|adam_[mv]"
+    r"|ExponentialMovingAverage)(_[0-9]+)?"
+)
+_POWER = re.compile(r"beta[12]_power(_[0-9]+)?")
+_OPTIMIZER = re.compile(r"(\w+_)?optimizer(_weights|_state|_[0-9]+)?|\.OPTIMIZER_SLOT")
+_BOOKKEEPING = {
+    *("global_step", "save_counter", "keras_api", "_state_var", "num_batches_tracked"),
+    "_CHECKPOINTABLE_OBJECT_GRAPH",
+}
+
+
+def optimizer_root(path: str, tensors: Container[str] = ()) -> str:
+    """The outermost object of optimizer state that holds `path`, or nothing.
+
+    TensorFlow 1 puts slots below their variable. One with an unusual name is known by `tensors`.
+    """
+    names = paths.parts(path)
+    for depth, name in enumerate(names, 1):
+        if any(map(_OPTIMIZER.fullmatch, paths.parts(portable(name)))) or _POWER.fullmatch(name):
+            return "/" + "/".join(names[:depth])
+    variable = paths.parent(path).rstrip("_")
+    is_variable = variable in tensors or paths.name(variable) in roles.ROLE_ORDER
+    is_slot = is_variable and _SLOT.fullmatch(paths.name(path))
+    return path if is_slot or path.startswith(("/optimizer.", "/optimizer_state.")) else ""
+
+
+def split_name(path: str) -> tuple[str, str]:
+    """The layer and role that a name spells: `a/b/kernel:0` and `a.b.weight` alike."""
+    name = re.sub(r":[0-9]+$", "", path.removesuffix(_VALUE)).strip("/")
+    cut = max(name.rfind("/"), name.rfind("."))
+    if cut <= 0 or cut == len(name) - 1:
+        return name, name
+    return name[:cut], name[cut + 1 :]
+
+
+def read_layers(
+    source: Source, tensors: Sequence[Node], layout: Layout, outline: list[Layer]
+) -> tuple[list[Layer], bool]:
+    """Group tensors into layers, and say whether their names give the order of the model."""
+    is_untrained = layout is Layout.GRAPH and bool(source.attrs().get(VARIABLES))
+    owned: dict[str, list[Weight]] = {}
+    for node in tensors:
+        if is_untrained or _is_bookkeeping(node, layout):
+            continue
+        name, role = split_name(node.path)
+        if layout is Layout.TENSORFLOW:
+            scopes, prefix = roles.split_scopes(name.split("/"))
+            if scopes and _NUMBERED.fullmatch(scopes[-1]):
+                name, role = "/".join(scopes), prefix + role
+        owned.setdefault(name, []).append(Weight.of(node, role, Use.PARAMETER))
+    configured = {paths.name(layer.name): layer for layer in outline}
+    layers = []
+    for name, weights in owned.items():
+        weights.sort(key=lambda weight: roles.role_rank(weight.role))
+        group = "/" + name if paths.is_within(weights[0].path, "/" + name) else ""
+        if layout is Layout.TENSORFLOW:
+            name = _real_name(source, weights[0], owned) or name
+        elif paths.name(name) == paths.name(paths.parent(name)):
+            name = paths.parent(name)
+        own = paths.name(name)
+        layer = configured.get(own) or Layer(name, roles.class_from_name(own))
+        layers.append(roles.with_weights(replace(layer, path=group), weights))
+    return layers, bool(owned) and all(_NUMBERED.fullmatch(paths.name(name)) for name in owned)
+
+
+def _is_bookkeeping(node: Node, layout: Layout) -> bool:
+    if _BOOKKEEPING.intersection([*paths.parts(node.path), split_name(node.path)[1]]):
+        return True
+    if node.type is None or layout is Layout.PLAIN:
+        return False
+    if layout is Layout.GRAPH:
+        # A graph's constants include shapes, axes and epsilons.
+        is_packed = node.type.itemsize == 1 and len(node.shape or ()) >= 2
+        return not is_packed and (node.type.family is not Family.FLOAT or not node.shape)
+    return node.type.family is Family.TEXT
+
+
+def _real_name(source: Source, weight: Weight, taken: dict[str, list[Weight]]) -> str:
+    """TensorFlow 2 stores a variable under its place in the object, and its name beside it."""
+    variable = text_of(source.attrs(weight.path).get(VARIABLE_NAME)) or ""
+    name = "/".join(roles.split_scopes(variable.split("/")[:-1])[0])
+    return "" if name in taken else name

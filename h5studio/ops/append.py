@@ -1,0 +1,168 @@
+"""Appending the rows of .npy, CSV or HDF5 files to datasets: all of them, or none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from h5studio.conventions import last_index
+from h5studio.core import progress
+from h5studio.core.errors import RefusedError, StrPath
+from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.sizes import format_size
+from h5studio.core.text import counted, listed, shape_text
+from h5studio.files.journal import recover
+from h5studio.files.output import Stamp, check_outputs
+from h5studio.formats.delimited.options import CsvOptions
+from h5studio.hdf5.appending.row_writer import RowWriter
+from h5studio.hdf5.appending.target import (
+    Target,
+    blamed_on,
+    find_targets,
+    require_distinct,
+    require_in_step,
+)
+from h5studio.hdf5.repacking.options import Compression
+from h5studio.hdf5.transactions.access import changed
+from h5studio.hdf5.transactions.transaction import Transaction
+from h5studio.training.appender import open_for_appending
+from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
+from h5studio.training.companions import falling_behind, left_behind
+from h5studio.training.incoming_rows import IncomingRows, Reading
+
+Data = Sequence[str | Path]
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    file: Path
+    expected: Stamp | None  # None for a file that is to be made
+    feeds: tuple[tuple[Target, Data], ...]
+    how: Reading
+    compression: Compression | None
+    rows: int
+
+
+def plan(
+    file: StrPath,
+    data: Mapping[str, Data],
+    *,
+    axis: Axes = None,
+    one_row: bool = False,
+    lossy: bool = False,
+    compression: Compression | None = None,
+    csv: CsvOptions | None = None,
+) -> Plan[Work]:
+    """`data` gives the files for each dataset; `shard.h5:/images` names a dataset in one."""
+    file, datasets = Path(file), dataset_paths(list(data))
+    require_distinct(datasets)
+    axes, how = axes_by_path(axis, datasets), Reading(csv or CsvOptions(), one_row, lossy)
+    targets, expected = _existing(file, datasets, axes)
+    if compression and len(targets) == len(datasets):
+        raise RefusedError(
+            "a compression can be chosen only for a new dataset",
+            file=file,
+            advice="Leave it out. Repack changes that of an existing one",
+        )
+    stamps, lines, notes, warnings = {}, [], [], []
+    if left := left_behind(file, targets.values()):
+        options = " ".join(f"--with {path} DATA" for path in left[:3])
+        warnings.append(
+            f"{falling_behind(left, targets.values())} If their rows belong together, append to "
+            f'all at once: {options}, or "In step with" in the window.'
+        )
+    added = dict.fromkeys(datasets, 0)
+    for path, files in zip(datasets, data.values(), strict=True):
+        for each in files:
+            with IncomingRows(each, path, targets.get(path), axes.get(path), how) as arrival:
+                stamps.update({one: Stamp.of(one) for one in arrival.source.info().files})
+                targets[path] = arrival.target
+                added[path] += arrival.count
+                with blamed_on(file, path):
+                    arrival.target.require_room(arrival.target.count + added[path])
+                _check_values(arrival)
+                name = arrival.file.name
+                shape = f"{shape_text(arrival.shape)} {arrival.node.dtype}"
+                lines.append((name, shape, f"{arrival.count:,}", path))
+                notes += [f"{name}: {note}" for note in arrival.notes]
+                warnings += [f"{name}: {warning}" for warning in arrival.warnings]
+    require_in_step(file, added, "the data differs in length", "Give each the same number of rows")
+    rows = added[datasets[0]]
+    if not rows:
+        raise RefusedError("the data has no rows", file=file, advice="Choose other data")
+    size = sum(target.row_bytes * rows for target in targets.values())
+    if expected is None:
+        check_outputs([file], (), force=True, needed_bytes=0 if compression else size)
+    warnings += [f"{path}: {target.warning}" for path, target in targets.items() if target.warning]
+    report = Report(
+        f"Append {counted(rows, 'row')} ({format_size(size)}) to {listed(datasets)} in {file.name}",
+        tuple((path, _what_happens(targets[path], rows)) for path in datasets),
+        (Table("Data", ("File", "Holds", "Rows", "Goes to"), tuple(lines)),),
+        tuple(notes),
+        tuple(warnings),
+    )
+    feeds = tuple(zip(map(targets.__getitem__, datasets), data.values(), strict=True))
+    work = Work(file, expected, feeds, how, compression, rows)
+    inputs = tuple(dict.fromkeys([*filter(None, [expected]), *stamps.values()]))
+    return Plan(report, inputs, (file,), Sealed(work))
+
+
+def run(plan: Plan[Work]) -> Outcome:
+    work = plan.work.open()
+    if work.expected is None and work.file.exists():
+        raise changed(work.file)
+    with open_for_appending(work.file) as transaction:
+        for stamp in plan.inputs:
+            stamp.verify()
+        for target, files in work.feeds:
+            lane = RowWriter(transaction, target, work.compression)
+            for each in files:
+                with IncomingRows(each, target.path, target, target.axis, work.how) as arrival:
+                    progress.begin(
+                        f"Appending {arrival.file.name}", arrival.count * target.row_bytes
+                    )
+                    for rows in arrival.blocks():
+                        lane.add(rows)
+                        progress.advance(len(rows) * target.row_bytes)
+            lane.settle()
+        for stamp in plan.inputs:
+            if not (work.expected and stamp.inode == work.expected.inode):
+                stamp.verify()
+    facts = tuple((t.path, f"now {counted(t.count + work.rows, 'row')}") for t, _ in work.feeds)
+    return Outcome(
+        Report(f"Appended {counted(work.rows, 'row')} to {work.file}", facts), plan.outputs
+    )
+
+
+def _existing(
+    file: Path, datasets: Sequence[str], axes: Mapping[str, int]
+) -> tuple[dict[str, Target], Stamp | None]:
+    """Look through a transaction, never committed, which refuses what the real one would."""
+    if not file.exists():
+        return {}, None
+    recover(file)
+    transaction = Transaction(file, in_place=True, create=True)
+    try:
+        return find_targets(transaction, datasets, axes), Stamp.of(file)
+    finally:
+        transaction.abort()
+
+
+def _check_values(arrival: IncomingRows) -> None:
+    if arrival.needs_checking:
+        progress.begin(f"Checking {arrival.file.name}", arrival.count, "rows")
+        for rows in arrival.blocks():
+            progress.advance(len(rows))
+
+
+def _what_happens(target: Target, rows: int) -> str:
+    after = target.count + rows
+    shape = list(target.shape)
+    shape[target.axis] = max(after, shape[target.axis])
+    result = f"{shape_text(tuple(shape))} {target.type.name}"
+    if target.is_new:
+        chunks = shape_text(target.chunks)
+        return f"new, {result}, growing along axis {target.axis} in chunks of {chunks}"
+    change = f"{target.count:,} → {after:,}"
+    if target.keeps_last_index:
+        return f"{last_index.NAME} {change} along axis {target.axis}, in {result}"
+    return f"{change} rows along axis {target.axis}, making {result}"

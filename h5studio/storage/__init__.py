@@ -1,1 +1,0 @@
-"""How HDF5 gets written."""
