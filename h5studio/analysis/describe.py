@@ -146,7 +146,7 @@ def _with_model(source: Source, found: Description) -> Description:
 
 def _small_model(source: Source) -> Model | None:
     """The model, unless listing it would keep a click waiting."""
-    from h5studio.models import read_model
+    from h5studio.models import known_model
 
     nodes = source.walk_if_few(paths.ROOT, _MOST_MODEL_OBJECTS)
-    return None if nodes is None else read_model(source, nodes)
+    return None if nodes is None else known_model(source, nodes)

@@ -13,19 +13,10 @@ from h5studio.core import regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.source import Source
+from h5studio.models.axes import Order, likely_order
 
 PAGE = 64  # filters
 _MOST_FILTER_VALUES = 1 << 14
-
-
-class Order(StrEnum):
-    """Where a kernel keeps its taps, inputs and outputs."""
-
-    KERAS = "taps, in, out"
-    KERAS_TRANSPOSED = "taps, out, in"
-    DEPTHWISE = "taps, channel, multiplier"
-    PYTORCH = "out, in, taps"
-    CHANNELS_LAST = "out, taps, in"
 
 
 class Inputs(StrEnum):
@@ -92,19 +83,8 @@ class Kernel:
         return [Inputs.COLOUR] * (self.inputs == 3 and len(self.taps) > 1) + ways
 
 
-def likely_order(found: Description) -> Order:
-    """From the layer's class and the weight's name, or failing those from the shape."""
-    shape, role = found.shape or (), found.role or found.node.name
-    is_square_first = len(shape) == 4 and shape[0] == shape[1] != shape[2] != shape[3]
-    if role.endswith("weight") and not is_square_first:
-        is_last = len(shape) == 4 and shape[1] == shape[2] != shape[3]
-        return Order.CHANNELS_LAST if is_last else Order.PYTORCH
-    if "depthwise" in role or found.layer_class.startswith("Depthwise"):
-        return Order.DEPTHWISE
-    if found.layer_class.endswith("Transpose"):
-        return Order.KERAS_TRANSPOSED
-    is_square_last = len(shape) == 4 and shape[2] == shape[3] < shape[0] != shape[1]
-    return Order.PYTORCH if is_square_last and "kernel" not in role else Order.KERAS
+def order_of(found: Description) -> Order:
+    return likely_order(found.shape or (), found.role or found.node.name, found.layer_class)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.describe import Description
-from h5studio.analysis.kernels import Order, likely_order
+from h5studio.analysis.kernels import order_of
 from h5studio.analysis.previews.sampling import at_most
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
+from h5studio.models.axes import Order, is_by_head
 from h5studio.models.quantized import dequantized
 
 MAX_SIDE = 1 << 24
@@ -44,9 +45,8 @@ class Matrix:
             if scheme
             else functools.partial(source.read_region, self._path)
         )
-        splits_first = found.role.startswith(("query/", "key/", "value/"))
-        outputs_first = likely_order(found) in (Order.PYTORCH, Order.CHANNELS_LAST)
-        cut = 1 if splits_first or outputs_first else -1
+        outputs_first = order_of(found) in (Order.PYTORCH, Order.CHANNELS_LAST)
+        cut = 1 if is_by_head(found.role) or outputs_first else -1
         self.shape = math.prod(self._whole[:cut]), math.prod(self._whole[cut:])
         self.chunks = None if scheme or len(self._whole) != 2 else source.chunks(self._path)
         if len(self._whole) > 2 and math.prod(self.shape) > MAX_FLATTENED:

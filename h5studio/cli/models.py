@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 import click
 
 from h5studio.analysis.diff.records import COLUMNS, Comparison, Drift, Tolerance, percent
-from h5studio.analysis.health.findings import Health, by_kind
 from h5studio.cli import printing
 from h5studio.cli.running import FILE, json_option, run, spare_rows_option
 from h5studio.core.text import printable
+from h5studio.models.health.findings import Health, by_kind
 from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
+    from h5studio.analysis import checking
     from h5studio.analysis.diff import comparing
-    from h5studio.analysis.health import checking
 else:
-    checking = remote("h5studio.analysis.health.checking")
+    checking = remote("h5studio.analysis.checking")
     comparing = remote("h5studio.analysis.diff.comparing")
 
 _CHECK_EXAMPLES = """\b

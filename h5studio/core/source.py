@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from h5studio.core import paths, progress, regions
+from h5studio.core.computation import Computation
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Storage
 from h5studio.core.regions import Region
@@ -75,6 +76,10 @@ class Source(ABC):
 
     def verify(self) -> None:  # noqa: B027
         """Raise `ReadError` if a checksum that reading the values would not reach is wrong."""
+
+    def computation(self) -> Computation | None:
+        """The graph of operations, if the file holds one. Raises `ReadError` if it is damaged."""
+        return None
 
     def keeps_order(self, path: str) -> bool:
         """Whether the order of `names` means something, such as the order of creation."""

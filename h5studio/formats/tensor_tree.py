@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from h5studio.core import paths, regions
 from h5studio.core.attribute_names import STORED_NAME
+from h5studio.core.computation import Computation
 from h5studio.core.errors import NotFoundError, ReadError
 from h5studio.core.numpy_types import TEXT, data_type
 from h5studio.core.records import Attribute, DataType, FileInfo, Kind, Node, Shape, Storage
@@ -105,9 +106,11 @@ class TensorSource(Source):
         attributes: Callable[[], Sequence[Attribute]] = tuple,
         *,
         ordered: bool = False,
+        computation: Callable[[], Computation] | None = None,
     ) -> None:
         self.file = info.file
         self._ordered = ordered
+        self._computation = computation
         self._root_attributes = attributes
         self._tensors: dict[str, Tensor] = {}
         self._children: dict[str, list[str]] = {paths.ROOT: []}
@@ -148,6 +151,10 @@ class TensorSource(Source):
 
     def info(self) -> FileInfo:
         return self._info
+
+    def computation(self) -> Computation | None:
+        with blaming(self.file):
+            return self._computation() if self._computation else None
 
     def keeps_order(self, path: str) -> bool:
         return self._ordered

@@ -15,6 +15,7 @@ from h5studio.models.records import portable
 BY_PATH = "path"
 BY_ORDER = "order"
 Pair = tuple[Weight, Weight]
+Row = tuple[Weight, ...]  # one weight of each model
 _SAME_MODEL = "Give files that hold the same model"
 
 
@@ -22,7 +23,7 @@ _SAME_MODEL = "Give files that hold the same model"
 class Pairing:
     method: str
     files: tuple[str, ...]
-    rows: tuple[tuple[Weight, ...], ...]  # in the first model's order, one weight per model
+    rows: tuple[Row, ...]  # in the first model's order
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -109,7 +110,7 @@ def _group_order(model: Model) -> list[str]:
 
 
 def _reordered(first: Model, second: Model) -> tuple[str, ...]:
-    both_listed = all(m.layout is Layout.LEGACY and m.order_known for m in (first, second))
+    both_listed = first.lists_layers and second.lists_layers
     if not both_listed or _group_order(first) == _group_order(second):
         return ()
     return (

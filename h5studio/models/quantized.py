@@ -1,7 +1,6 @@
 """The real values that a quantized kernel's integers stand for."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
-from h5studio.models import Layer, Weight, read_model
+from h5studio.models import Layer, Weight, known_model
 
 _MOST_SCALES = 1 << 24
 
@@ -66,7 +65,7 @@ class Packed:
 
 def dequantized(source: Source, path: str) -> Scaled | Packed:
     """Refuses a scheme that it does not know for sure."""
-    model = read_model(source)
+    model = known_model(source)
     layer, kernel = model.layer_of(path), model.weight_at(path)
     found = _scheme(source, layer, kernel) if layer and kernel else None
     if found is None:
@@ -91,9 +90,7 @@ def _scheme(source: Source, layer: Layer, kernel: Weight) -> Scaled | Packed | N
         return None if zero else _scaled(kernel, by_row, divides=False)
     if zero:
         return _packed(source, kernel, scales, zero, parts.get("g_idx"))
-    if "int4" in str(layer.config.get("dtype")) or not _outputs_come_last(
-        layer.config.get("equation")
-    ):
+    if "int4" in str(layer.options.get("dtype")) or not _outputs_come_last(layer):
         return None
     if kernel.base_role == "embeddings":
         return _scaled(kernel, scales.reshape(-1, 1), divides=True)
@@ -102,9 +99,9 @@ def _scheme(source: Source, layer: Layer, kernel: Weight) -> Scaled | Packed | N
     return _scaled(kernel, scales, divides=True)
 
 
-def _outputs_come_last(equation: Any) -> bool:
+def _outputs_come_last(layer: Layer) -> bool:
     """EinsumDense keeps its scales in the order of its output, which may not be the kernel's."""
-    inputs, _, output = str(equation or "").partition("->")
+    inputs, _, output = str(layer.options.get("equation") or "").partition("->")
     kernel = inputs.partition(",")[2]
     shared = "".join(letter for letter in kernel if letter in output)
     return kernel.endswith(shared) and output.endswith(shared)

@@ -4,16 +4,20 @@ import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Kind, Node
 from h5studio.core.source import Source
-from h5studio.models import named
+from h5studio.models import named, scopes
+from h5studio.models.graph import leaves, with_stored
 from h5studio.models.keras import config, legacy, numbered, sharing
+from h5studio.models.keras.architecture import read_graph
 from h5studio.models.keras.damage import find_damage
 from h5studio.models.records import Layer, Layout, Model, Use, Weight, is_tensor, portable
+from h5studio.models.shapes import with_shapes
 from h5studio.models.walked import Walked
 
 _PROBED_NODES = 48
@@ -28,6 +32,7 @@ _FORMAT_LAYOUTS = {
     "saved_model": Layout.TENSORFLOW,
     "graphdef": Layout.GRAPH,
 }
+_known: WeakKeyDictionary[Source, Model] = WeakKeyDictionary()
 
 
 def is_model(source: Source) -> bool:
@@ -95,15 +100,21 @@ def list_objects(source: Source) -> list[Node]:
     return nodes
 
 
+def known_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
+    """The model of a source that is asked many times, read only once."""
+    return _known.get(source) or _known.setdefault(source, read_model(source, nodes))
+
+
 def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
     """Describe any source as a model. One that is none has a layer for each of its groups.
 
     `nodes` spares a second walk where the caller has called `list_objects` already.
     """
     info = source.info()
-    attrs = source.attrs()
+    attrs, read_computation = source.attrs(), source.computation
     documents, notes = config.read_documents(attrs)
-    outline = config.outline(documents.get(CONFIG))
+    graph = with_shapes(read_graph(documents.get(CONFIG)))
+    outline = leaves(graph)
     nodes = list_objects(source) if nodes is None else nodes
     source = Walked(source, nodes)
     layout = _keras_layout(source) or _FORMAT_LAYOUTS.get(info.format, Layout.PLAIN)
@@ -135,11 +146,18 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
     model = _with_state(_with_shared(model, nodes), nodes, roots)
     if model.layout is Layout.LEGACY:
         model = replace(model, optimizer=legacy.in_listed_order(source, model.optimizer))
-    is_keras = model.layout in (Layout.LEGACY, Layout.V3)
+    graph = with_stored(graph, model.layers)
+    try:
+        if not graph.is_wired and (computation := read_computation()):
+            graph = scopes.layers_of(computation, model) or graph
+    except ReadError as error:
+        notes.append(f"The connections are not taken from the graph: {error.explanation}")
     return replace(
         model,
-        title=_keras_title(model, attrs) if is_keras and info.format == "hdf5" else info.title,
-        graph_known=is_keras and bool(outline) and all(x.inputs is not None for x in outline),
+        title=_keras_title(model, attrs)
+        if model.layout.is_keras and info.format == "hdf5"
+        else info.title,
+        graph=graph,
         notes=(*notes, *model.notes, *_order_notes(model)),
     )
 
@@ -189,7 +207,7 @@ def _with_state(model: Model, nodes: Sequence[Node], root_of: Mapping[str, str])
     for node in nodes:
         root = root_of[node.path]
         if root in holders:
-            root = ""
+            root = named.state_beside_weights(root, node.path, holders)
         if root:
             roots[root] = None
         if is_tensor(node) and not node.link and model.layer_of(node.path) is None:

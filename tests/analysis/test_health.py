@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 
-from h5studio.analysis.health.checking import check
+from h5studio.analysis.checking import check
 from h5studio.formats import keras_archive
 from h5studio.formats.detect import open_source
 from tests.models.model_files import (

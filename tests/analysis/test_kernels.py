@@ -3,8 +3,9 @@ import pytest
 
 from h5studio.analysis import kernels
 from h5studio.analysis.describe import describe
-from h5studio.analysis.kernels import Inputs, Kernel, Order
+from h5studio.analysis.kernels import Inputs, Kernel
 from h5studio.formats.detect import open_source
+from h5studio.models.axes import Order
 
 FILTERS = np.random.default_rng(0).normal(size=(70, 3, 5, 5))  # out, in, y, x
 
@@ -31,7 +32,7 @@ def opened(tmp_path):
 def test_every_framework_gives_the_same_filters(opened, name, axes, order):
     stored = FILTERS.transpose(axes)
     source = opened(name, stored)
-    assert kernels.likely_order(describe(source, f"/{name}")) is order
+    assert kernels.order_of(describe(source, f"/{name}")) is order
     assert Kernel(stored.shape, order).ways[0] is Inputs.COLOUR
     assert stored[Kernel(stored.shape, order).first_cell(9, 2)] == FILTERS[9, 2, 0, 0]
     colour = kernels.read_filters(source, f"/{name}", order, Inputs.COLOUR, page=1)
@@ -52,7 +53,7 @@ def test_all_inputs_lie_side_by_side(opened):
 def test_depthwise_filters_are_numbered_as_their_outputs(opened):
     stored = np.random.default_rng(1).normal(size=(3, 3, 30, 3))
     source = opened("block/depthwise_kernel", stored)
-    order = kernels.likely_order(describe(source, "/block/depthwise_kernel"))
+    order = kernels.order_of(describe(source, "/block/depthwise_kernel"))
     filters = kernels.read_filters(source, "/block/depthwise_kernel", order, Inputs.ONE, page=1)
     assert filters.numbers == range(64, 90)
     assert np.array_equal(kernels.tiles(filters)[0][0], stored[:, :, 21, 1])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import h5studio
+from h5studio.analysis.checking import check
 from h5studio.analysis.diff import pictures
 from h5studio.analysis.diff.comparing import compare_series
-from h5studio.analysis.health.checking import check
 from h5studio.conventions import last_index
 from h5studio.ops import convert, export, extract, fuel
 from h5studio.training import preview

@@ -10,12 +10,12 @@ import pytest
 import safetensors
 from safetensors.numpy import save_file
 
-from h5studio.analysis.health.checking import check
-from h5studio.analysis.health.findings import Severity
+from h5studio.analysis.checking import check
 from h5studio.core.errors import ReadError
 from h5studio.formats.detect import open_source
 from h5studio.formats.tensorflow import table
 from h5studio.formats.tensorflow.protobuf import Message
+from h5studio.models.health.findings import Severity
 from h5studio.ops import append
 from tests.formats.model_samples import KEPT
 from tests.formats.test_safetensors import by_hand

@@ -112,6 +112,11 @@ def test_dotted_names_make_layers(tmp_path):
     assert looks_like_model(tmp_path / "m.npz")
 
 
+def test_layers_whose_names_only_end_alike_are_not_shared(tmp_path):
+    layers = {name: batch_norm(name, 4) for name in ("first/norm", "second/norm")}
+    assert model_of(write_legacy(tmp_path / "m.h5", layers)).parameters == 32
+
+
 def test_a_shared_tensor_counts_once(tmp_path):
     file = write_legacy(tmp_path / "m.h5", mlp(sizes=(4, 4, 4)))
     with h5py.File(file, "r+") as out:

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from h5studio.analysis.health.checking import check
+from h5studio.analysis.checking import check
 from h5studio.core.errors import RefusedError
 from h5studio.formats.detect import open_source
 from h5studio.models import read_model

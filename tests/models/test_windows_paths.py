@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.analysis.health.checking import check
+from h5studio.analysis.checking import check
 from h5studio.cli.main import run
 from h5studio.formats.detect import open_source
 from tests.models.model_files import as_v3, mlp, model_of, sequential, write_v3

@@ -1,6 +1,5 @@
 """Comparing the attributes of two objects."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +12,8 @@ from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, DataType, Family
 from h5studio.core.source import Source
 from h5studio.core.text import printable, shape_text
-from h5studio.models.keras.config import text_of
-
-_NAME_LIST = re.compile("(layer|weight)_names[0-9]*")
-# Keras's counters: in the names of layers, and in its numbering of shared objects.
-_COUNTERS = re.compile(r'(?<=[a-zA-Z0-9])(_[0-9]+)+(?=(_input)?")|(?<="shared_object_id": )[0-9]+')
+from h5studio.models.keras.config import COUNTERS, text_of
+from h5studio.models.keras.legacy import NAME_LIST
 
 
 def type_change(a: DataType, b: DataType) -> str:
@@ -38,7 +34,7 @@ def attribute_differences(
         yield Difference(path, NOT_COMPARED, f"Its attributes cannot be read: {error}", other)
         return
     for name in {**ours, **theirs}:
-        if drifts and _NAME_LIST.fullmatch(name):
+        if drifts and NAME_LIST.fullmatch(name):
             continue
         a, b = ours.get(name), theirs.get(name)
         if a is None or b is None:
@@ -64,7 +60,7 @@ def _change(a: Attribute, b: Attribute, tolerance: Tolerance, ignore_counters: b
     if a.shape != b.shape:
         return f"the shape {shape_text(a.shape)} became {shape_text(b.shape)}"
     if ignore_counters and a.type.family is b.type.family is Family.TEXT:
-        ours, theirs = (_COUNTERS.sub("", text_of(x.value) or "") for x in (a, b))
+        ours, theirs = (COUNTERS.sub("", text_of(x.value) or "") for x in (a, b))
         return _text_change(ours, theirs) if ours != theirs else ""
     with np.errstate(all="ignore"):
         differs = a.shape is not None and unequal(_array(a.value), _array(b.value), 0, tolerance)

@@ -3,16 +3,19 @@
 import functools
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core import attribute_names, progress
+from h5studio.core import attribute_names, progress, regions
+from h5studio.core.computation import Computation
 from h5studio.core.numpy_types import numpy_dtype
 from h5studio.core.records import Attribute, DataType, Family, Shape
 from h5studio.core.regions import Region
+from h5studio.core.text import decode
 from h5studio.files.spans import DamageError, Span
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import (
@@ -24,11 +27,20 @@ from h5studio.formats.tensor_tree import (
     flat_indices,
     text_attribute,
 )
-from h5studio.formats.tensorflow.protobuf import Message, Payload, fields, load, repeated, size_of
-from h5studio.formats.tensorflow.types import axis_sizes, element_type, undecoded
+from h5studio.formats.tensorflow.computation import VARIABLE_OPS, read_computation
+from h5studio.formats.tensorflow.protobuf import (
+    Message,
+    Payload,
+    fields,
+    load,
+    repeated,
+    size_of,
+    varints,
+)
+from h5studio.formats.tensorflow.types import axis_sizes, dims_of, element_type, undecoded
 
 MAX_LISTED_ELEMENTS = 1 << 31
-_VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
+_FEW = 64
 _NODE = np.dtype([("name", object), ("op", object), ("inputs", object)])
 # The field of a TensorProto that lists values of each type; small integers share field 7.
 _FIXED_LISTS = {"float32": 5, "float64": 6, "complex64": 9, "complex128": 12}
@@ -37,7 +49,9 @@ _FLOAT8_LIST = 18
 
 
 class Graph:
-    def __init__(self, payload: Payload) -> None:
+    def __init__(self, payload: Payload, outputs: Sequence[str] = ()) -> None:
+        self._payload = payload
+        self._outputs = outputs
         self.constants: list[Tensor] = []
         self.variables = 0
         self.functions = 0
@@ -59,6 +73,17 @@ class Graph:
             array_attribute(attribute_names.VARIABLES, np.array(self.variables)),
         ]
 
+    def computation(self, variables: Iterable[Tensor] = ()) -> Computation:
+        """A variable is known by its name, which need not be unique; it is then left out."""
+        found: dict[str, str] = {}
+        for tensor in variables:
+            name = decode(tensor.attributes[0].value) if tensor.attributes else tensor.name
+            found[name] = "" if name in found else f"/{tensor.name}"
+        whole = read_computation(self._payload, found, self._outputs)
+        values = {tensor.name: _few_integers(tensor) for tensor in self.constants}
+        nodes = (replace(node, value=values.get(node.name)) for node in whole.nodes)
+        return replace(whole, nodes=tuple(nodes))
+
     def _add(self, node: Message) -> None:
         progress.advance(0)
         name, op = node.text(1), node.text(2)
@@ -68,7 +93,7 @@ class Graph:
             raise DamageError(f"its number of nodes is beyond the limit of {MAX_TENSORS:,}")
         inputs = b", ".join(map(load, node.payloads(3)))
         self._rows.append((load(node.payload(1)), load(node.payload(2)), inputs))
-        self.variables += op in _VARIABLE_OPS
+        self.variables += op in VARIABLE_OPS
         if op == "Const":
             self.constants.append(self._constant(name, node))
 
@@ -110,6 +135,13 @@ class Graph:
         return read
 
 
+def _few_integers(tensor: Tensor) -> Any:
+    if not tensor.read or tensor.shape is None or math.prod(tensor.shape) > _FEW:
+        return None
+    is_integer = tensor.type is not None and tensor.type.family is Family.INTEGER
+    return tensor.read(regions.whole(tensor.shape)).tolist() if is_integer else None
+
+
 def _listed_values(stored: Payload, kind: DataType) -> NDArray[Any]:
     proto, dtype = Message.of(stored), numpy_dtype(kind.name)
     if kind.family is Family.TEXT:
@@ -121,7 +153,7 @@ def _listed_values(stored: Payload, kind: DataType) -> NDArray[Any]:
     if raw:
         return np.frombuffer(raw, dtype)
     numbers = [
-        np.array([item], np.uint64) if isinstance(item, int) else _varints(load(item))
+        np.array([item], np.uint64) if isinstance(item, int) else varints(load(item))
         for item in proto.values.get(_VARINT_LISTS.get(kind.name, 7), [])
     ]
     if fixed or not sum(map(len, numbers)):
@@ -133,20 +165,6 @@ def _listed_values(stored: Payload, kind: DataType) -> NDArray[Any]:
         if kind.family is Family.FLOAT
         else joined.astype(dtype)
     )
-
-
-def _varints(packed: bytes) -> NDArray[np.uint64]:
-    raw = np.frombuffer(packed, np.uint8)
-    ends = np.flatnonzero(raw < 0x80)
-    lengths = np.diff(ends, prepend=-1)
-    if lengths.sum() != len(raw) or lengths.max(initial=0) > 10:
-        raise DamageError("a number in it does not end")
-    values = np.zeros(len(ends), np.uint64)
-    for place in range(lengths.max(initial=0)):
-        longer = lengths > place
-        digits = raw[(ends - lengths + 1 + place)[longer]] & 0x7F
-        values[longer] |= digits.astype(np.uint64) << np.uint64(7 * place)
-    return values
 
 
 def signatures(meta_graphs: list[Message]) -> list[Attribute]:
@@ -164,13 +182,18 @@ def signatures(meta_graphs: list[Message]) -> list[Attribute]:
     return [text_attribute(attribute_names.SIGNATURES, json.dumps(found))] if found else []
 
 
+def served_outputs(meta_graph: Message) -> list[str]:
+    """The outputs of the default signature, or else of the first."""
+    offered = {name: item for name, item in meta_graph.mapping(5).items() if name[:2] != "__"}
+    chosen = offered.get("serving_default") or offered.get(min(offered, default=""))
+    return [info.text(1) for _, info in sorted(chosen.mapping(2).items())] if chosen else []
+
+
 def _tensor_infos(signature: Message, number: int) -> dict[str, Any]:
     described = {}
     for key, info in sorted(signature.mapping(number).items()):
-        shape = info.message(3)
-        sizes = [None if size < 0 else size for size in axis_sizes(shape)]
         described[key] = {
-            "shape": None if shape.integer(3) else sizes,
+            "shape": dims_of(info.message(3)),
             "dtype": element_type(info.integer(2)).name,
             "tensor": info.text(1),
         }

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from h5studio.core.text import decode
 from h5studio.files.spans import DamageError, Span
 
@@ -114,3 +117,17 @@ class Message:
 
     def mapping(self, number: int) -> dict[str, "Message"]:
         return {entry.text(1): entry.message(2) for entry in self.messages(number)}
+
+
+def varints(packed: bytes) -> NDArray[np.uint64]:
+    raw = np.frombuffer(packed, np.uint8)
+    ends = np.flatnonzero(raw < 0x80)
+    lengths = np.diff(ends, prepend=-1)
+    if lengths.sum() != len(raw) or lengths.max(initial=0) > 10:
+        raise DamageError("a number in it does not end")
+    values = np.zeros(len(ends), np.uint64)
+    for place in range(lengths.max(initial=0)):
+        longer = lengths > place
+        digits = raw[(ends - lengths + 1 + place)[longer]] & 0x7F
+        values[longer] |= digits.astype(np.uint64) << np.uint64(7 * place)
+    return values

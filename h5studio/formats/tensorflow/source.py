@@ -11,7 +11,7 @@ from h5studio.files.output import Stamp
 from h5studio.files.spans import DamageError, FileSpan
 from h5studio.formats.tensor_tree import TensorSource, blaming, damage_text, total_size
 from h5studio.formats.tensorflow.bundle import OBJECT_GRAPH, Bundle
-from h5studio.formats.tensorflow.graph import Graph, keras_config, signatures
+from h5studio.formats.tensorflow.graph import Graph, keras_config, served_outputs, signatures
 from h5studio.formats.tensorflow.locate import STATE_FILE, find_index
 from h5studio.formats.tensorflow.protobuf import Message, repeated
 
@@ -82,7 +82,9 @@ def open_graph(file: Path) -> TensorSource:
 def _graph_source(file: Path, title: str, graph: Graph, notes: tuple[str, ...]) -> TensorSource:
     size = total_size([file])
     info = FileInfo(file, "graphdef", title, size, (file,), notes, facts=_graph_facts(graph))
-    return TensorSource(info, graph.constants, graph.attributes, ordered=True)
+    return TensorSource(
+        info, graph.constants, graph.attributes, ordered=True, computation=graph.computation
+    )
 
 
 def _graph_facts(graph: Graph) -> tuple[tuple[str, str], ...]:
@@ -126,7 +128,10 @@ def open_saved_model(path: Path) -> TensorSource:
         path, "saved_model", title, total_size(files), files, (note,), tuple(warnings), facts
     )
     tensors = bundle.tensors if bundle else graph.constants
-    return TensorSource(info, tensors, lambda: attributes, ordered=not bundle)
+    computation = functools.partial(graph.computation, tensors)
+    return TensorSource(
+        info, tensors, lambda: attributes, ordered=not bundle, computation=computation
+    )
 
 
 def _read_saved_graph(model: Path) -> tuple[Graph, list[Attribute], tuple[tuple[str, str], ...]]:
@@ -134,6 +139,6 @@ def _read_saved_graph(model: Path) -> tuple[Graph, list[Attribute], tuple[tuple[
         metas = list(repeated(FileSpan(Stamp.of(model)), 2))
         if not metas:
             raise DamageError("it holds no graph")
-        graph, about = Graph(metas[0].payload(2)), metas[0].message(1)
+        graph, about = Graph(metas[0].payload(2), served_outputs(metas[0])), metas[0].message(1)
         facts = (("TensorFlow version", about.text(5)), ("Tags", ", ".join(about.texts(4))))
         return graph, [*signatures(metas), *graph.attributes()], (*facts, *_graph_facts(graph))

@@ -1,5 +1,6 @@
 """TensorFlow's codes for types and its messages for shapes."""
 
+from h5studio.core.computation import Dims
 from h5studio.core.numpy_types import named_type
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.formats.tensor_tree import Tensor
@@ -51,3 +52,7 @@ def undecoded(name: str, shape: Shape, kind: DataType) -> Tensor:
 def axis_sizes(shape: Message) -> list[int]:
     """-1 stands for an unknown length."""
     return [axis.integer(1) for axis in shape.messages(2)]
+
+
+def dims_of(shape: Message) -> Dims | None:
+    return None if shape.integer(3) else tuple(None if n < 0 else n for n in axis_sizes(shape))

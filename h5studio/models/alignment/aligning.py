@@ -1,6 +1,6 @@
 """Reordering hidden units so that independently trained folds match. Outputs do not change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from h5studio.models import Model
 from h5studio.models.alignment.chain import find_chain
 from h5studio.models.alignment.matching import check_size, match
 from h5studio.models.alignment.units import Wiring, wiring_of
-from h5studio.ops.averaging.fold import Reordering
-from h5studio.ops.averaging.selection import Row
+from h5studio.models.pairing import Row
+
+# For each tensor, the axes to reorder, each with the indices to take along it.
+Reordering = Mapping[str, Sequence[tuple[int, NDArray[np.intp]]]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,29 +1,25 @@
 """The layers of a model as one chain, or the reason why they are not."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from h5studio.core import paths
-from h5studio.core.attribute_names import CONFIG
-from h5studio.core.errors import ReadError, RefusedError, reason
-from h5studio.core.sizes import format_size
+from h5studio.core.errors import RefusedError
 from h5studio.core.text import listed
-from h5studio.files.disk import open_regular
 from h5studio.formats.detect import open_source
 from h5studio.models import Layer, Layout, Model, read_model
+from h5studio.models.graph import leaves, unrolled
 from h5studio.models.keras import config, roles
-from h5studio.models.pairing import pair_strictly
-from h5studio.models.records import portable
-from h5studio.ops.averaging.selection import Row
+from h5studio.models.keras.architecture import read_graph
+from h5studio.models.pairing import Row, pair_strictly
+from h5studio.models.records import OUTSIDE, Graph, Weight, portable
+from h5studio.models.shapes import with_shapes
 
 WITHOUT_ALIGN = "Average without aligning, or train the folds from one start"
 _LIKE = "Name a .keras file, a whole-model .h5 or a config.json of this model with --like"
-_MAX_JSON_BYTES = 64 << 20
 # Words in the names of layers that join two branches.
 _JOINING = re.compile(
     r"(?:^|[^a-z])(add|addv2|subtract|multiply|concat|concatenate|merge|mixed[0-9]*|dot|maximum"
@@ -40,30 +36,28 @@ class Chain:
 
 def find_chain(models: Sequence[Model], rows: Sequence[Row], like: Path | None) -> Chain:
     """From the graph of any fold, else from `like`, else from the order of the layers."""
-    chains = [
-        _checked(_renamed(model, {row[at].path: row[0] for row in rows}), model)
-        for at, model in enumerate(models)
-        if model.graph_known
-    ]
+
+    def chain_of(at: int) -> Chain:
+        return _checked(_renamed(models[at], {row[at].path: row[0] for row in rows}), models[at])
+
+    chains = [chain_of(at) for at, model in enumerate(models) if model.graph_known]
     if like is not None:
         chains.append(_chain_like(like, models[0]))
     if graphs := [chain for chain in chains if not chain.is_assumed]:
         return graphs[0]
-    for at, model in enumerate(models):
-        if model.layout is Layout.LEGACY and model.order_known:
-            chains.append(_checked(_renamed(model, {row[at].path: row[0] for row in rows}), model))
+    chains += [chain_of(at) for at, model in enumerate(models) if model.lists_layers]
     if chains:
         return chains[0]
     first = models[0]
-    is_keras = first.layout in (Layout.LEGACY, Layout.V3)
+    otherwise = "Only Keras models can be aligned; average without aligning"
     raise RefusedError(
         "the file does not say how its layers are connected, so they cannot be aligned",
         file=first.file,
-        advice=_LIKE if is_keras else "Only Keras models can be aligned; average without aligning",
+        advice=_LIKE if first.layout.is_keras else otherwise,
     )
 
 
-def _renamed(model: Model, partners: dict[str, Any]) -> list[Layer]:
+def _renamed(model: Model, partners: dict[str, Weight]) -> list[Layer]:
     """The model's layers and roles, over the tensors that they are paired with."""
     return [
         replace(layer, weights=tuple(replace(partners[w.path], role=w.role) for w in layer.weights))
@@ -72,40 +66,19 @@ def _renamed(model: Model, partners: dict[str, Any]) -> list[Layer]:
 
 
 def _chain_like(like: Path, first: Model) -> Chain:
-    configuration = _read_json(like)
+    configuration = config.read_file(like, _LIKE)
     if configuration is None:
         with open_source(like) as source:
             model = read_model(source)
-        if not (model.graph_known or (model.layout is Layout.LEGACY and model.order_known)):
+        if not (model.graph_known or model.lists_layers):
             raise RefusedError("this file has no order of layers either", file=like, advice=_LIKE)
         pairs = pair_strictly([model, first]).rows
         return _checked(_renamed(model, {ours.path: theirs for ours, theirs in pairs}), model)
-    outline = config.outline(configuration)
-    if not outline or any(layer.inputs is None for layer in outline):
+    graph = with_shapes(read_graph(configuration))
+    if not graph.is_wired:
         raise RefusedError("this JSON does not list a model's layers", file=like, advice=_LIKE)
-    described = replace(first, file=like, graph_known=True, config=configuration)
-    return _checked(_fitted(outline, first, like), described)
-
-
-def _read_json(file: Path) -> Any:
-    """The model configuration in a JSON file. None if the file is of another kind."""
-    if not file.is_file():
-        return None
-    with open_regular(file) as stream:
-        head = stream.read(4096)
-        starts_so = head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
-        if not starts_so and file.suffix.lower() != ".json":
-            return None
-        data = head + stream.read(_MAX_JSON_BYTES)
-    if len(data) > _MAX_JSON_BYTES:
-        problem = f"it is beyond the limit of {format_size(_MAX_JSON_BYTES)} for a configuration"
-        raise ReadError(problem, file=file, advice=_LIKE)
-    try:
-        text = json.dumps(json.loads(data.decode(json.detect_encoding(data), "replace")))
-    except (ValueError, RecursionError) as error:
-        problem = "it is nested too deeply" if isinstance(error, RecursionError) else reason(error)
-        raise ReadError(f"this is not valid JSON: {problem}", file=file, advice=_LIKE) from None
-    return config.read_documents({CONFIG: text})[0].get(CONFIG, {})
+    described = replace(first, file=like, layout=Layout.V3, graph=graph)
+    return _checked(_fitted(leaves(graph), first, like), described)
 
 
 def _fitted(outline: list[Layer], model: Model, like: Path) -> list[Layer]:
@@ -132,7 +105,7 @@ def _fitted(outline: list[Layer], model: Model, like: Path) -> list[Layer]:
 
 
 def _checked(layers: list[Layer], model: Model) -> Chain:
-    problems = _graph_branches(layers, model.config) if model.graph_known else _signs(layers)
+    problems = _graph_branches(layers, model.graph) if model.graph_known else _signs(layers)
     if problem := next(problems, ""):
         raise RefusedError(
             f"only a chain of layers can be aligned, but {problem}",
@@ -142,30 +115,23 @@ def _checked(layers: list[Layer], model: Model) -> Chain:
     return Chain(model.file, tuple(layers), not model.graph_known)
 
 
-def _graph_branches(layers: list[Layer], configuration: Any) -> Iterator[str]:
+def _graph_branches(layers: list[Layer], graph: Graph) -> Iterator[str]:
+    feeds = {
+        layer.name: [p.layer for call in layer.calls for p in call.inputs if p.layer != OUTSIDE]
+        for layer in unrolled(graph).layers
+        if layer.calls
+    }
     for layer in layers:
-        if layer.inputs is None:
+        if layer.name not in feeds:
             yield f"the configuration does not say what feeds {layer.name}"
-        elif len(layer.inputs) > 1:
-            yield f"the model branches: {layer.name} takes {listed(layer.inputs)}"
+        elif len(feeds[layer.name]) > 1:
+            yield f"the model branches: {layer.name} takes {listed(feeds[layer.name])}"
     for before, layer in pairwise(layers):
-        if layer.inputs != (before.name,):
+        if feeds.get(layer.name) != [before.name]:
             yield f"the model branches: {layer.name} does not follow {before.name}"
-    pending = [configuration]
-    while pending:
-        settings = pending.pop().get("config")
-        inner = settings.get("layers") if isinstance(settings, dict) else settings
-        pending += [item for item in inner if isinstance(item, dict)] if type(inner) is list else []
-        ends = _names_in(settings.get("output_layers")) if isinstance(settings, dict) else []
-        if len(ends) > 1:
-            yield f"the model has several outputs: {listed(ends)}"
-
-
-def _names_in(outputs: Any) -> list[str]:
-    if isinstance(outputs, dict | list):
-        items = outputs.values() if isinstance(outputs, dict) else outputs
-        return [name for item in items for name in _names_in(item)]
-    return [outputs] if isinstance(outputs, str) and outputs != "__tuple__" else []
+    for each in (graph, *(layer.graph for layer in graph.walk() if layer.graph)):
+        if len(each.outputs) > 1:
+            yield f"the model has several outputs: {listed([end.layer for end in each.outputs])}"
 
 
 def _signs(layers: list[Layer]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.models.alignment.chain import WITHOUT_ALIGN
 from h5studio.models.alignment.units import Axis, Wiring
-from h5studio.ops.averaging.selection import Row
+from h5studio.models.pairing import Row
 
 Order = NDArray[np.intp]
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,15 +136,14 @@ class _Tracer:
         elif any(weight.is_averageable for weight in layer.weights):
             raise self._refusal("has weights whose units H5 Studio cannot follow")
         elif kind == "InputLayer":
-            shape = layer.config.get("batch_shape") or layer.config.get("batch_input_shape")
-            self._flow = replace(flow, rank=_length(shape))
+            self._flow = replace(flow, rank=len(layer.output_shape or ()) or None)
         elif kind == "Flatten":
             self._flatten()
         elif kind == "Reshape":
             self._reshape()
         elif _SPATIAL.fullmatch(kind) or _GLOBAL.fullmatch(kind):
             self._enter_spatial(int(kind[-2]) + 2)
-            if _GLOBAL.fullmatch(kind) and not layer.config.get("keepdims"):
+            if _GLOBAL.fullmatch(kind) and not layer.options.get("keepdims"):
                 self._flow = replace(self._flow, rank=2, channels_first=False)
         elif not _UNIT_WISE.fullmatch(kind):
             self._pass_unknown(kind)
@@ -161,9 +159,9 @@ class _Tracer:
             raise self._refusal("may depend on the order of its inputs")
 
     def _check_activation(self) -> None:
-        given = self._layer.config.get("activation") or "linear"
+        given = self._layer.options.get("activation") or "linear"
         if isinstance(given, dict):
-            given = given.get("config" if given.get("class_name") == "function" else "class_name")
+            given = given.get("class_name")
         if not _ACTIVATIONS.fullmatch(str(given)):
             raise self._refusal(f'has the activation "{given}", which may not treat units alike')
 
@@ -192,7 +190,7 @@ class _Tracer:
             self._list(kernel, rank + incoming)
             after = _Flow(rank=2 if self._chain.is_assumed else flow.rank)
         else:
-            if self._layer.config.get("groups", 1) != 1:
+            if self._layer.options.get("groups", 1) != 1:
                 raise self._refusal("works in groups, which tie its channels together")
             if len(kernels) == 2:
                 self._depthwise(kernels[0])
@@ -213,7 +211,7 @@ class _Tracer:
         self._flow = replace(self._flow, inner=self._flow.inner * kernel.shape[-1])
 
     def _is_channels_first(self) -> bool:
-        return self._layer.config.get("data_format") == "channels_first"
+        return self._layer.options.get("data_format") == "channels_first"
 
     def _enter_spatial(self, rank: int) -> None:
         flow = self._flow
@@ -233,9 +231,9 @@ class _Tracer:
                 if alpha.shape[axis] > 1:
                     self._list(alpha, axis)
             return
-        given = self._layer.config.get("axis", -1)
+        given = self._layer.options.get("axis", -1)
         own = [1] if flow.channels_first else [-1, flow.rank and flow.rank - 1]
-        is_fixed = self._layer.config.get("mean") is not None
+        is_fixed = self._layer.options.get("mean") is not None
         if is_fixed or not any(given in (axis, [axis]) for axis in own if axis):
             raise self._refusal("does not work along the channels alone")
         for weight in self._layer.weights:
@@ -256,7 +254,8 @@ class _Tracer:
         self._flow = replace(flow, rank=2, channels_first=False, flattened=side)
 
     def _reshape(self) -> None:
-        flow, shape = self._flow, _items(self._layer.config.get("target_shape"))
+        flow, given = self._flow, self._layer.options.get("target_shape")
+        shape = given if isinstance(given, list) else []
         if flow.units is None:
             self._flow = _Flow(rank=len(shape) + 1 if shape else None)
         elif len(shape) == 1:
@@ -285,14 +284,3 @@ class _Tracer:
         positions = length // channels
         outer, inner = (1, positions) if flow.flattened == "inner" else (positions, 1)
         self._axes.append(Axis(weight, axis, flow.units, outer, inner * flow.inner))
-
-
-def _items(shape: Any) -> list[Any]:
-    """A shape from a configuration, where a tuple may be spelled out as an object."""
-    if isinstance(shape, dict):
-        shape = shape.get("items", shape.get("config"))
-    return shape if isinstance(shape, list) else []
-
-
-def _length(shape: Any) -> int | None:
-    return len(_items(shape)) or None

@@ -1,17 +1,21 @@
-"""Keras's JSON configuration, flattened into wired layers."""
+"""The JSON in which Keras describes a model, from attributes or from a file of its own."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+import re
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from h5studio.core.attribute_names import CONFIG
+from h5studio.core.errors import ReadError, reason
+from h5studio.core.sizes import format_size
 from h5studio.core.text import decode
-from h5studio.models.keras.roles import snake_case
-from h5studio.models.records import Layer
+from h5studio.files.disk import open_regular
 
 MAX_NESTING = 200
+_MAX_JSON_BYTES = 64 << 20
+# Keras's counters: in the names of layers, and in its numbering of shared objects.
+COUNTERS = re.compile(r'(?<=[a-zA-Z0-9])(_[0-9]+)+(?=(_input)?")|(?<="shared_object_id": )[0-9]+')
 
 
 def text_of(value: Any) -> str | None:
@@ -54,63 +58,22 @@ def _is_shallow(document: Any) -> bool:
     return False
 
 
-def outline(config: Any) -> list[Layer]:
-    """The layers of a configuration in order, without weights, each with its Keras 3 path."""
-    return _flatten(config, "", "", ())[0] if isinstance(config, dict) else []
-
-
-def _children(entry: Mapping[str, Any]) -> list[dict[str, Any]]:
-    settings = entry.get("config")
-    listed = settings.get("layers") if isinstance(settings, dict) else settings
-    if not isinstance(listed, list):
-        return []
-    return [child for child in listed if isinstance(child, dict) and "class_name" in child]
-
-
-def _flatten(
-    model: Mapping[str, Any], prefix: str, path: str, feeding: tuple[str, ...] | None
-) -> tuple[list[Layer], tuple[str, ...]]:
-    """The layers of one model and the names of its outputs."""
-    children = _children(model)
-    is_chain = not any("inbound_nodes" in child for child in children)
-    is_wired = not is_chain or model.get("class_name") == "Sequential"
-    layers: list[Layer] = []
-    outputs: dict[str, tuple[str, ...]] = {}
-    classes: Counter[str] = Counter()
-    previous = feeding
-    for child in children:
-        settings = child["config"] if isinstance(child.get("config"), dict) else {}
-        class_name = str(child["class_name"]).rpartition(">")[2]
-        key = snake_case(class_name)
-        own_path = f"{path}/layers/{key}" + (f"_{classes[key]}" if classes[key] else "")
-        classes[key] += 1
-        own = str(child.get("name") or settings.get("name") or own_path.rpartition("/")[2])
-        inputs = previous if is_wired else None
-        if not is_chain:
-            sources = list(_sources(child.get("inbound_nodes")))
-            inputs = tuple(name for s in sources for name in outputs.get(s, (prefix + s,)))
-            inputs = inputs or feeding
-        layer = Layer(prefix + own, class_name, own_path, (), settings, inputs)
-        if _children(child) and class_name != "Merge":
-            inner, outputs[own] = _flatten(child, layer.name + "/", own_path, inputs)
-            layers += inner
-        elif class_name == "InputLayer" and prefix:
-            outputs[own] = inputs or ()
-        else:
-            layers.append(replace(layer, path="") if class_name == "InputLayer" else layer)
-            outputs[own] = (layer.name,)
-        previous = outputs[own]
-    settings = model["config"] if isinstance(model.get("config"), dict) else {}
-    ends = [name for s in _sources(settings.get("output_layers")) for name in outputs.get(s, ())]
-    return layers, tuple(ends or previous or ())
-
-
-def _sources(inbound: Any) -> Iterator[str]:
-    """Every Keras names a tensor by a list that starts with a layer's name and two numbers."""
-    if isinstance(inbound, list):
-        if [type(item) for item in inbound[:3]] == [str, int, int]:
-            yield inbound[0]
-        for item in inbound:
-            yield from _sources(item)
-    elif isinstance(inbound, dict):
-        yield from _sources(list(inbound.values()))
+def read_file(file: Path, advice: str) -> Any:
+    """The model configuration in a JSON file. None if the file is of another kind."""
+    if not file.is_file():
+        return None
+    with open_regular(file) as stream:
+        head = stream.read(4096)
+        starts_so = head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+        if not starts_so and file.suffix.lower() != ".json":
+            return None
+        data = head + stream.read(_MAX_JSON_BYTES)
+    if len(data) > _MAX_JSON_BYTES:
+        problem = f"it is beyond the limit of {format_size(_MAX_JSON_BYTES)} for a configuration"
+        raise ReadError(problem, file=file, advice=advice)
+    try:
+        text = json.dumps(json.loads(data.decode(json.detect_encoding(data), "replace")))
+    except (ValueError, RecursionError) as error:
+        problem = "it is nested too deeply" if isinstance(error, RecursionError) else reason(error)
+        raise ReadError(f"this is not valid JSON: {problem}", file=file, advice=advice) from None
+    return read_documents({CONFIG: text})[0].get(CONFIG, {})

@@ -1,14 +1,18 @@
 """The HDF5 layout of Keras 1 and 2, in which `layer_names` and `weight_names` give the order."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from h5studio.core import paths
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
+from h5studio.core.text import encode
 from h5studio.models.keras import roles
 from h5studio.models.keras.config import text_of
 from h5studio.models.records import Layer, Weight, is_tensor
@@ -16,6 +20,8 @@ from h5studio.models.records import Layer, Weight, is_tensor
 WHOLE_MODEL_ROOT = "/model_weights"
 OPTIMIZER_ROOT = "/optimizer_weights"
 OWN_WEIGHTS = "top_level_model_weights"
+NAME_LIST = re.compile("(layer|weight)_names[0-9]*")
+_LONGEST_LIST = 64_512  # bytes
 _KERAS_1 = re.compile(r"(.+?)_(W|U|b|gamma|beta|running_mean|running_std|alphas)(?:_([icfozrh]))?")
 _KERAS_1_ROLES = {
     "W": "kernel",
@@ -27,6 +33,11 @@ _KERAS_1_ROLES = {
 }
 
 
+def is_keras_1(weight_name: str) -> bool:
+    found = _KERAS_1.fullmatch(weight_name)
+    return found is not None and found[2] in ("W", "U", "b")
+
+
 def listed_names(attrs: Mapping[str, Any], name: str) -> list[str] | None:
     """A list of names, joined from `name0`, `name1`, ... where Keras had to cut it."""
     pieces = [attrs[name]] if name in attrs else []
@@ -36,6 +47,14 @@ def listed_names(attrs: Mapping[str, Any], name: str) -> list[str] | None:
         return None
     items = (item for piece in pieces for item in getattr(piece, "flat", [piece]))
     return [text for text in map(text_of, items) if text is not None]
+
+
+def as_attributes(name: str, names: Sequence[str]) -> dict[str, NDArray[np.bytes_]]:
+    """A list of names as Keras writes it, cut into numbered attributes if it is long."""
+    values = np.array([encode(item) for item in names])
+    step = max(1, _LONGEST_LIST // values.itemsize)
+    pieces = [values[start : start + step] for start in range(0, len(values), step)]
+    return {f"{name}{at if len(pieces) > 1 else ''}": piece for at, piece in enumerate(pieces)}
 
 
 def find_node(source: Source, path: str) -> Node | None:
@@ -56,9 +75,22 @@ def names_at(source: Source, path: str, name: str) -> list[str] | None:
         return None
 
 
+def listed_paths(source: Source, group: str, name: str) -> list[str]:
+    return [paths.normalize(f"{group}/{item}") for item in names_at(source, group, name) or ()]
+
+
+def absent_paths(source: Source) -> Iterator[str]:
+    """What the lists name but the file lacks. Unlike `Model.missing`, this walks nothing else."""
+    for root in (paths.ROOT, WHOLE_MODEL_ROOT):
+        for layer in listed_paths(source, root, "layer_names"):
+            for path in (layer, *listed_paths(source, layer, "weight_names")):
+                if (node := find_node(source, path)) is None or node.problem:
+                    yield path
+
+
 def in_listed_order(source: Source, optimizer: tuple[Weight, ...]) -> tuple[Weight, ...]:
-    listed = names_at(source, OPTIMIZER_ROOT, "weight_names") or ()
-    places = {paths.join(OPTIMIZER_ROOT, name): place for place, name in enumerate(listed)}
+    listed = listed_paths(source, OPTIMIZER_ROOT, "weight_names")
+    places = {path: place for place, path in enumerate(listed)}
     return tuple(sorted(optimizer, key=lambda weight: places.get(weight.path, len(places))))
 
 
@@ -108,15 +140,13 @@ def _layers_of_group(
     places = {full: place for place, full in enumerate(known)}
     names = [*known, *(full for full in owned if full not in known)] or [name]
     names.sort(key=lambda full: _place(full, places))
-    return [
-        roles.with_weights(
-            replace(
-                known.get(full) or Layer(full, roles.class_from_name(paths.name(full))), path=path
-            ),
-            owned.get(full, ()),
-        )
-        for full in names
-    ]
+
+    def layer_named(full: str) -> Layer:
+        scope = "" if full == name else full.removesuffix(paths.name(full))
+        layer = known.get(full) or Layer(full, roles.class_from_name(paths.name(full)), scope=scope)
+        return roles.with_weights(replace(layer, path=path), owned.get(full, ()))
+
+    return [layer_named(full) for full in names]
 
 
 def _place(name: str, places: Mapping[str, int]) -> int:

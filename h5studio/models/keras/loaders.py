@@ -23,7 +23,7 @@ def name_for(layout: Layout, stem: str) -> str:
 
 def loader_problem(name: str, layout: Layout) -> str:
     """Why Keras will not load an HDF5 file of this layout under this name, or nothing."""
-    if layout not in (Layout.LEGACY, Layout.V3):
+    if not layout.is_keras:
         return ""
     if name.endswith((".keras", ".weights.json")):
         expected = "a zip archive" if name.endswith(".keras") else "an index of shards"

@@ -68,7 +68,7 @@ def read_layers(
     gapped = {ancestor for path in missing for ancestor in _ancestors(portable(path))}
     for layer in outline:
         key = layer.path or layer.name
-        is_shared = key not in layers and paths.name(layer.name) in stored
+        is_shared = key not in layers and layer.own_name in stored
         layers.setdefault(key, replace(layer, path=layer.path if key in parents else ""))
         if layer.path and layer.path not in gapped and not is_shared:
             held_count = len(owned.get(layer.path, ()))
@@ -128,7 +128,8 @@ def _unconfigured(
     class_name = roles.class_from_name(own) or roles.class_from_name(real.get(path) or "")
     if not class_name and paths.name(paths.parent(path)) in _CONTAINERS:
         class_name = roles.stem(own).title().replace("_", "")
-    return Layer("/".join(reversed(names)) or own, class_name, path)
+    scope = "".join(f"{name}/" for name in reversed(names[1:]))
+    return Layer("/".join(reversed(names)) or own, class_name, path, scope=scope)
 
 
 def _class_of_part(path: str, layer: Layer, real_name: str) -> tuple[str, Mapping[str, Any]]:
@@ -138,7 +139,6 @@ def _class_of_part(path: str, layer: Layer, real_name: str) -> tuple[str, Mappin
         return "Cell", {}
     if paths.name(path).endswith("_dense"):
         return "EinsumDense", {}
-    wrapped = layer.config.get("layer")
-    if isinstance(wrapped, dict) and isinstance(wrapped.get("config"), dict):
-        return str(wrapped.get("class_name")), wrapped["config"]
+    if layer.wrapped:
+        return layer.wrapped[0].class_name, layer.wrapped[0].config
     return roles.class_from_name(real_name), {}

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from h5studio.core import paths
 from h5studio.core.errors import ReadError
 from h5studio.core.source import Source
 from h5studio.core.text import listed
@@ -16,10 +15,8 @@ _COMPARED_PER_AXIS = 8
 def own_names(layers: Iterable[Layer]) -> Iterator[str]:
     """The name of each layer without its model's, and that of any layer which it wraps."""
     for layer in layers:
-        yield paths.name(layer.name)
-        wrapped = layer.config.get("layer")
-        if isinstance(wrapped, dict) and isinstance(wrapped.get("config"), dict):
-            yield str(wrapped["config"].get("name"))
+        yield layer.own_name
+        yield from (inner.own_name for inner in layer.wrapped[:1])
 
 
 def with_copies(source: Source, model: Model) -> Model:
@@ -32,12 +29,12 @@ def with_copies(source: Source, model: Model) -> Model:
     uses = Counter(own_names(weighted))
     members: dict[str, list[str]] = {}
     for layer in weighted:
-        members.setdefault(layer.path, []).append(paths.name(layer.name))
+        members.setdefault(layer.path, []).append(layer.own_name)
     first: dict[Hashable, Layer] = {}
     shared: dict[str, None] = {}
 
     def marked(layer: Layer) -> Layer:
-        name = paths.name(layer.name)
+        name = layer.own_name
         if not layer.weights or uses[name] < 2:
             return layer
         original = first.setdefault((name, *(_corner(source, w) for w in layer.weights)), layer)

@@ -13,11 +13,11 @@ from h5studio.core import regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.regions import Region
 from h5studio.files.buffers import page_aligned
+from h5studio.models.pairing import Row
 from h5studio.models.similarity import NonFinite, faults_in
 from h5studio.ops.averaging import arithmetic
 from h5studio.ops.averaging.arithmetic import Array
 from h5studio.ops.averaging.fold import Fold, Run, dtype_of
-from h5studio.ops.averaging.selection import Row
 
 _THREADS = 2
 _BYTES_AHEAD = 12 << 20

@@ -1,7 +1,7 @@
 """One fold as Average reads it: plain floats straight from the file, and units in a new order."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,9 @@ from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.files.blocks import BlockReader
 from h5studio.models import Weight
+from h5studio.models.alignment.aligning import Reordering
 
 PLAIN_FLOATS = {"float16": h5t.IEEE_F16LE, "float32": h5t.IEEE_F32LE, "float64": h5t.IEEE_F64LE}
-
-# For each tensor, the axes to reorder, each with the indices to take along it.
-Reordering = Mapping[str, Sequence[tuple[int, NDArray[np.intp]]]]
 
 
 class Run(NamedTuple):

@@ -12,9 +12,8 @@ from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import listed
 from h5studio.models import Model, Weight
+from h5studio.models.pairing import Row
 from h5studio.models.records import portable
-
-Row = tuple[Weight, ...]
 
 NOT_CHOSEN = "not chosen"
 QUANTIZED = "part of a quantized layer"

@@ -18,9 +18,10 @@ from h5studio.core.text import counted, encode, listed
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.clone.library import address_of
 from h5studio.hdf5.reading.filters import announce_filtering
+from h5studio.models.pairing import Row
 from h5studio.ops.averaging.arithmetic import Array
 from h5studio.ops.averaging.blend import Blender, Block
-from h5studio.ops.averaging.selection import Row, Selection
+from h5studio.ops.averaging.selection import Selection
 from h5studio.ops.converting.targets import Target
 from h5studio.ops.converting.tensors import Choice, choose, write_chosen
 

@@ -20,6 +20,7 @@ from h5studio.hdf5.parts.header import RESERVED_GROUP, altered, read_part
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
+from h5studio.models.keras.pieces import Pieces, read_pieces
 from h5studio.models.pairing import pair_strictly
 from h5studio.ops.merging import repair
 from h5studio.ops.merging.records import Case, Choices, Findings, OnConflict, Prepared, Undecided
@@ -84,7 +85,7 @@ def _united(sources: list[Hdf5Source], choices: Choices) -> Prepared:
     tops = repair.buried(sources, insist=insist) if may_repair else [{} for _ in sources]
     # The list of layers that counts is the one that the output gets.
     step = -1 if choices.on_conflict is OnConflict.LAST else 1
-    keras = repair.Keras() if is_apart else repair.keras_in(sources[::step], tops[::step])
+    keras = Pieces() if is_apart else read_pieces(sources[::step], tops[::step])
     is_damaged = any(tops) or keras.lost_order or choices.like is not None
     case = Case.REPAIR if may_repair and (is_damaged or insist) else Case.UNION
     if len(sources) == 1 and not is_damaged and may_repair:
@@ -137,7 +138,7 @@ def _unproven(tops: list[repair.Tops]) -> str:
     )
 
 
-def _layout(sources: list[Hdf5Source], tops: list[repair.Tops], keras: repair.Keras) -> Layout:
+def _layout(sources: list[Hdf5Source], tops: list[repair.Tops], keras: Pieces) -> Layout:
     if keras.layers:
         return Layout.LEGACY
     for source, own in zip(sources, tops, strict=True):
@@ -147,7 +148,7 @@ def _layout(sources: list[Hdf5Source], tops: list[repair.Tops], keras: repair.Ke
 
 
 def _union_report(
-    sources: list[Hdf5Source], result: union.Union, case: Case, keras: repair.Keras
+    sources: list[Hdf5Source], result: union.Union, case: Case, keras: Pieces
 ) -> Report:
     rows = []
     for source, share in zip(sources, result.shares, strict=True):

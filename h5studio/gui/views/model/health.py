@@ -16,8 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from h5studio.analysis.health.checking import check, check_every_row
-from h5studio.analysis.health.findings import Finding, Health, Severity, by_kind
+from h5studio.analysis.checking import check, check_every_row
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
@@ -29,6 +28,7 @@ from h5studio.gui.widgets.labels import Banner, IconLabel, Label, sentence
 from h5studio.gui.widgets.number_fitting import fitted
 from h5studio.gui.widgets.report_view import Index
 from h5studio.gui.widgets.spare_rows import SpareRows
+from h5studio.models.health.findings import Finding, Health, Severity, by_kind
 
 _MOST_ROWS_SHOWN = 4
 _LOOKED_FOR = "NaN, Inf, damaged data and broken links"

@@ -7,7 +7,7 @@ from PySide6.QtGui import QImage, QPainter, QPen
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QWidget
 
 from h5studio.analysis import kernels
-from h5studio.analysis.kernels import PAGE, Filters, Inputs, Kernel, Order
+from h5studio.analysis.kernels import PAGE, Filters, Inputs, Kernel
 from h5studio.core.text import counted, shape_text
 from h5studio.gui.plots.colours import DIVERGING, ColourScale, series_colour, to_image
 from h5studio.gui.plots.gallery import Gallery
@@ -18,6 +18,7 @@ from h5studio.gui.subject import Subject
 from h5studio.gui.views.weights.frame import FramedView
 from h5studio.gui.widgets.controls import Choice, IconButton, IndexBox
 from h5studio.gui.widgets.labels import Label
+from h5studio.models.axes import Order
 from h5studio.workers.calls import call
 
 _WAVE_WIDTH, _WAVE_HEIGHT = 240, 160
@@ -70,7 +71,7 @@ class FiltersView(FramedView):
             self._request()
         else:
             orders: list[tuple[str, object]] = [(str(order), order) for order in Order]
-            self.order.offer(orders, kernels.likely_order(subject.description))
+            self.order.offer(orders, kernels.order_of(subject.description))
             self._reorder()
 
     def leave(self) -> None:

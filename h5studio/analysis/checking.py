@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from h5studio.analysis.health.findings import Finding, Health, Severity
-from h5studio.analysis.health.loading import loading_faults
-from h5studio.analysis.health.value_faults import Inspection
 from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
-from h5studio.models import Layout, Model, Weight, is_model, list_objects, read_model
-from h5studio.models.keras.roles import is_known_role, must_be_finite, stem
+from h5studio.models import Model, is_model, list_objects, read_model
+from h5studio.models.health.findings import Finding, Health, Severity
+from h5studio.models.health.loading import loading_faults
+from h5studio.models.health.value_faults import Inspection, may_be_meant
 from h5studio.models.records import is_tensor
 
 
@@ -94,21 +93,12 @@ def _dataset_findings(source: Source, node: Node, model: Model | None) -> Iterat
     except ReadError as error:
         yield Finding(node.path, "unreadable", error.explanation)
         return
-    is_keras = model and model.layout in (Layout.LEGACY, Layout.V3) and model.layer_of(node.path)
+    is_keras = model and model.layout.is_keras and model.layer_of(node.path)
     if storage and storage.layout == "virtual" and is_keras:
         yield Finding(node.path, "linked-weight", "This is a virtual dataset")
     if storage and storage.layout in ("virtual", "external"):
         for warning in storage.warnings:
             yield Finding(node.path, "incomplete", warning, Severity.CAUTION)
     for finding in inspection.findings():
-        is_meant = model and weight and _may_be_meant(finding, weight, model.layout)
+        is_meant = model and weight and may_be_meant(finding, weight, model.layout)
         yield replace(finding, severity=Severity.CAUTION) if is_meant else finding
-
-
-def _may_be_meant(finding: Finding, weight: Weight, layout: Layout) -> bool:
-    """Outside Keras, masks and bounds are stored among the weights, under names of their own."""
-    if finding.kind in ("nan", "inf"):
-        return not must_be_finite(weight, layout)
-    if layout in (Layout.LEGACY, Layout.V3) or is_known_role(stem(weight.base_role)):
-        return False
-    return finding.kind in ("all-zero", "constant")

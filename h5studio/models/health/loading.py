@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from h5studio.analysis.health.findings import Finding, Severity
 from h5studio.core import paths
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.models import Layout, Model, find_damage, keras_loader, loader_problem, name_for
+from h5studio.models.health.findings import Finding, Severity
 from h5studio.models.keras.legacy import WHOLE_MODEL_ROOT, names_at
 from h5studio.models.walked import Walked
 

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.health.findings import Finding, Severity
-from h5studio.analysis.health.units import Units, unit_axes
 from h5studio.core import progress, regions
 from h5studio.core.positions import earliest, locate, per_cell
 from h5studio.core.records import Family, Node, Shape
@@ -17,7 +15,11 @@ from h5studio.core.regions import Region
 from h5studio.core.slicing import cell_name
 from h5studio.core.source import Block, Source
 from h5studio.core.text import counted
-from h5studio.models import Layer, Use, Weight
+from h5studio.models import Layer, Layout, Use, Weight
+from h5studio.models.axes import unit_axes
+from h5studio.models.health.findings import Finding, Severity
+from h5studio.models.health.units import Units
+from h5studio.models.keras.roles import is_known_role, must_be_finite, stem
 
 # Halfway between the largest float16 and the next power of two: from here, rounding gives Inf.
 _FLOAT16_OVERFLOW = 65520.0
@@ -207,3 +209,12 @@ class Inspection:
 def _overflows(values: NDArray[Any]) -> NDArray[Any]:
     magnitudes = np.abs(values.astype(np.float64))
     return (magnitudes >= _FLOAT16_OVERFLOW) & (magnitudes < math.inf)
+
+
+def may_be_meant(finding: Finding, weight: Weight, layout: Layout) -> bool:
+    """Outside Keras, masks and bounds are stored among the weights, under names of their own."""
+    if finding.kind in ("nan", "inf"):
+        return not must_be_finite(weight, layout)
+    if layout.is_keras or is_known_role(stem(weight.base_role)):
+        return False
+    return finding.kind in ("all-zero", "constant")

@@ -7,35 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.health.findings import Finding, Severity
 from h5studio.core.records import Family, Shape
 from h5studio.core.regions import Region, shape_of
 from h5studio.core.text import counted, listed
-from h5studio.models import Layer, Weight
+from h5studio.models import Weight
+from h5studio.models.health.findings import Finding, Severity
 
-MAX_UNITS = 1 << 22
 _NEGLIGIBLE = 1e-7  # of the typical unit: below float32's resolution
 _VANISHED = 1e-20
 _LEAST_BITS = 64  # units described by fewer bits can be equal by chance
-
-
-def unit_axes(weight: Weight, layer: Layer) -> range | None:
-    """The axes that number a kernel's units. An embedding has rows, not units."""
-    rank = len(weight.shape)
-    if "embed" in weight.base_role or (weight.base_role == "weight" and "embed" in layer.name):
-        return None
-    if weight.base_role == "weight":
-        axes = range(1)
-    elif "depthwise" in weight.base_role or layer.class_name.startswith("Depthwise"):
-        axes = range(rank - 2, rank)
-    elif layer.class_name.endswith("Transpose"):
-        axes = range(rank - 2, rank - 1)
-    elif weight.role.startswith(("query/", "key/", "value/")):
-        axes = range(1, rank)
-    else:
-        axes = range(rank - 1, rank)
-    units = math.prod(weight.shape[axes.start : axes.stop])
-    return axes if weight.count and 2 <= units <= MAX_UNITS else None
 
 
 class Units:

@@ -1,1 +1,0 @@
-"""The health check: faults in a file's values, and those that keep Keras from loading it."""

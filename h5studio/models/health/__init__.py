@@ -1,0 +1,1 @@
+"""What a check can find: faults in values, and those that keep Keras from loading a file."""
