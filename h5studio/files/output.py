@@ -7,61 +7,24 @@ import re
 import shutil
 import stat
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from h5studio.core import progress
 from h5studio.core.errors import (
-    NotFoundError,
     OutputExistsError,
-    ReadError,
-    StrPath,
     WriteError,
     reason,
 )
 from h5studio.core.sizes import format_size
+from h5studio.files.stamps import Stamp as Stamp
 from h5studio.files.write_behind import WriteBehind
 
 _TEMPORARY = re.compile(r"\.h5studio-([0-9a-f]{8})-([0-9]{1,9})-[0-9a-f]{8}\.partial")
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 
 Renames = Sequence[tuple[Path, Path]]
-
-
-@dataclass(frozen=True, slots=True)
-class Stamp:
-    """The state of an input, for noticing that it changed."""
-
-    file: Path
-    size: int
-    modified_ns: int
-    inode: int
-
-    @classmethod
-    def of(cls, file: StrPath) -> Self:
-        try:
-            state = os.stat(file)
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            raise NotFoundError("no such file", file=file, advice="Check the path") from None
-        except OSError as error:
-            raise ReadError(reason(error), file=file, advice="Check its permissions") from None
-        return cls(Path(file).absolute(), state.st_size, state.st_mtime_ns, state.st_ino)
-
-    def is_current(self) -> bool:
-        try:
-            return Stamp.of(self.file) == self
-        except ReadError:
-            return False
-
-    def verify(self) -> None:
-        if not self.is_current():
-            raise ReadError(
-                "the file changed while it was being used, so nothing was written",
-                file=self.file,
-                advice="Wait until the program that writes it has finished, then try again",
-            )
 
 
 def check_outputs(

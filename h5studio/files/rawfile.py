@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import sys
+import threading
 from pathlib import Path
 
 if sys.platform == "darwin":
@@ -15,6 +16,7 @@ Bytes = bytes | bytearray | memoryview
 class RawFile:
     def __init__(self, path: Path, flags: int = os.O_RDWR, mode: int = 0o666) -> None:
         self.path = path
+        self._position = threading.Lock()
         self.descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), mode)
         try:
             self._reader = io.FileIO(self.descriptor, "r")
@@ -34,12 +36,18 @@ class RawFile:
         return os.fstat(self.descriptor)
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
-        """Fill the buffer, or as much of it as the file reaches."""
-        self._reader.seek(offset)
+        """Fill the buffer, or as much of it as the file reaches. Any thread may call this."""
         done = 0
-        while done < len(buffer) and (count := self._reader.readinto(buffer[done:])):
+        while done < len(buffer) and (count := self._read_once(offset + done, buffer[done:])):
             done += count
         return done
+
+    def _read_once(self, offset: int, buffer: memoryview) -> int | None:
+        if hasattr(os, "preadv"):
+            return os.preadv(self._reader.fileno(), [buffer], offset)
+        with self._position:
+            self._reader.seek(offset)
+            return self._reader.readinto(buffer)
 
     def read(self, offset: int, size: int) -> bytearray:
         buffer = bytearray(size)

@@ -1,6 +1,7 @@
 """Stretches of bytes that are read at any offset: in a file, deflated, or under a checksum."""
 
 import bisect
+import contextlib
 import io
 import itertools
 import os
@@ -10,19 +11,32 @@ from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from h5studio.core import progress
-from h5studio.core.errors import ReadError, reason
+from h5studio.core.errors import ReadError, StrPath, reason
 from h5studio.core.regions import BLOCK_BYTES
 from h5studio.files.disk import read_fully
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 
 AGAIN = "Copy or download it again"
 
 
 class DamageError(ValueError):
     """Bytes that break their format. Whoever knows the file and object makes it a `ReadError`."""
+
+
+def damage_text(error: DamageError) -> str:
+    return f"it is damaged or cut short: {error}. {AGAIN}."
+
+
+@contextlib.contextmanager
+def blaming(file: StrPath, path: str = "") -> Iterator[None]:
+    """Report damage found within as damage to this file and object."""
+    try:
+        yield
+    except DamageError as error:
+        raise ReadError(damage_text(error), file=file, path=path) from None
 
 
 class Span(ABC):
@@ -38,6 +52,31 @@ class Span(ABC):
         buffer = bytearray(length)
         self.read_runs([offset], length, memoryview(buffer))
         return bytes(buffer)
+
+    def read_into(self, offset: int, out: memoryview) -> None:
+        self.read_runs((offset,), len(out), out)
+
+    def read_some(self, offset: int, out: memoryview) -> int:
+        """Fill `out`, or as much of it as the span reaches."""
+        if out := out[: max(0, self.size - offset)]:
+            self.read_into(offset, out)
+        return len(out)
+
+    def head(self, length: int, offset: int = 0) -> bytes:
+        """Up to `length` bytes: fewer where the span ends."""
+        out = memoryview(bytearray(length))
+        return bytes(out[: self.read_some(offset, out)])
+
+    def stream(self, buffer_size: int = 4096) -> BinaryIO:
+        """For a library that wants a file object. Closing it leaves the span open."""
+        return io.BufferedReader(SpanStream(self), buffer_size)
+
+    def views(self, offset: int, length: int, buffer: memoryview) -> Iterator[memoryview]:
+        """A range of it, through one buffer: each block is overwritten by the next."""
+        for start in range(offset, offset + length, len(buffer)):
+            block = buffer[: offset + length - start]
+            self.read_into(start, block)
+            yield block
 
     def blocks(self) -> Iterator[bytes]:
         for offset in range(0, self.size, BLOCK_BYTES):
@@ -223,8 +262,6 @@ class SpanStream(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        out = memoryview(buffer).cast("B")[: max(0, self._span.size - self._position)]
-        if len(out):
-            self._span.read_runs([self._position], len(out), out)
-        self._position += len(out)
-        return len(out)
+        count = self._span.read_some(self._position, memoryview(buffer).cast("B"))
+        self._position += count
+        return count

@@ -1,0 +1,119 @@
+"""Where a file is, and its bytes as a span. Whatever reads a user's file starts here."""
+
+import contextlib
+import itertools
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self, TypeAlias
+
+from h5studio.core.errors import NotFoundError, ReadError, reason
+from h5studio.files.rawfile import RawFile
+from h5studio.files.spans import Span
+from h5studio.files.stamps import Stamp
+
+# Readers name its neighbours with `name`, `suffix`, `parent`, `with_name` and `/`, and leave all
+# that touches it to this module and `Stamp`. So another kind of place is added here alone.
+Location: TypeAlias = Path
+
+
+def is_file(location: Location) -> bool:
+    """False also for a name that is too long or may not be looked at, where `Path` raises."""
+    return os.path.isfile(location)
+
+
+def is_folder(location: Location) -> bool:
+    return os.path.isdir(location)
+
+
+def files_in(folder: Location, pattern: str = "*") -> list[Location]:
+    return sorted(filter(is_file, folder.glob(pattern)))
+
+
+def read_head(location: Location, length: int) -> bytes:
+    with OpenSpan(location) as span:
+        return span.head(length)
+
+
+def require_file(location: Location) -> None:
+    """Refuse anything else unopened, as a pipe or a device could block."""
+    try:
+        mode = os.stat(location).st_mode
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        problem, advice = "there is no such file", "Check the path"
+        if os.path.islink(location):
+            problem = f"this is a link to {os.readlink(location)}, which does not exist"
+            advice = "Restore that file"
+        raise NotFoundError(problem, file=location, advice=advice) from None
+    except OSError as error:
+        raise _unopened(location, error) from None
+    if stat.S_ISDIR(mode):
+        raise ReadError("this is a folder, not a file", file=location, advice="Choose a file in it")
+    if not stat.S_ISREG(mode):
+        advice = "Save its data to a file first"
+        raise ReadError("this is a pipe or a device, not a file", file=location, advice=advice)
+
+
+def _unopened(location: Location, error: OSError) -> ReadError:
+    advice = "Check its path and permissions"
+    return ReadError(f"the file cannot be opened: {reason(error)}", file=location, advice=advice)
+
+
+class OpenSpan(Span):
+    """A file held open until it is closed, which another program may be writing meanwhile.
+
+    Its failures are ReadErrors, so that they are never taken for a failed write.
+    """
+
+    def __init__(self, location: Location) -> None:
+        require_file(location)
+        self.location = location
+        try:
+            self.raw = RawFile(location, os.O_RDONLY)
+        except OSError as error:
+            raise _unopened(location, error) from None
+        self.size = self.raw.state().st_size
+
+    def read_some(self, offset: int, out: memoryview) -> int:
+        try:
+            return self.raw.read_into(offset, out)
+        except OSError as error:
+            raise ReadError(reason(error), file=self.location, advice="Check the disk") from None
+
+    def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
+        for offset, at in zip(offsets, itertools.count(0, length)):
+            if self.read_some(offset, out[at : at + length]) < length:
+                raise ReadError("it ends too soon", file=self.location, advice="Copy it again")
+
+    def close(self) -> None:
+        self.raw.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class FileSpan(Span):
+    """A file that must stay as it is. It is opened for each read, so shards cost no handles."""
+
+    def __init__(self, location: Location) -> None:
+        self.stamp = Stamp.of(location)
+        self.location, self.size = self.stamp.file, self.stamp.size
+        require_file(location)
+
+    def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
+        try:
+            with contextlib.closing(RawFile(self.location, os.O_RDONLY)) as raw:
+                runs = zip(offsets, itertools.count(0, length))
+                if self.stamp.matches(raw.state()) and all(
+                    raw.read_into(offset, out[at : at + length]) == length for offset, at in runs
+                ):
+                    return
+        except OSError as error:
+            raise ReadError(reason(error), file=self.location, advice="Check the file") from None
+        raise ReadError(
+            "the file has changed since it was opened", file=self.location, advice="Open it again"
+        )
