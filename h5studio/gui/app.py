@@ -98,7 +98,7 @@ def _carry_on(
         window.open_files(received)
 
     def report(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
-        from h5studio.gui.shell import faults
+        from h5studio.gui.widgets import faults
 
         faults.report_exception(window, error)
 

@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtWidgets import QWidget
 
 from h5studio.gui import theme
-from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.workspace import Workspace
 
 
 @pytest.fixture(scope="session")

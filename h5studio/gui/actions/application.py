@@ -7,13 +7,13 @@ from h5studio import __version__
 from h5studio.core.errors import Error
 from h5studio.desktop import registration
 from h5studio.gui import theme
+from h5studio.gui.actions import command_palette, shortcut_list
 from h5studio.gui.actions.action import Action
 from h5studio.gui.actions.bars import Bars
 from h5studio.gui.settings import Settings
-from h5studio.gui.shell import command_palette, shortcut_list
-from h5studio.gui.shell.panes import Panes
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.panes import Panes
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _ABOUT = (

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from h5studio.gui import icons
 from h5studio.gui.actions.action import Action
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.tree.view import TreeView
+from h5studio.gui.workspace import Workspace
 
 _TOOLBAR = (
     ("open", "save"),

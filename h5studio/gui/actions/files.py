@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 from h5studio.core.errors import Error
 from h5studio.files import demo
 from h5studio.gui.actions.action import FILE, Action
+from h5studio.gui.actions.opening import Opener
 from h5studio.gui.settings import Settings
-from h5studio.gui.shell.opening import Opener
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets import dialogs
 from h5studio.gui.widgets.labels import menu_text
+from h5studio.gui.workspace import Workspace
 
 
 class FileActions:

@@ -10,9 +10,9 @@ from h5studio.core import paths
 from h5studio.core.snippets import reading_snippet
 from h5studio.core.text import printable
 from h5studio.gui.actions.action import ANY_ROW, Action
-from h5studio.gui.shell.history import History
-from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.actions.history import History
 from h5studio.gui.subject import Subject
+from h5studio.gui.workspace import Workspace
 
 
 class Navigation(QObject):

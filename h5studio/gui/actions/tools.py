@@ -5,8 +5,8 @@ from pathlib import Path
 
 from h5studio.core.paths import ROOT, name, parent
 from h5studio.gui.actions.action import DATASET, FILE, OBJECT, Action
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import OpenFile
+from h5studio.gui.workspace import Workspace
 
 
 class Tools:

@@ -25,8 +25,8 @@ from h5studio.core.text import listed, shape_text
 from h5studio.gui.plots.colours import DIVERGING, Colouring
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.labels import ElidedLabel, Placeholder
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
 _HISTOGRAMS = "Histograms"

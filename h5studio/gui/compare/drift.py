@@ -16,7 +16,7 @@ from h5studio.gui import theme
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.views.model.records_table import Column, RecordTable
+from h5studio.gui.widgets.records_table import Column, RecordTable
 
 _COLOURS = 24  # curves of one colour are one item, so that thousands of layers draw quickly
 

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QStyleOptionViewItem
 
 from h5studio.analysis.diff.records import Change, Comparison
 from h5studio.gui import theme
-from h5studio.gui.views.model.records_table import Column, RecordTable
 from h5studio.gui.widgets.number_fitting import FittingDelegate
+from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.gui.widgets.report_view import Index
 
 

@@ -29,14 +29,14 @@ from h5studio.gui import icons
 from h5studio.gui.compare.detail import Detail
 from h5studio.gui.compare.drift import DriftPage
 from h5studio.gui.compare.ranking import Ranking
-from h5studio.gui.shell.workspace import Workspace
-from h5studio.gui.views.model.records_table import Column, RecordTable
 from h5studio.gui.widgets import dialogs, tab_order
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
 from h5studio.gui.widgets.labels import Banner, Label, Placeholder, tooltip
 from h5studio.gui.widgets.number_fitting import widen_with_text
 from h5studio.gui.widgets.progress_row import ProgressRow
+from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.gui.widgets.spare_rows import SpareRows
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
 _TENSORS, _STRUCTURE, _DRIFT = range(3)

@@ -17,10 +17,9 @@ from h5studio.edits.history import History
 from h5studio.files.output import Stamp
 from h5studio.formats.delimited.numbers import UNSURE, TwoReadingsError, readings_of
 from h5studio.gui.editing.panel import PendingPanel
-from h5studio.gui.shell import faults
 from h5studio.gui.shell.watching import WAYS_OUT
-from h5studio.gui.shell.workspace import Workspace
-from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets import dialogs, faults
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, opened
 
 Check = Callable[[Source], Call[Any]]  # which gives a Step or a Review

@@ -16,8 +16,8 @@ from h5studio.gui import intents
 from h5studio.gui.editing.editor import Editor, Proposal
 from h5studio.gui.editing.form import Form, typed_path
 from h5studio.gui.editing.saving import Saving
-from h5studio.gui.shell.workspace import Place
 from h5studio.gui.widgets import dialogs
+from h5studio.gui.workspace import Place
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

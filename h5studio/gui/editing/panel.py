@@ -16,10 +16,10 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QListView, QToolButton, QVBox
 from h5studio.core.text import counted, printable
 from h5studio.edits.changes import Step, path_after
 from h5studio.gui import icons
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.keys import on_delete_key
 from h5studio.gui.widgets.labels import ElidedLabel, tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.workspace import Workspace
 
 Index = QModelIndex | QPersistentModelIndex
 _TOP = QModelIndex()

@@ -16,8 +16,7 @@ from h5studio.edits.changes import Saved, inputs_of
 from h5studio.files.output import Stamp
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.original import Original
-from h5studio.gui.shell import faults
-from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets import dialogs, faults
 from h5studio.gui.widgets.labels import sentence
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote

@@ -17,11 +17,12 @@ from h5studio.core.errors import Error
 from h5studio.core.text import counted, printable
 from h5studio.gui.intents import DeleteAttribute, EditAttribute
 from h5studio.gui.panels.attribute_rows import AttributeModel, Row
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.widgets.controls import IconButton, row_table
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import row_table
 from h5studio.gui.widgets.labels import ElidedLabel, Label, menu_text, sentence
 from h5studio.gui.widgets.text_pane import TextPane
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _FILTER_FROM = 12

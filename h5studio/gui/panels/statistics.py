@@ -26,12 +26,13 @@ from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.text import counted
 from h5studio.gui.panels import figures
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.refinement import JOB_DELAY_MS
-from h5studio.gui.widgets.controls import Choice, IconButton
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.widgets.labels import ElidedLabel, Label, sentence, tooltip
 from h5studio.gui.widgets.report_view import table_view
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 if TYPE_CHECKING:

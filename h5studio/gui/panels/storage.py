@@ -14,9 +14,9 @@ from h5studio.core.errors import Error
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, printable
 from h5studio.gui.panels.chunk_grid import ChunkGrid
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.labels import Banner, Label
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 

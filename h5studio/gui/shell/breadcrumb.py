@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QWidget
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.tree.appearance import summary
 from h5studio.gui.widgets.labels import Label, tooltip
 from h5studio.gui.widgets.number_fitting import fitted
+from h5studio.gui.workspace import Workspace
 
 _SEPARATOR = "  ›  "
 _SLOW_MS = 300

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer, Signal
 
+from h5studio.gui.actions.opening import Opener
 from h5studio.gui.actions.tools import Tools
 from h5studio.gui.settings import Settings
-from h5studio.gui.shell.alerts import Alerts
-from h5studio.gui.shell.opening import Opener
-from h5studio.gui.shell.panes import Column, Panes
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.tree.view import TreeView
 from h5studio.gui.widgets import tab_order
+from h5studio.gui.widgets.alerts import Alerts
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
+from h5studio.gui.widgets.panes import Column, Panes
+from h5studio.gui.workspace import Workspace
 
 if TYPE_CHECKING:
     from PySide6.QtGui import QDragEnterEvent, QDragLeaveEvent, QDropEvent

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QSplitter, QTabWidget
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.panels.statistics import StatisticsPanel
 from h5studio.gui.panels.storage import StoragePanel
-from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.workspace import Workspace
 
 
 class Details(QSplitter):

@@ -11,9 +11,9 @@ from h5studio.core.errors import Error
 from h5studio.core.records import Kind
 from h5studio.core.text import counted, printable
 from h5studio.gui import icons
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.labels import Label, sentence, tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 

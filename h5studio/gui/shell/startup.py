@@ -14,7 +14,7 @@ from h5studio.gui.shell.window import MainWindow
 
 _FOR_ACTIONS = (
     *("widgets.dialogs", "actions.bars", "actions.files", "actions.application", "shell.finding"),
-    *("shell.faults", "editing.panel", "editing.saving", "editing.editor", "actions.editing"),
+    *("widgets.faults", "editing.panel", "editing.saving", "editing.editor", "actions.editing"),
 )
 # All that pyqtgraph uses.
 _QT_MODULES = ("Core", "Gui", "Widgets", "Svg", "OpenGL", "OpenGLWidgets", "Test")

@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QStatusBar, QToolButton
 from h5studio.core.progress import Status
 from h5studio.core.text import printable
 from h5studio.gui.backend import Job
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.number_fitting import fitted
 from h5studio.gui.widgets.progress_row import ProgressRow
+from h5studio.gui.workspace import Workspace
 
 _MESSAGE_MS = 8000
 

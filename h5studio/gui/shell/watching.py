@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.core.errors import ReadError
 from h5studio.files.output import Stamp
-from h5studio.gui.shell.workspace import Workspace
+from h5studio.gui.workspace import Workspace
 
 _PERIOD_SECONDS = 0.7
 # A file that is written all the time is reloaded only this often, so that it can be looked at.

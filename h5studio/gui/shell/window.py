@@ -49,7 +49,7 @@ class MainWindow(QMainWindow):
 
     def add_tree(self, reader: ChildProcess | None = None, files: list[Path] | None = None) -> None:
         from h5studio.gui.shell.central_area import CentralArea
-        from h5studio.gui.shell.workspace import Workspace
+        from h5studio.gui.workspace import Workspace
 
         self.workspace = workspace = Workspace(self, reader)
         self.central_area = CentralArea(workspace, self.settings, files or [])

@@ -24,10 +24,10 @@ from h5studio.core.errors import Error
 from h5studio.core.records import Document, Kind, Node
 from h5studio.gui import icons, theme
 from h5studio.gui.backend import Lane
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.items import Item, members
 from h5studio.gui.widgets.labels import sentence, tooltip
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
 Index = QModelIndex | QPersistentModelIndex

@@ -27,13 +27,13 @@ from h5studio.analysis import listing
 from h5studio.core import paths
 from h5studio.gui import theme
 from h5studio.gui.intents import MoveObjects
-from h5studio.gui.shell.workspace import Place, Workspace
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.delegate import CellDelegate
 from h5studio.gui.tree.items import Item, child_toward
 from h5studio.gui.tree.model import Index, TreeModel
 from h5studio.gui.widgets.dropping import dropped_files
 from h5studio.gui.widgets.repaints import IgnoreActivation
+from h5studio.gui.workspace import Place, Workspace
 
 _OBJECTS = "application/x-h5studio-objects"
 _SAMPLES = {appearance.SHAPE: "00×00×000", appearance.TYPE: "float32", appearance.SIZE: "00.0 MB"}

@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QVBoxLayout
 from h5studio.core.records import DataType, Family, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.text import shape_text
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.widgets.labels import Placeholder
 from h5studio.gui.widgets.text_pane import TextPane
+from h5studio.gui.workspace import Workspace
 
 
 class AboutView(View):

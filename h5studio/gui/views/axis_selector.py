@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
 from h5studio.core.records import Axis
 from h5studio.core.slicing import Slicing, long_axes
 from h5studio.core.text import printable
-from h5studio.gui.widgets.controls import Choice, IconButton, IndexBox, from_slider, to_slider
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import Choice, IndexBox, from_slider, to_slider
 from h5studio.gui.widgets.labels import Label
 
 _FRAME_MS = 100

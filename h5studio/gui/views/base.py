@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
+from h5studio.gui.workspace import Workspace
 
 
 class View(QWidget):

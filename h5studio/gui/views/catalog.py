@@ -7,10 +7,10 @@ from collections.abc import Callable
 from h5studio.analysis.labels import is_label_name
 from h5studio.core.records import DataType, Family
 from h5studio.core.slicing import long_axes
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import layouts, model, training, weights
 from h5studio.gui.views.base import View, ViewSpec
+from h5studio.gui.workspace import Workspace
 
 TABLE, LINE, HEATMAP, IMAGE, GALLERY = "Table", "Line", "Heatmap", "Image", "Gallery"
 

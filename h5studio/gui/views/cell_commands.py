@@ -12,10 +12,10 @@ from h5studio.analysis.previews.cells import Rectangle, copy_text, read_cell
 from h5studio.core.errors import Error
 from h5studio.core.text import counted
 from h5studio.gui.intents import Cells, PasteCells, TypeInCell
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.grid import Grid
+from h5studio.gui.widgets.grid import Grid
 from h5studio.gui.widgets.labels import menu_text
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 MOST_COPIED = 1_000_000

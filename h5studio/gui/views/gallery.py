@@ -10,14 +10,15 @@ from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.gui.plots.colours import to_image
 from h5studio.gui.plots.gallery import Gallery
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
 from h5studio.gui.views.decoding import Decoded, Decoder
 from h5studio.gui.views.layouts import stack_axes
 from h5studio.gui.views.sliced import SlicedView
-from h5studio.gui.widgets.controls import Choice, IconButton
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.widgets.labels import ElidedLabel
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _SIZES: list[tuple[str, object]] = [("Small", 56), ("Medium", 104), ("Large", 200)]

@@ -20,7 +20,6 @@ from h5studio.core.records import Node
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, natural_key, printable, shape_text
 from h5studio.gui import theme
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.views.refinement import Refinement
@@ -28,6 +27,7 @@ from h5studio.gui.widgets.controls import row_table
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label, tooltip
 from h5studio.gui.widgets.number_fitting import FittingDelegate
 from h5studio.gui.widgets.report_view import Index
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _COLUMNS = ("Name", "Holds", "On disk", "Share")

@@ -6,11 +6,12 @@ from h5studio.core.records import Shape
 from h5studio.core.slicing import last_axes
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import COLOUR_MAPS, Colouring
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.tiled import TiledView
-from h5studio.gui.widgets.controls import Choice, IconButton, NumberField
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import Choice, NumberField
 from h5studio.gui.widgets.labels import Label
+from h5studio.gui.workspace import Workspace
 
 
 class HeatmapView(TiledView):

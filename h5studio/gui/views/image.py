@@ -7,11 +7,11 @@ from h5studio.analysis.previews.tiles import Tile, Window, finest_region
 from h5studio.core.records import Shape
 from h5studio.core.regions import as_slices
 from h5studio.core.slicing import Slicing
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.decoding import Decoded, Decoder
 from h5studio.gui.views.layouts import picture_axes
 from h5studio.gui.views.tiled import TiledView
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _QUICKLY_DECODED = 500_000

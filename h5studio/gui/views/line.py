@@ -18,13 +18,13 @@ from h5studio.core.text import counted
 from h5studio.gui import theme
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
 from h5studio.gui.views.axis_selector import axis_name
 from h5studio.gui.views.plotted import PlottedView, scale_ticker
 from h5studio.gui.widgets.controls import NumberField
 from h5studio.gui.widgets.labels import Label
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _MOST_DOTS = 130

@@ -8,11 +8,11 @@ from PySide6.QtWidgets import QPushButton, QStackedWidget, QTabBar, QVBoxLayout,
 from h5studio.core import paths
 from h5studio.core.records import Node
 from h5studio.core.slicing import long_axes
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
 from h5studio.gui.views.base import View, ViewSpec
 from h5studio.gui.widgets.labels import Banner, Placeholder
+from h5studio.gui.workspace import Workspace
 
 _MOST_REMARKS = 4
 _BUILT_AHEAD = (catalog.HEATMAP, catalog.LINE, catalog.TABLE, catalog.GALLERY)

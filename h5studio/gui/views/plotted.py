@@ -11,11 +11,11 @@ from h5studio.core import cells
 from h5studio.core.records import Family
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.refinement import Refinement
 from h5studio.gui.views.sliced import FieldChoice, SlicedView
-from h5studio.gui.widgets.controls import IconButton
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.workspace import Workspace
 
 
 def scale_ticker(ruler: Ruler | None, size: int) -> ticks.Ticker:

@@ -11,12 +11,12 @@ from h5studio.core import cells, regions
 from h5studio.core.errors import Error
 from h5studio.core.records import Family, Shape
 from h5studio.core.slicing import Slicing, are_alike
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.axis_selector import AxisSelector
 from h5studio.gui.views.base import View
 from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.widgets.labels import ElidedLabel, Label, Placeholder
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, Result, call
 
 _GRACE_MS = 150  # the last picture stays this long, so that quick changes do not flicker

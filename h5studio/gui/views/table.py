@@ -13,14 +13,15 @@ from h5studio.core.slicing import Slicing, cell_name, last_axes, long_axes
 from h5studio.core.text import counted, printable
 from h5studio.gui import theme
 from h5studio.gui.intents import Cells
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.cell_commands import CellCommands, Selected
-from h5studio.gui.views.cursor import Cursor, typed_index
-from h5studio.gui.views.grid import PADDING, Grid, Look
 from h5studio.gui.views.sliced import SlicedView
-from h5studio.gui.widgets.controls import IconButton, LongScrollBar
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import LongScrollBar
+from h5studio.gui.widgets.cursor import Cursor, typed_index
+from h5studio.gui.widgets.grid import PADDING, Grid, Look
 from h5studio.gui.widgets.labels import Banner, ElidedLabel
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _NUMBERS = (Family.FLOAT, Family.INTEGER, Family.COMPLEX)

@@ -7,12 +7,12 @@ from PySide6.QtWidgets import QStackedWidget
 from h5studio.analysis.previews.texts import Text, read_text
 from h5studio.core.records import Shape
 from h5studio.gui import theme
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.sliced import SlicedView
-from h5studio.gui.widgets.controls import IconButton
+from h5studio.gui.widgets.buttons import IconButton
 from h5studio.gui.widgets.labels import ElidedLabel, Label
 from h5studio.gui.widgets.text_pane import TextPane
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _LONGEST_LARGE = 26

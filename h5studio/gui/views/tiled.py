@@ -9,12 +9,12 @@ from h5studio.analysis.previews.tiles import Tile, Window, read_tile, refine_til
 from h5studio.core.records import Family
 from h5studio.core.slicing import cell_name
 from h5studio.gui.plots.heatmap import Heatmap
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
 from h5studio.gui.views.axis_selector import axis_name
 from h5studio.gui.views.plotted import PlottedView, scale_ticker
-from h5studio.gui.widgets.controls import IconButton
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 

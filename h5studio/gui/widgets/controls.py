@@ -1,9 +1,8 @@
 """Small controls that the views and panels share."""
 
 import re
-from collections.abc import Callable
 
-from PySide6.QtCore import QAbstractItemModel, QEvent, Qt, Signal
+from PySide6.QtCore import QAbstractItemModel, Qt, Signal
 from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractSpinBox,
@@ -14,12 +13,10 @@ from PySide6.QtWidgets import (
     QStyleOptionComboBox,
     QStylePainter,
     QTableView,
-    QToolButton,
 )
 
 from h5studio.core.text import printable
-from h5studio.gui import icons
-from h5studio.gui.views.cursor import whole_number
+from h5studio.gui.widgets.cursor import whole_number
 from h5studio.gui.widgets.number_fitting import fitted, keep_numbers_whole, widen_with_text
 
 _SLIDER_STEPS = 1 << 30
@@ -49,25 +46,6 @@ def row_table(model: QAbstractItemModel, name: str) -> QTableView:
     table.verticalHeader().hide()
     table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 7)
     return table
-
-
-class IconButton(QToolButton):
-    def __init__(self, icon: str, name: str, act: Callable[[], object] | None = None) -> None:
-        super().__init__(autoRaise=True)
-        self.set_look(icon, name)
-        if act:
-            self.clicked.connect(lambda: act())
-
-    def set_look(self, icon: str, name: str) -> None:
-        self._icon = icon
-        self.setIcon(icons.icon(icon))
-        self.setToolTip(name)
-        self.setAccessibleName(name)
-
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_icon"):
-            self.setIcon(icons.icon(self._icon))
-        super().changeEvent(event)
 
 
 class Choice(QComboBox):

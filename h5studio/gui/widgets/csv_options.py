@@ -12,9 +12,9 @@ from h5studio.core.errors import Error
 from h5studio.core.plans import Table
 from h5studio.formats.delimited.options import DECIMALS, DELIMITERS, CsvOptions, Preview
 from h5studio.gui.option_names import CSV_CONTROLS, in_window_terms
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.report_view import table_view
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 

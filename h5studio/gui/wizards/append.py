@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QSpinBox
 from h5studio.core import paths
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.csv_options import CsvOptionsBox
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

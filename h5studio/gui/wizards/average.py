@@ -8,13 +8,13 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLineEdit, QPus
 
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Outcome, Plan
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.number_fitting import widen_with_text
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.likeness import LikenessPicture
+from h5studio.gui.workspace import Workspace
 from h5studio.ops.averaging.options import DEFAULT_DECAY, Method, Options, number_in
 from h5studio.ops.averaging.outputs import guessed_name
 from h5studio.ops.averaging.report import Details

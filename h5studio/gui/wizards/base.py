@@ -25,14 +25,13 @@ from h5studio.core.plans import Outcome, Plan
 from h5studio.core.progress import Status
 from h5studio.gui.backend import Job
 from h5studio.gui.option_names import in_window_terms
-from h5studio.gui.shell import faults
-from h5studio.gui.shell.workspace import Workspace
-from h5studio.gui.widgets import tab_order
+from h5studio.gui.widgets import faults, tab_order
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.command_line import CommandLine
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call
 
 _TYPING_PAUSE_MS = 300

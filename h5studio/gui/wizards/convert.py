@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout
 
 from h5studio.core.plans import Outcome, Plan
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.wizards.output_format import OutputFormat
+from h5studio.gui.workspace import Workspace
 from h5studio.ops.converting.targets import Target
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote

@@ -14,13 +14,13 @@ from h5studio.core.plans import Outcome, Plan
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import shape_text
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.labels import ElidedLabel
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.wizards.output_format import OutputFormat
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, call, opened
 from h5studio.workers.remote import remote
 

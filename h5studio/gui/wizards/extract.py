@@ -11,10 +11,10 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem
 from h5studio.core import paths
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from h5studio.core.errors import Error
 from h5studio.core.plans import Outcome, Plan
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
+from h5studio.gui.workspace import Workspace
 from h5studio.ops.merging.records import OnConflict
 from h5studio.ops.split_requests import FilesDisagreeError, HasSplitsError, name_from_file
 from h5studio.workers.calls import Call, call

@@ -18,13 +18,13 @@ from PySide6.QtWidgets import (
 from h5studio.core.errors import Error, OutputExistsError
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import counted
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.widgets.labels import Banner
 from h5studio.gui.widgets.report_view import ReportView, table_view
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.layer_order import LayerOrder
+from h5studio.gui.workspace import Workspace
 from h5studio.ops.merging.records import (
     CASE_TITLES,
     Case,

@@ -10,13 +10,13 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QWidget
 from h5studio.core import paths
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.append import axis_box
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
+from h5studio.gui.workspace import Workspace
 from h5studio.hdf5.repacking.options import FLOATS, Compression, Options, parse_chunks
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote

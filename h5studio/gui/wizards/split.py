@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QRadioButton, QSpinBox
 
 from h5studio.core.plans import Outcome, Plan
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
+from h5studio.gui.workspace import Workspace
 from h5studio.ops.part_names import default_folder
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote

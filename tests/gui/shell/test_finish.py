@@ -7,11 +7,11 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMenu
 
+from h5studio.gui.actions.command_palette import CommandPalette
 from h5studio.gui.compare.window import CompareWindow
 from h5studio.gui.editing.attribute_form import AttributeDialog
 from h5studio.gui.intents import EditAttribute
 from h5studio.gui.option_names import in_window_terms
-from h5studio.gui.shell.command_palette import CommandPalette
 from h5studio.gui.tree import appearance
 from h5studio.gui.wizards.split import SplitWizard
 from tests.gui.driving import drop, select, settle, shown, wait_for

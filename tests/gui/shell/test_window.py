@@ -26,13 +26,13 @@ from PySide6.QtWidgets import (
 
 import h5studio
 from h5studio.gui import theme
+from h5studio.gui.actions.command_palette import CommandPalette
+from h5studio.gui.actions.shortcut_list import show_shortcuts
 from h5studio.gui.settings import Settings, settings_file
-from h5studio.gui.shell import faults
-from h5studio.gui.shell.command_palette import CommandPalette
 from h5studio.gui.shell.file_open_event import FileOpenFilter
-from h5studio.gui.shell.shortcut_list import show_shortcuts
 from h5studio.gui.shell.single_instance import private_folder
 from h5studio.gui.shell.window import MainWindow
+from h5studio.gui.widgets import faults
 from h5studio.gui.wizards.average import AverageWizard
 from h5studio.gui.wizards.base import Wizard
 from h5studio.gui.wizards.command_line import command_text

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QScrollBar
 from h5studio.core.errors import RefusedError
 from h5studio.core.slicing import Slicing
 from h5studio.gui.intents import Cells, PasteCells, TypeInCell
-from h5studio.gui.views.cursor import typed_index
+from h5studio.gui.widgets.cursor import typed_index
 from tests.gui.driving import settle, text_of, wait_for
 
 Key, CONTROL, SHIFT = Qt.Key, Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier

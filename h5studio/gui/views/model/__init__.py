@@ -1,9 +1,9 @@
 """Views of a whole model. Each view's module is imported when its tab is first opened."""
 
 from h5studio.core import paths
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View, ViewSpec
+from h5studio.gui.workspace import Workspace
 
 
 def _is_model(subject: Subject) -> bool:

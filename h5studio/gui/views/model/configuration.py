@@ -21,10 +21,10 @@ from h5studio.core import paths
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.text import counted, printable
 from h5studio.gui import theme
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
 from h5studio.gui.widgets.labels import Label, tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.workspace import Workspace
 
 Entry = tuple[str, Any]
 _MOST_MATCHES = 300

@@ -16,9 +16,9 @@ from h5studio.core.text import counted, printable
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
 from h5studio.gui.widgets.labels import ElidedLabel, Label
+from h5studio.gui.workspace import Workspace
 from h5studio.models import Weight
 
 _KERNELS, _ALL = "Kernels", "All weights"

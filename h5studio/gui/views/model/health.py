@@ -20,14 +20,14 @@ from h5studio.analysis.checking import check, check_every_row
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.model.records_table import Column, RecordTable
 from h5studio.gui.views.model.scans import Scan, ScanView
 from h5studio.gui.widgets.labels import Banner, IconLabel, Label, sentence
 from h5studio.gui.widgets.number_fitting import fitted
+from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.gui.widgets.report_view import Index
 from h5studio.gui.widgets.spare_rows import SpareRows
+from h5studio.gui.workspace import Workspace
 from h5studio.models.health.findings import Finding, Health, Severity, by_kind
 
 _MOST_ROWS_SHOWN = 4

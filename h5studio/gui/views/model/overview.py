@@ -9,10 +9,10 @@ from h5studio.analysis.overview import Overview
 from h5studio.core import paths
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.views.model.layer_table import LayerTable, Row
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label
+from h5studio.gui.workspace import Workspace
 from h5studio.models import Layer, Weight
 from h5studio.models.keras.roles import must_be_finite
 

@@ -12,11 +12,11 @@ from h5studio.core.errors import Error
 from h5studio.core.progress import Status
 from h5studio.core.records import Document
 from h5studio.core.source import Source
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.widgets.labels import Placeholder
 from h5studio.gui.widgets.progress_row import ProgressRow
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 Work = Callable[[Source], Any]

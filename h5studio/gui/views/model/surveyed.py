@@ -2,9 +2,9 @@
 
 from h5studio.analysis.overview import Overview, survey
 from h5studio.core import paths
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.model.scans import Scan, ScanView
+from h5studio.gui.workspace import Workspace
 from h5studio.models import Layer, Model
 
 

@@ -1,8 +1,8 @@
 """The views of training data, as rows for the table of views."""
 
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View, ViewSpec
+from h5studio.gui.workspace import Workspace
 
 
 def _create(workspace: Workspace) -> View:

@@ -25,12 +25,12 @@ from h5studio.gui.plots.colours import to_image
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.views.decoding import Decoder
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label, Placeholder
 from h5studio.gui.widgets.number_fitting import widen_with_text
+from h5studio.gui.workspace import Workspace
 from h5studio.training.loader import Loader
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote

@@ -4,9 +4,9 @@ from h5studio.analysis.describe import Description
 from h5studio.core import paths
 from h5studio.core.attribute_names import NODES
 from h5studio.core.records import Family
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View, ViewSpec
+from h5studio.gui.workspace import Workspace
 
 
 def _rank(found: Description) -> int:

@@ -13,11 +13,12 @@ from h5studio.gui.plots.colours import DIVERGING, ColourScale, series_colour, to
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.plot import ink
 from h5studio.gui.plots.ticks import number_text
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.weights.frame import FramedView
-from h5studio.gui.widgets.controls import Choice, IconButton, IndexBox
+from h5studio.gui.views.framed import FramedView
+from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.controls import Choice, IndexBox
 from h5studio.gui.widgets.labels import Label
+from h5studio.gui.workspace import Workspace
 from h5studio.models.axes import Order
 from h5studio.workers.calls import call
 

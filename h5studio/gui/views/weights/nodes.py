@@ -3,10 +3,10 @@
 from PySide6.QtWidgets import QLineEdit
 
 from h5studio.core.text import counted
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.model.records_table import Column, RecordTable
-from h5studio.gui.views.weights.frame import FramedView
+from h5studio.gui.views.framed import FramedView
+from h5studio.gui.widgets.records_table import Column, RecordTable
+from h5studio.gui.workspace import Workspace
 from h5studio.models.graph_nodes import GraphNodes, find_nodes
 from h5studio.workers.calls import call
 

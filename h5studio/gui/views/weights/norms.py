@@ -12,11 +12,11 @@ from h5studio.core.progress import Status
 from h5studio.core.text import shape_text
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.weights.frame import FramedView
+from h5studio.gui.views.framed import FramedView
 from h5studio.gui.widgets.labels import ElidedLabel, Placeholder
 from h5studio.gui.widgets.progress_row import ProgressRow
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 _QUICK_VALUES = 1 << 21  # more than this is for a job

@@ -8,10 +8,10 @@ from h5studio.analysis import matrices
 from h5studio.analysis.matrices import StoredAndReal
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.ticks import number_text
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.weights.frame import FramedView
+from h5studio.gui.views.framed import FramedView
 from h5studio.gui.widgets.labels import ElidedLabel
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
 

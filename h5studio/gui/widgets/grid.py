@@ -21,7 +21,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QWidget
 
 from h5studio.gui import theme
-from h5studio.gui.views.cursor import Cell, Cursor
+from h5studio.gui.widgets.cursor import Cell, Cursor
 from h5studio.gui.widgets.number_fitting import fitted, in_sight
 
 PADDING = 8

@@ -3,10 +3,10 @@
 from PySide6.QtWidgets import QHBoxLayout, QStackedWidget, QVBoxLayout, QWidget
 
 from h5studio.core.errors import Error
-from h5studio.gui.shell.workspace import Workspace
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.widgets.labels import ElidedLabel, Label, Placeholder
+from h5studio.gui.workspace import Workspace
 
 
 class FramedView(View):
