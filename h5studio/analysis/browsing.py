@@ -12,7 +12,7 @@ from h5studio.analysis.batching import hand_out
 from h5studio.analysis.browsing_records import Delivered, Summary
 from h5studio.analysis.summing.cluster import ClusterNumbers, connect
 from h5studio.analysis.summing.numbers import Numbers
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.records import Family, FileInfo, Kind, Node
@@ -69,7 +69,7 @@ def summarize_all(
     top = locate(source, path)
     if not top.is_group:
         _require_numbers(source, top)
-    in_use = last_index.RowsInUse(source, spare_rows=spare_rows)
+    in_use = RowsInUse(source, spare_rows=spare_rows)
     with nullcontext() if scheduler is None else connect(scheduler) as client:
         wanted = (node for node in source.walk(top.path) if _is_wanted(node, top))
         for node, column in islice(_columns(wanted), delivered.count, None):
@@ -109,7 +109,7 @@ def _summarize(
     column: str,
     binning: stats.Binning,
     client: Any,
-    in_use: last_index.RowsInUse,
+    in_use: RowsInUse,
 ) -> Summary:
     if node.problem:
         return Summary(node, problem=node.problem, is_damaged=node.is_damaged)

@@ -6,10 +6,9 @@ import numpy as np
 
 from h5studio.analysis.labels import find_class_names
 from h5studio.analysis.previews.sampling import PATIENCE, Values
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import regions
 from h5studio.core.cells import texts
-from h5studio.core.errors import RefusedError
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted
@@ -67,10 +66,7 @@ def first_label(found: list[int], count: int) -> int | None:
 
 def _distinct(values: Values) -> list[int] | None:
     """The whole numbers among the labels in use, ascending; None if that would take too long."""
-    try:
-        filled = last_index.find(values.source, values.node.path)
-    except RefusedError:
-        filled = None
+    filled, _, _ = RowsInUse(values.source).remarks(values.node.path)
     region = regions.whole(values.shape)
     if filled:
         region = (*filled.region, *region[values.rank :])

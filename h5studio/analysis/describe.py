@@ -12,9 +12,12 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from h5studio.analysis.labels import find_labels
+from h5studio.conventions.rows_in_use import RowsInUse
+from h5studio.conventions.table import labelled_axes
 from h5studio.core import paths
 from h5studio.core.errors import Error
 from h5studio.core.records import Axis, DataType, Node, Shape
+from h5studio.core.rows import Filled
 from h5studio.core.slicing import unfolded
 from h5studio.core.source import Source
 
@@ -36,7 +39,7 @@ class Description:
     is_image: bool = False  # it says so, as the HDF5 image convention asks
     encoded: str = ""  # PNG or JPEG, where it holds such files
     labels: str = ""  # the path of a dataset with a label for each row
-    filled: tuple[int, int] | None = None  # the axis and count given by `last_index`
+    filled: Filled | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     is_model: bool = False  # the file is one
@@ -54,7 +57,7 @@ def describe(source: Source, path: str) -> Description:
     if found.node.is_dataset and found.node.shape is not None and found.node.type:
         shape, element = unfolded(found.node.shape, found.node.type)
         found = replace(found, shape=shape, element=element, axes=(Axis(),) * len(shape))
-        steps += [_with_layout, _with_last_index, _with_content]
+        steps += [_with_layout, _with_rows_in_use, _with_content]
     for step in steps:
         # Whatever of this cannot be read is reported by the view or panel that needs it.
         with contextlib.suppress(Error):
@@ -77,27 +80,17 @@ def _with_attributes(source: Source, found: Description) -> Description:
 
 
 def _with_layout(source: Source, found: Description) -> Description:
-    axes = source.axes(found.node.path)
+    axes = labelled_axes(source, found.node.path)
     return replace(
         found, axes=axes + found.axes[len(axes) :], chunks=source.chunks(found.node.path)
     )
 
 
-def _with_last_index(source: Source, found: Description) -> Description:
-    from h5studio.conventions import last_index
-
-    try:
-        filled = last_index.find(source, found.node.path)
-    except Error as error:
-        return replace(found, warnings=(error.explanation,))
-    if filled is None or (filled.follows and not filled.spare):
+def _with_rows_in_use(source: Source, found: Description) -> Description:
+    filled, notes, warnings = RowsInUse(source).remarks(found.node.path)
+    if filled and filled.follows and not filled.spare:
         return found
-    return replace(
-        found,
-        filled=(filled.axis, filled.count),
-        notes=(filled.note,) if filled.note else (),
-        warnings=(filled.warning,) if filled.warning else (),
-    )
+    return replace(found, filled=filled, notes=notes, warnings=warnings)
 
 
 def _with_content(source: Source, found: Description) -> Description:

@@ -1,20 +1,15 @@
 """Finding the dataset that labels the rows of another."""
 
-import re
-
 from h5studio.core import paths
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Family, Node
 from h5studio.core.source import Source
+from h5studio.core.text import words_of
 
 _NAMES_SEARCHED = 300
 _FEW = 8
 _LABEL_WORDS = frozenset({"label", "labels", "target", "targets", "class", "classes", "y"})
 _CLASS_LISTS = ("class_names", "label_names", "classes", "list_classes", "categories")
-
-
-def words_of(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", name)}
 
 
 def is_label_name(name: str) -> bool:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis import chunk_shapes
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
+from h5studio.core import chunk_shapes
 from h5studio.core.cells import cell_text
 from h5studio.core.records import DataType, Node, Shape, Storage
+from h5studio.core.rows import growable_axes
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
@@ -83,9 +84,9 @@ def describe_layout(source: Source, path: str) -> Layout:
     storage = source.storage(path)
     rows = _rows(node, storage)
     advice = list(_advise(node, storage, rows))
-    if node.shape and not last_index.growable_axes(node.shape, storage.maxshape):
-        value = source.attrs(path).get(last_index.NAME)
-        if isinstance(value, np.integer) and value == node.shape[0]:
+    if node.shape and not growable_axes(node.shape, storage.maxshape):
+        filled, _, _ = RowsInUse(source).remarks(path)
+        if filled and not (filled.spare or filled.follows):
             advice.append(Advice("It is full, and cannot grow for more rows.", growable=True))
     return Layout(
         _facts(node, storage, rows),
@@ -118,7 +119,7 @@ def _counts(shape: Shape, chunks: Shape) -> Shape:
 def _rows(node: Node, storage: Storage) -> _Rows | None:
     if not (node.shape and node.count and storage.chunks):
         return None
-    axis = (last_index.growable_axes(node.shape, storage.maxshape) or [0])[0]
+    axis = (growable_axes(node.shape, storage.maxshape) or [0])[0]
     counts = _counts(node.shape, storage.chunks)
     touched = math.prod(counts) // counts[axis]
     decoded = touched * math.prod(storage.chunks) * _itemsize(node)
@@ -169,7 +170,7 @@ def _facts(node: Node, storage: Storage, rows: _Rows | None) -> Facts:
         facts.append(("Size", format_size(node.nbytes) + stored))
     if node.shape and storage.maxshape:
         limits = " × ".join("∞" if limit is None else str(limit) for limit in storage.maxshape)
-        can_grow = last_index.growable_axes(node.shape, storage.maxshape)
+        can_grow = growable_axes(node.shape, storage.maxshape)
         facts.append(("Can grow", f"to {limits}" if can_grow else "no"))
     if storage.fill is not None and node.type:
         facts.append(("Fill value", cell_text(storage.fill, node.type, limit=100)))

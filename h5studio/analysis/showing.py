@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.browsing import locate
 from h5studio.analysis.browsing_records import Rows, Section, Shown, link_text, node_json
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
+from h5studio.conventions.table import labelled_axes
 from h5studio.core import cells, paths, progress, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.json_text import indented
@@ -52,7 +53,7 @@ def show(source: Source, path: str, selection: str | None, *, as_json: bool) -> 
             json["storage"] = _storage_json(storage, node.type)
             warnings += [text for text in storage.warnings if text != node.problem]
             if not node.problem:
-                spare, doubts = last_index.remarks(source, node.path)
+                _, spare, doubts = RowsInUse(source).remarks(node.path)
                 notes, warnings = [*notes, *spare], [*warnings, *doubts]
             chosen = _fitting(source, node, _corner(node)) if selection is None else selection
             values, labels = _read(source, node, chosen)
@@ -92,7 +93,7 @@ def _facts(source: Source, node: Node) -> Iterator[tuple[str, str]]:
         if type.enum:
             yield "Names", listed([f"{name} = {number}" for name, number in type.enum], most=50)
     if node.is_dataset:
-        for index, axis in enumerate(source.axes(node.path)):
+        for index, axis in enumerate(labelled_axes(source, node.path)):
             if axis.label or axis.scales:
                 yield f"Axis {index}", ", ".join(filter(None, [axis.label, *axis.scales]))
     if node.is_group or node.children:

@@ -1,19 +1,23 @@
 """Named splits, such as train and test, as Fuel keeps them in the root attribute `split`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from h5studio.conventions.convention import Convention, Facts
 from h5studio.core import paths
 from h5studio.core.errors import NotFoundError, ReadError
 from h5studio.core.plans import Table
 from h5studio.core.records import Reference
 from h5studio.core.source import Source
-from h5studio.core.text import decode, listed
+from h5studio.core.text import decode, encode, listed
 
 ATTRIBUTE = "split"
 
+_MOST_LINES_SHOWN = 40
 _NEEDED = {"split": "SUO", "source": "SUO", "start": "iu", "stop": "iu", "available": "biu"}
 
 
@@ -38,6 +42,44 @@ class Share:
         if self.index_list is None:
             return f"{self.start}:{self.stop}"
         return f"listed in {self.index_list}" if self.index_list else "in a list that is lost"
+
+
+class Fuel(Convention):
+    title = "Fuel splits"
+
+    def is_recognised(self) -> bool:
+        return ATTRIBUTE in self.source.attribute_names(paths.ROOT)
+
+    def facts(self) -> Facts:
+        lines = splits_table(read_splits(self.source)).rows
+        facts = [
+            (split, "\n".join(filter(None, [f"{count} rows, {where}", names, *comment])))
+            for split, where, count, names, *comment in lines[:_MOST_LINES_SHOWN]
+        ]
+        if len(lines) > len(facts):
+            facts.append(("…", f"{len(lines) - len(facts):,} more"))
+        return tuple(facts)
+
+    def check_concatenation(self, sources: Sequence[Source]) -> list[str]:
+        return [f"The attribute {ATTRIBUTE} is not renumbered; h5studio fuel can set it anew."]
+
+
+def stored_splits(shares: Sequence[Share]) -> NDArray[Any]:
+    """The attribute's value. Its field of objects, `indices`, is for null references."""
+    rows = [
+        (encode(share.split), encode(share.path.removeprefix(paths.ROOT)), share.start, share.stop)
+        for share in shares
+    ]
+    layout = [
+        ("split", f"S{max(len(row[0]) for row in rows)}"),
+        ("source", f"S{max(len(row[1]) for row in rows)}"),
+        ("start", "<i8"),
+        ("stop", "<i8"),
+        ("indices", "O"),
+        ("available", "?"),
+        ("comment", "S1"),
+    ]
+    return np.array([(*row, None, True, b".") for row in rows], layout)
 
 
 def read_splits(source: Source) -> tuple[Share, ...]:

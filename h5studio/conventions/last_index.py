@@ -5,73 +5,24 @@ It is often kept on only one of several datasets that were preallocated to the s
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from h5studio.analysis.labels import words_of
+from h5studio.conventions.convention import Convention, Together
+from h5studio.conventions.rows_in_use import RowsInUse as RowsInUse
 from h5studio.core import paths, regions
 from h5studio.core.errors import ReadError, RefusedError
-from h5studio.core.records import Node, Shape, Storage
-from h5studio.core.regions import Region
+from h5studio.core.records import Shape, Storage
+from h5studio.core.rows import MOST_SIBLINGS, Filled, MaxShape, growable_axes
 from h5studio.core.source import Source
-from h5studio.core.text import counted, listed, printable
+from h5studio.core.text import counted, listed, printable, words_of
 
 NAME = "last_index"
-_MOST_NOTES = 3
-MOST_SIBLINGS = 300  # a larger group is a collection, not the columns of one table
-
-MaxShape = tuple[int | None, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Filled:
-    """The first `count` rows along `axis` hold data; the rest of `shape` is spare room."""
-
-    shape: Shape
-    axis: int
-    count: int
-    warning: str = ""
-    follows: str = ""  # the dataset that carries the attribute, where this one does not
-
-    @property
-    def spare(self) -> int:
-        return self.shape[self.axis] - self.count
-
-    @property
-    def region(self) -> Region:
-        whole = regions.whole(self.shape)
-        return (*whole[: self.axis], range(self.count), *whole[self.axis + 1 :])
-
-    def is_exceeded_by(self, region: Region) -> bool:
-        return bool(region[self.axis]) and region[self.axis][-1] >= self.count
-
-    @property
-    def note(self) -> str:
-        """What to say beside values or statistics. Empty when every row is filled."""
-        if not self.spare:
-            return ""
-        whose = f"the {NAME} of {self.follows}" if self.follows else NAME
-        return (
-            f"{self.spare:,} of {counted(self.shape[self.axis], 'row')} along axis {self.axis} "
-            f"{'lies' if self.spare == 1 else 'lie'} past {whose} ({self.count:,}): "
-            "spare room, not data."
-        )
-
-
-def growable_axes(shape: Shape, maxshape: MaxShape | None) -> list[int]:
-    limits = enumerate(zip(shape, maxshape or shape, strict=True))
-    return [axis for axis, (size, limit) in limits if limit is None or limit > size]
-
-
-def row_axis(shape: Shape, maxshape: MaxShape | None, *, default: int = 0) -> int | None:
-    """The growable axis, or `default` where there is none. None where there are several."""
-    growable = growable_axes(shape, maxshape) or [default]
-    return growable[0] if len(growable) == 1 else None
 
 
 def interpret(
@@ -113,15 +64,15 @@ def interpret(
             advice=f"Set {NAME} to the number of rows that hold data"
             + ", or say which axis holds the rows" * is_guessed,
         )
-    return Filled(shape, found, count)
+    return Filled(shape, found, count, NAME)
 
 
-def last_row_holds_data(shape: Shape, storage: Storage, read: Callable[[Region], Any]) -> bool:
-    """For `ends_in_data`. A dataset without chunks never grew, so it need not be read."""
+def _ends_in_data(source: Source, path: str, shape: Shape, storage: Storage) -> bool:
+    """A dataset without chunks never grew, so it need not be read."""
     row = (range(shape[0] - 1, shape[0]), *regions.whole(shape[1:]))
     if not storage.chunks or not (block := next(regions.blocks(row, 1024), None)):
         return False
-    values = read(block)
+    values = source.read_region(path, block)
     if values.dtype.kind not in "biufc":
         return False
     return bool(np.any((values != (storage.fill or 0)) & (values != 0) & ~np.isnan(values)))
@@ -142,7 +93,7 @@ def _whole_number(value: Any) -> int:
     return number
 
 
-def checked(filled: Filled, storage: Storage) -> Filled:
+def _checked(filled: Filled, storage: Storage) -> Filled:
     """Add the warning that is due when the count covers more chunks than were ever written."""
     if storage.chunks is None or storage.chunks_written is None:
         return filled
@@ -160,95 +111,67 @@ def checked(filled: Filled, storage: Storage) -> Filled:
     )
 
 
-def find(source: Source, path: str, axis: int | None = None, *, default: int = 0) -> Filled | None:
-    """The filled part of one dataset. For several, `RowsInUse` is quicker."""
-    return RowsInUse(source).find(path, axis, default=default)
+class LastIndex(Convention):
+    """A dataset without the attribute follows one as long that has it.
 
-
-class RowsInUse:
-    """Decides which rows of a file's datasets hold data. With `spare_rows`, `trim` keeps all.
-
-    A dataset without the attribute follows one as long that has it: in `together`, or else in
-    its own group. `axes` has the axis of the rows, for the datasets of which it is known.
+    That is one of those that it is used together with, or else one in its own group.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        *,
-        spare_rows: bool = False,
-        together: Sequence[str] = (),
-        axes: Mapping[str, int] | None = None,
-    ) -> None:
-        self._source, self._spare_rows = source, spare_rows
-        self._fate = "included" if spare_rows else "left out"
-        self._axes = axes or {}
-        self._together = dict(self._marks(together))
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._together: dict[Together, dict[str, Filled]] = {}
         self._groups: dict[str, dict[str, Filled]] = {}
-        self.notes: dict[str, str] = {}  # by path, of the datasets given to `trim`
-        self.warnings: dict[str, str] = {}
 
-    def find(self, path: str, axis: int | None = None, *, default: int = 0) -> Filled | None:
-        """None where no count applies. Raises `RefusedError` where it is wrong or unclear."""
-        path = paths.normalize(path)
-        try:
-            return self._own(path, axis, default) or self._followed(path, default)
-        except RefusedError as error:
-            error.file, error.path = str(self._source.file), path
-            raise
+    def filled(
+        self, path: str, axis: int | None, default: int, together: Together
+    ) -> Filled | None:
+        return self._own(path, axis, default) or self._followed(path, default, together)
 
-    def trim(self, node: Node) -> Node:
-        """The dataset as if it ended with its data. A refusal becomes a warning, and cuts none."""
-        try:
-            filled = self.find(node.path) if node.shape and not node.problem else None
-        except (RefusedError, ReadError) as error:
-            self.warnings[node.path] = f"{error.explanation} No rows are left out."
-            return node
-        if filled and filled.warning:
-            self.warnings[node.path] = filled.warning
-        if not (filled and filled.spare):
-            return node
-        self.notes[node.path] = f"{filled.note} They are {self._fate}."
-        return node if self._spare_rows else replace(node, shape=regions.shape_of(filled.region))
-
-    @property
-    def summary(self) -> list[str]:
-        """The notes, for a report on many datasets."""
-        lines = [f"{path}: {note}" for path, note in self.notes.items()]
-        if len(lines) <= _MOST_NOTES:
-            return lines
-        return [f"Spare rows past {NAME} are {self._fate} in {listed([*self.notes])}."]
+    def check_growth(self, path: str, maxshape: MaxShape, axis: int | None) -> None:
+        if NAME not in self.source.attribute_names(path):
+            return
+        shape = self.source.node(path).shape or ()
+        before = growable_axes(shape, self.source.storage(path).maxshape)
+        is_told = axis is not None and not before
+        if not is_told and _counted_axis(before) != _counted_axis(growable_axes(shape, maxshape)):
+            raise RefusedError(
+                f"its {NAME} counts along the growable axis, and would lose its meaning",
+                advice="Leave this dataset's growth as it is, by naming the others with --only",
+            )
 
     def _own(self, path: str, axis: int | None, default: int) -> Filled | None:
-        source = self._source
+        source = self.source
         if NAME not in source.attribute_names(path):
             return None
         if (shape := source.dataset(path).shape) is None:
             return None
         storage, value = source.storage(path), source.attrs(path)[NAME]
-        probe = partial(last_row_holds_data, shape, storage, partial(source.read_region, path))
+        probe = partial(_ends_in_data, source, path, shape, storage)
         filled = interpret(
             shape, storage.maxshape, value, axis, default=default, ends_in_data=probe
         )
-        return checked(filled, storage)
+        return _checked(filled, storage)
 
-    def _marks(self, candidates: Iterable[str]) -> Iterator[tuple[str, Filled]]:
-        for path in candidates:
+    def _marks(self, candidates: Together) -> dict[str, Filled]:
+        marks = {}
+        for path, axis in candidates:
             with suppress(ReadError, RefusedError):  # said when that dataset itself is asked about
-                axis = self._axes.get(path)
                 if filled := self._own(path, axis, axis or 0):
-                    yield path, filled
+                    marks[path] = filled
+        return marks
 
-    def _followed(self, path: str, default: int) -> Filled | None:
+    def _followed(self, path: str, default: int, together: Together) -> Filled | None:
+        if together not in self._together:
+            self._together[together] = self._marks(together)
         group = paths.parent(path)
         if group not in self._groups:
             self._groups[group] = {}
             with suppress(ReadError):
-                names = self._source.names(group, MOST_SIBLINGS + 1)
+                names = self.source.names(group, MOST_SIBLINGS + 1)
                 if 1 < len(names) <= MOST_SIBLINGS:
-                    members = (paths.join(group, name) for name in sorted(names))
-                    self._groups[group] = dict(self._marks(members))
-        found = [*self._leads(path, self._together, default)]
+                    members = tuple((paths.join(group, name), None) for name in sorted(names))
+                    self._groups[group] = self._marks(members)
+        found = [*self._leads(path, self._together[together], default)]
         found = found or [*self._leads(path, self._groups[group], default)]
         # y_train goes with x_train, and not with x_test.
         shared = [len(words_of(path) & words_of(each.follows)) for each in found]
@@ -262,7 +185,7 @@ class RowsInUse:
         return found[0] if found else None
 
     def _leads(self, path: str, marks: dict[str, Filled], default: int) -> Iterator[Filled]:
-        source = self._source
+        source = self.source
         if not marks or not (shape := source.node(path).shape):
             return
         growable = growable_axes(shape, source.storage(path).maxshape)
@@ -272,15 +195,8 @@ class RowsInUse:
             # A dimension scale of another axis may happen to be as long.
             scaled = [a for a, each in enumerate(source.axes(other)) if path in each.scales]
             if axes and (not scaled or mark.axis in scaled):
-                yield Filled(shape, axes[0], mark.count, follows=other)
+                yield Filled(shape, axes[0], mark.count, NAME, follows=other)
 
 
-def remarks(source: Source, path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Notes and warnings for whoever only shows a dataset. A refusal becomes a warning."""
-    try:
-        filled = find(source, path)
-    except RefusedError as error:
-        return (), (error.explanation,)
-    if filled is None:
-        return (), ()
-    return tuple(filter(None, [filled.note])), tuple(filter(None, [filled.warning]))
+def _counted_axis(growable: list[int]) -> int | None:
+    return None if len(growable) > 1 else (growable or [0])[0]

@@ -50,6 +50,10 @@ def natural_key(name: str) -> tuple[str, str]:
     return "".join(pieces), name
 
 
+def words_of(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", name)}
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """`1 part`, `1,200 parts`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from h5studio.conventions import last_index
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
@@ -17,7 +16,6 @@ from h5studio.hdf5.appending.row_writer import RowWriter
 from h5studio.hdf5.appending.target import (
     Target,
     blamed_on,
-    find_targets,
     require_distinct,
     require_in_step,
 )
@@ -26,7 +24,7 @@ from h5studio.hdf5.transactions.access import changed
 from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.training.appender import open_for_appending
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
-from h5studio.training.companions import falling_behind, left_behind
+from h5studio.training.companions import falling_behind, find_in_step
 from h5studio.training.incoming_rows import IncomingRows, Reading
 
 Data = Sequence[str | Path]
@@ -56,7 +54,7 @@ def plan(
     file, datasets = Path(file), dataset_paths(list(data))
     require_distinct(datasets)
     axes, how = axes_by_path(axis, datasets), Reading(csv or CsvOptions(), one_row, lossy)
-    targets, expected = _existing(file, datasets, axes)
+    targets, left, expected = _existing(file, datasets, axes)
     if compression and len(targets) == len(datasets):
         raise RefusedError(
             "a compression can be chosen only for a new dataset",
@@ -64,7 +62,7 @@ def plan(
             advice="Leave it out. Repack changes that of an existing one",
         )
     stamps, lines, notes, warnings = {}, [], [], []
-    if left := left_behind(file, targets.values()):
+    if left:
         options = " ".join(f"--with {path} DATA" for path in left[:3])
         warnings.append(
             f"{falling_behind(left, targets.values())} If their rows belong together, append to "
@@ -135,14 +133,14 @@ def run(plan: Plan[Work]) -> Outcome:
 
 def _existing(
     file: Path, datasets: Sequence[str], axes: Mapping[str, int]
-) -> tuple[dict[str, Target], Stamp | None]:
+) -> tuple[dict[str, Target], list[str], Stamp | None]:
     """Look through a transaction, never committed, which refuses what the real one would."""
     if not file.exists():
-        return {}, None
+        return {}, [], None
     recover(file)
     transaction = Transaction(file, in_place=True, create=True)
     try:
-        return find_targets(transaction, datasets, axes), Stamp.of(file)
+        return *find_in_step(transaction, datasets, axes), Stamp.of(file)
     finally:
         transaction.abort()
 
@@ -163,6 +161,6 @@ def _what_happens(target: Target, rows: int) -> str:
         chunks = shape_text(target.chunks)
         return f"new, {result}, growing along axis {target.axis} in chunks of {chunks}"
     change = f"{target.count:,} → {after:,}"
-    if target.keeps_last_index:
-        return f"{last_index.NAME} {change} along axis {target.axis}, in {result}"
+    if target.counter:
+        return f"{target.counter} {change} along axis {target.axis}, in {result}"
     return f"{change} rows along axis {target.axis}, making {result}"

@@ -4,29 +4,27 @@ import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import h5py
-import numpy as np
-from numpy.typing import NDArray
 
 from h5studio.conventions import fuel as splits
-from h5studio.conventions import last_index
 from h5studio.conventions.fuel import Share
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.records import Node
 from h5studio.core.source import Source
-from h5studio.core.text import counted, encode, listed
+from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging, Stamp, check_outputs
 from h5studio.formats.detect import open_source
-from h5studio.hdf5.merging import concat, union
+from h5studio.hdf5.editing.record_attributes import set_root_records
+from h5studio.hdf5.merging import union
 from h5studio.hdf5.reading.named_files import protect_named_files
 from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.hdf5.transactions.access import require_writable
 from h5studio.hdf5.transactions.transaction import Transaction
+from h5studio.ops.merging import concatenation
 from h5studio.ops.merging.records import OnConflict
 from h5studio.ops.split_requests import (
     FilesDisagreeError,
@@ -104,7 +102,7 @@ def plan(
     shares = tuple(
         Share(name, path, r.start, r.stop) for name, r in rows.items() for path in chosen
     )
-    if _attribute(shares).nbytes > _MOST_ATTRIBUTE_BYTES:
+    if splits.stored_splits(shares).nbytes > _MOST_ATTRIBUTE_BYTES:
         raise RefusedError(
             f"{counted(len(rows), 'split')} of {counted(len(chosen), 'dataset')} are more than "
             "one attribute holds",
@@ -125,10 +123,7 @@ def plan(
 def run(plan: Plan[Work]) -> Outcome:
     work, (target,), first = plan.work.open(), plan.outputs, plan.inputs[0]
     notes: list[str] = []
-
-    def write(file: h5py.File, *_: object) -> None:
-        file.attrs[splits.ATTRIBUTE] = _attribute(work.shares)
-
+    write = partial(set_root_records, splits.ATTRIBUTE, splits.stored_splits(work.shares))
     if work.joined:
         with Staging(plan.inputs, force=plan.force) as staging:
             notes = union.write(work.joined, staging.add(target), write)
@@ -140,23 +135,6 @@ def run(plan: Plan[Work]) -> Outcome:
             write(transaction.file)
     names = listed(splits.split_names(work.shares))
     return Outcome(Report(f"Set {names} in {target}", notes=tuple(notes)), plan.outputs)
-
-
-def _attribute(shares: Sequence[Share]) -> NDArray[Any]:
-    rows = [
-        (encode(share.split), encode(share.path.removeprefix(paths.ROOT)), share.start, share.stop)
-        for share in shares
-    ]
-    layout = [
-        ("split", f"S{max(len(row[0]) for row in rows)}"),
-        ("source", f"S{max(len(row[1]) for row in rows)}"),
-        ("start", "<i8"),
-        ("stop", "<i8"),
-        ("indices", h5py.ref_dtype),
-        ("available", "?"),
-        ("comment", "S1"),
-    ]
-    return np.array([(*row, h5py.Reference(), True, b".") for row in rows], layout)
 
 
 def _hdf5(source: Source) -> Hdf5Source:
@@ -189,7 +167,7 @@ def _candidates(source: Source) -> list[Node]:
 
 
 def _alone(source: Source, spare_rows: bool) -> _Survey:
-    found, in_use = _Survey(), last_index.RowsInUse(source, spare_rows=spare_rows)
+    found, in_use = _Survey(), RowsInUse(source, spare_rows=spare_rows)
     for node in _candidates(source):
         filled = in_use.find(node.path)
         axis = filled.axis if filled else 0
@@ -206,7 +184,7 @@ def _alone(source: Source, spare_rows: bool) -> _Survey:
 
 
 def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict, spare_rows: bool) -> _Survey:
-    result = concat.prepare(
+    result = concatenation.prepare(
         sources, on_conflict=on_conflict, without=[splits.ATTRIBUTE], spare_rows=spare_rows
     )
     conflicts = [f"{each.path} ({each.what})" for each in result.union.conflicts]

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import h5py
 
-from h5studio.analysis import chunk_shapes
-from h5studio.core import progress
+from h5studio.conventions import table as conventions
+from h5studio.core import chunk_shapes, progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, encode, listed
 from h5studio.files.output import Staging, Stamp, check_outputs
-from h5studio.formats.detect import identify
+from h5studio.formats.detect import identify, open_source
 from h5studio.hdf5.clone import Rewrite, clone_file
 from h5studio.hdf5.parts.header import RESERVED_GROUP
 from h5studio.hdf5.reading.files import open_file
@@ -56,6 +56,9 @@ def plan(
             )
         found = survey(source, file, options)
         sample = _sample(source, file, found.chosen, options, compare)
+    if found.new_limits:
+        with open_source(file) as opened:
+            conventions.check_growth(opened, found.new_limits, options.axis)
     changes, chosen, rows, notes = found.changes, found.chosen, found.rows, found.notes
     tried = [Compression(name) for name in COMPRESSIONS] if compare else []
     if options.compression and options.compression not in tried:

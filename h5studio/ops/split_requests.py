@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from h5studio.analysis.labels import words_of
 from h5studio.core.errors import RefusedError
-from h5studio.core.text import counted
+from h5studio.core.text import counted, words_of
 
 _EXAMPLE = "Write a range such as train=0:900, or a share such as train=0.9 or train=90%"
 _NUMBER = r"-?(?:[0-9]{1,3}(?:[,_' ][0-9]{3}){1,6}|[0-9]{1,19})"

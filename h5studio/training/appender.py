@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath, WriteError
 from h5studio.hdf5.appending.row_writer import RowWriter
-from h5studio.hdf5.appending.target import Target, find_targets, require_distinct, require_in_step
+from h5studio.hdf5.appending.target import Target, require_distinct, require_in_step
 from h5studio.hdf5.repacking.options import Compression
 from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.training import casts
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
-from h5studio.training.companions import falling_behind, left_behind
+from h5studio.training.companions import falling_behind, find_in_step
 
 
 class Appender:
@@ -58,12 +58,12 @@ class Appender:
         self._lock = threading.RLock()  # a signal handler may flush in the middle of a call
         self._transaction = open_for_appending(self._file)
         try:
-            self._targets = find_targets(self._transaction, self._paths, self._axes)
+            self._targets, left = find_in_step(self._transaction, self._paths, self._axes)
             for target in self._targets.values():
                 if target.warning:
                     message = f"{file}: {target.path}: {target.warning}"
                     warnings.warn(message, ResultWarning, stacklevel=2)
-            if left := left_behind(self._file, self._targets.values()):
+            if left:
                 message = (
                     f"{file}: {falling_behind(left, self._targets.values())} If their "
                     f"rows belong together, name them all: {[*self._paths, *left[:3]]}."

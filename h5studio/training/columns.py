@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from h5studio.conventions import fuel as splits
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Node, Shape
 from h5studio.core.regions import Region
+from h5studio.core.rows import Filled
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.formats.detect import open_source
@@ -107,7 +108,7 @@ def _filled_columns(
     spare_rows: bool,
 ) -> list[Column]:
     columns = []
-    in_use = last_index.RowsInUse(source, together=datasets, axes=axes)
+    in_use = RowsInUse(source, together=datasets, axes=axes)
     for path in datasets:
         progress.working_on(source.file, path)
         try:
@@ -125,8 +126,8 @@ def _filled_columns(
 
 
 def _column(
-    source: Source, path: str, axis: int | None, in_use: last_index.RowsInUse, spare_rows: bool
-) -> tuple[Column, last_index.Filled | None]:
+    source: Source, path: str, axis: int | None, in_use: RowsInUse, spare_rows: bool
+) -> tuple[Column, Filled | None]:
     node = source.dataset(path)
     shape = node.shape
     if not shape:

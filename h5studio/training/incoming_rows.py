@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress, regions
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import NotFoundError, RefusedError
@@ -71,7 +71,7 @@ class IncomingRows:
         if self.node.shape is None or self.node.type is None:
             raise RefusedError("it holds no values", advice="Choose another dataset")
         self._region = regions.whole(self.node.shape)
-        if filled := last_index.find(self.source, self.node.path, target.axis if target else axis):
+        if filled := RowsInUse(self.source).find(self.node.path, target.axis if target else axis):
             self._region = filled.region
             self.notes += [f"{filled.note} They are left out."] * bool(filled.spare)
             self.warnings += [filled.warning] * bool(filled.warning)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths
 from h5studio.core.errors import Error, ReadError
 from h5studio.core.source import Source
@@ -82,7 +82,7 @@ class Witness:
         """Preallocated datasets gain rows while the file keeps its size."""
         nodes = source.walk_if_few(paths.ROOT, _MOST_OBJECTS) or []
         nodes += [source.node(column.path) for column in self._segment.columns]
-        trimmed = map(last_index.RowsInUse(source).trim, nodes)
+        trimmed = map(RowsInUse(source).trim, nodes)
         return sum(sum(node.shape or ()) for node in trimmed)
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from h5studio.analysis import chunk_shapes
 from h5studio.analysis.layout import describe_layout
+from h5studio.core import chunk_shapes
 from h5studio.formats.detect import open_source
 from tests.samples import needs_shared, public_files
 

@@ -10,7 +10,7 @@ import h5studio
 from h5studio.analysis.checking import check
 from h5studio.analysis.diff import pictures
 from h5studio.analysis.diff.comparing import compare_series
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.ops import convert, export, extract, fuel
 from h5studio.training import preview
 from h5studio.training.loader import Loader
@@ -108,7 +108,7 @@ def test_a_scale_of_another_axis_has_no_spare_rows(tmp_path):
         for axis, name in enumerate(("time", "depth")):
             h5["x"].dims[axis].attach_scale(h5[name])
     with h5studio.open(tmp_path / "a.h5") as source:
-        assert (last_index.find(source, "/time").count, last_index.find(source, "/depth")) == (
+        assert (RowsInUse(source).find("/time").count, RowsInUse(source).find("/depth")) == (
             4,
             None,
         )
@@ -126,8 +126,8 @@ def test_a_later_axis_that_is_full_is_not_taken_for_axis_0(
         h5["e"].attrs["last_index"] = 8
     with h5studio.open(tmp_path / "a.h5") as source:
         if expected is not None:
-            assert last_index.find(source, "/e", axis).axis == expected
+            assert RowsInUse(source).find("/e", axis).axis == expected
             return
-        rows = last_index.RowsInUse(source)
+        rows = RowsInUse(source)
         assert rows.trim(source.node("/e")).shape == shape
         assert "axes 0 and 1 could each hold the rows" in rows.warnings["/e"]

@@ -4,6 +4,7 @@ import pytest
 
 from h5studio import RefusedError
 from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.formats.detect import open_source
 
 
@@ -42,6 +43,6 @@ def test_remarks_on_a_loop_that_overshoots(tmp_path, count, note, warning):
         embeds[:, :52] = 1
         embeds.attrs["last_index"] = count
     with open_source(tmp_path / "a.h5") as source:
-        notes, warnings = last_index.remarks(source, "/e")
+        _, notes, warnings = RowsInUse(source).remarks("/e")
     assert [note in text for text in notes] == [True] * bool(note)
     assert [warning in text for text in warnings] == [True] * bool(warning)

@@ -47,3 +47,28 @@ def test_rows_are_counted_up_to_last_index(file):
         with pytest.raises(RefusedError, match="last_index of its own: 6"):
             attempt()
     assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("added", [3, 5])
+@pytest.mark.parametrize("blank", [0, -1])
+def test_labels_follow_the_last_index_of_their_images(file, added, blank):
+    with h5py.File(file, "r+") as out:
+        out["images"].attrs["last_index"] = 6
+        out["label"][6:] = blank
+    data = {"images": [file.with_name("images.npy")], "label": [file.with_name("label.npy")]}
+    np.save(data["images"][0], np.full((added, 4), 7, "u1"))
+    np.save(data["label"][0], np.full(added, 7))
+    append.run(append.plan(file, data))
+    with Appender(file, ["label", "images"]) as out:
+        out.append_row(8, [8] * 4)
+    with h5py.File(file) as h5:
+        expected = [1] * 6 + [7] * added + [8]
+        assert h5["images"].attrs["last_index"] == len(expected)
+        assert h5["label"][:].tolist() == h5["images"][:, 0].tolist() == expected
+
+
+def test_values_in_the_rows_that_only_seem_spare_are_not_written_over(file):
+    with h5py.File(file, "r+") as out:
+        out["images"].attrs["last_index"] = 6
+    with pytest.raises(RefusedError, match="yet hold values"):
+        warnings_of(file, "images", "label")

@@ -14,7 +14,7 @@ from h5studio.analysis.diff.records import (
     Tolerance,
 )
 from h5studio.analysis.diff.value_differences import measure
-from h5studio.conventions.last_index import RowsInUse
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.records import DataType, Family, FileInfo, Kind, Node

@@ -17,13 +17,13 @@ from PySide6.QtWidgets import (
 )
 
 from h5studio.analysis.stats import Stats, can_summarize, estimate, numeric_columns, summarize
-from h5studio.conventions.last_index import Filled
 from h5studio.core import cells, regions
 from h5studio.core.errors import Error
 from h5studio.core.plans import Table
 from h5studio.core.progress import Status
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
+from h5studio.core.rows import Filled
 from h5studio.core.text import counted
 from h5studio.gui.panels import figures
 from h5studio.gui.subject import Subject
@@ -217,7 +217,7 @@ class StatisticsPanel(QWidget):
 
     def _filled(self) -> Filled | None:
         found = self._subject.description if self._subject else None
-        return Filled(found.node.shape or (), *found.filled) if found and found.filled else None
+        return found.filled if found else None
 
     def _region(self) -> Region | None:
         if self.scope.value == FILLED and (filled := self._filled()):
@@ -316,9 +316,10 @@ class StatisticsPanel(QWidget):
             remarks.append("Of the encoded bytes, not of the pixels.")
         if stats and (filled := self._filled()) and filled.spare:
             if self.scope.value == FILLED:
-                remarks.append(f"Leaves out {counted(filled.spare, 'spare row')} past last_index.")
+                spare = counted(filled.spare, "spare row")
+                remarks.append(f"Leaves out {spare} past {filled.attribute}.")
             elif filled.is_exceeded_by(self._region() or regions.whole(filled.shape)):
-                remarks.append("This includes spare rows past last_index.")
+                remarks.append(f"This includes spare rows past {filled.attribute}.")
         self._remark(remarks)
         self._draw()
 

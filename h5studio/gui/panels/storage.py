@@ -9,6 +9,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFormLayout, QFrame, QPushButton, QScrollArea, QVBoxLayout, QWidget
 
+from h5studio.conventions import table as conventions
+from h5studio.conventions.convention import Facts
 from h5studio.core import paths
 from h5studio.core.errors import Error
 from h5studio.core.sizes import format_size
@@ -22,13 +24,10 @@ from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
     from h5studio.analysis import layout
-    from h5studio.conventions import fuel as splits
 else:
     layout = remote("h5studio.analysis.layout")
-    splits = remote("h5studio.conventions.fuel")
 
 _MANY_CHUNKS = 20_000  # listing more would keep the reader from the next click
-_MOST_SPLIT_LINES = 40
 
 
 class StoragePanel(QScrollArea):
@@ -106,9 +105,9 @@ class StoragePanel(QScrollArea):
         if len(info.files) > 1:
             facts.append(("Made of", listed([file.name for file in info.files])))
         _add_facts(column, [*facts, *info.facts])
-        if subject.path != paths.ROOT or "split" in subject.description.attribute_names:
-            question = call(splits.read_splits, subject.source)
-            self._lane.ask(question, partial(_add_splits, column), lambda _: None)
+        if subject.path != paths.ROOT or subject.description.attribute_names:
+            question = call(conventions.facts, subject.source)
+            self._lane.ask(question, partial(_add_conventions, column), lambda _: None)
 
     def _repack(self, subject: Subject, advice: "layout.Advice") -> None:
         from h5studio.gui.wizards.repack import RepackWizard
@@ -118,19 +117,10 @@ class StoragePanel(QScrollArea):
         wizard.show()
 
 
-def _add_splits(column: QVBoxLayout, shares: "tuple[splits.Share, ...]") -> None:
-    from h5studio.conventions.fuel import splits_table
-
-    lines = splits_table(shares).rows
-    if lines:
-        column.addWidget(Label("Fuel splits", "heading"))
-    facts = [
-        (split, "\n".join(filter(None, [f"{count} rows, {where}", names, *comment])))
-        for split, where, count, names, *comment in lines[:_MOST_SPLIT_LINES]
-    ]
-    if len(lines) > len(facts):
-        facts.append(("…", f"{len(lines) - len(facts):,} more"))
-    _add_facts(column, facts)
+def _add_conventions(column: QVBoxLayout, sections: dict[str, Facts]) -> None:
+    for title, facts in sections.items():
+        column.addWidget(Label(title, "heading"))
+        _add_facts(column, facts)
 
 
 def _add_facts(column: QVBoxLayout, facts: Iterable[tuple[str, str]]) -> None:

@@ -1,9 +1,9 @@
 """Telling pictures from other arrays, by shape, type and name. No Qt."""
 
 from h5studio.analysis.describe import Description
-from h5studio.analysis.labels import words_of
 from h5studio.core.records import Shape
 from h5studio.core.slicing import long_axes
+from h5studio.core.text import words_of
 
 _CHANNELS = (3, 4)
 _SMALLEST_SIDE = 8

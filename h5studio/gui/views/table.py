@@ -198,7 +198,7 @@ class TableView(SlicedView):
         if sheet is None or text is None:
             return Look("", is_number=is_number)
         role = "text"
-        if found.filled and self.slicing.cell(row, column)[found.filled[0]] >= found.filled[1]:
+        if found.filled and self.slicing.cell(row, column)[found.filled.axis] >= found.filled.count:
             role = "faint"
         elif (row, column) in sheet.odd:
             role = "error"

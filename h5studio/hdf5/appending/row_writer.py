@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.conventions import last_index
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
@@ -73,8 +72,8 @@ class RowWriter:
         length = max(self.count, target.shape[target.axis])
         if dataset.shape[target.axis] != length:
             dataset.id.set_extent(self._shape(length))
-        if target.keeps_last_index:
-            _set_last_index(dataset, self.count)
+        if target.counter:
+            _set_count(dataset, target.counter, self.count)
 
     def _write(self) -> None:
         held, axis = self.count - self._written, self.target.axis
@@ -133,9 +132,9 @@ def _create(transaction: Transaction, target: Target, compression: Compression) 
         dataset.attrs[COLUMNS] = np.array([*map(encode, target.columns)], h5py.string_dtype())
 
 
-def _set_last_index(dataset: h5py.Dataset, count: int) -> None:
+def _set_count(dataset: h5py.Dataset, name: str, count: int) -> None:
     """Keep the attribute's type and shape for as long as they can hold the count."""
-    attribute = dataset.attrs.get_id(last_index.NAME)
+    attribute = dataset.attrs.get_id(name)
     if attribute.dtype.kind in "iuf":
         with np.errstate(over="ignore"):
             value = np.full(attribute.shape, count).astype(attribute.dtype)
@@ -143,4 +142,4 @@ def _set_last_index(dataset: h5py.Dataset, count: int) -> None:
             attribute.write(value)
             return
     del attribute
-    dataset.attrs[last_index.NAME] = np.int64(count)
+    dataset.attrs[name] = np.int64(count)

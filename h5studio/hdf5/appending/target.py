@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,14 +11,13 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis import chunk_shapes
-from h5studio.conventions import last_index
-from h5studio.core import paths, regions
+from h5studio.core import chunk_shapes, paths
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
-from h5studio.core.records import DataType, Family, Shape, Storage
+from h5studio.core.records import DataType, Family, Shape
+from h5studio.core.rows import Filled, MaxShape, growable_axes
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.hdf5.editing import stored_values as stored
 from h5studio.hdf5.parts.header import RESERVED_GROUP
@@ -28,6 +27,9 @@ from h5studio.training.arguments import axis_within
 
 ALLOW_LOSS = "Convert the rows yourself, or allow that with lossy=True (--lossy)"
 
+# The rows in use of a dataset, given the axis that was asked for.
+FindFilled = Callable[[str, int | None], Filled | None]
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -35,42 +37,48 @@ class Target:
     axis: int
     count: int  # of rows that hold data
     shape: Shape
-    maxshape: last_index.MaxShape
+    maxshape: MaxShape
     chunks: Shape | None
     type: DataType
     dtype: np.dtype[Any]  # of the values, as NumPy has them
     row_shape: Shape
     is_new: bool = False
-    keeps_last_index: bool = False
+    counter: str = ""  # its attribute that holds `count`
+    follows: Filled | None = None  # where that of another dataset ends its rows early
     warning: str = ""
     columns: tuple[str, ...] = ()  # the names of a row's values, where it came from a table
 
     @classmethod
-    def of(cls, dataset: h5py.Dataset, path: str, axis: int | None) -> Self:
+    def of(cls, dataset: h5py.Dataset, path: str, axis: int | None, find: FindFilled) -> Self:
         shape, maxshape = dataset.shape, dataset.maxshape
         if not shape:
             raise RefusedError("it has no axis to append along", advice="Choose another dataset")
         axis = None if axis is None else axis_within(axis, len(shape))
-        filled = _filled(dataset, axis)
+        found = find(path, axis)
+        filled = None if found and found.follows else found
         if filled and axis not in (None, filled.axis):
             raise RefusedError(
-                f"its {last_index.NAME} counts along axis {filled.axis}, not {axis}",
+                f"its {filled.attribute} counts along axis {filled.axis}, not {axis}",
                 advice=f"Append along axis {filled.axis}",
             )
         if axis is None:
             axis = filled.axis if filled else _usual_axis(shape, maxshape)
+        is_cut = found and found.follows and found.spare and found.axis == axis
+        follows = found if is_cut else None
+        end = filled or follows
         described, dtype = _value_type(dataset)
         return cls(
             path=path,
             axis=axis,
-            count=filled.count if filled else shape[axis],
+            count=end.count if end else shape[axis],
             shape=shape,
             maxshape=maxshape,
             chunks=dataset.chunks,
             type=described,
             dtype=dtype,
             row_shape=(*shape[:axis], *shape[axis + 1 :], *described.shape),
-            keeps_last_index=filled is not None,
+            counter=filled.attribute if filled else "",
+            follows=follows,
             warning=filled.warning if filled else "",
             columns=column_names(dataset.attrs.get(COLUMNS)),
         )
@@ -144,9 +152,9 @@ def blamed_on(file: Path, path: str) -> Iterator[None]:
 
 
 def find_targets(
-    transaction: Transaction, datasets: Sequence[str], axes: Mapping[str, int]
+    transaction: Transaction, datasets: Sequence[str], axes: Mapping[str, int], find: FindFilled
 ) -> dict[str, Target]:
-    """The datasets that exist, which must be in step. The others can be made."""
+    """The datasets that exist. The others can be made."""
     file = transaction.path
     if RESERVED_GROUP in transaction.file:
         raise RefusedError(
@@ -167,14 +175,7 @@ def find_targets(
                 raise RefusedError("this dataset is named twice", advice="Name it once")
             require_changeable(dataset, file, path)
             found.append(dataset)
-            targets[path] = Target.of(dataset, path, axes.get(path))
-    counts = {path: targets[path].count if path in targets else 0 for path in datasets}
-    require_in_step(
-        file,
-        counts,
-        "the datasets are not in step",
-        f"Even them out first. If they are preallocated, give each a {last_index.NAME}",
-    )
+            targets[path] = Target.of(dataset, path, axes.get(path), find)
     return targets
 
 
@@ -213,26 +214,8 @@ def column_names(value: Any) -> tuple[str, ...]:
     return tuple(map(decode, names)) if all(isinstance(n, bytes | str) for n in names) else ()
 
 
-def _filled(dataset: h5py.Dataset, axis: int | None) -> last_index.Filled | None:
-    if last_index.NAME not in dataset.attrs:
-        return None
-    value = dataset.attrs[last_index.NAME]
-
-    def ends_in_data() -> bool:
-        storage = Storage(chunks=dataset.chunks, fill=dataset.fillvalue)
-        return last_index.last_row_holds_data(
-            dataset.shape, storage, lambda region: dataset[regions.as_slices(region)]
-        )
-
-    filled = last_index.interpret(
-        dataset.shape, dataset.maxshape, value, axis, default=axis or 0, ends_in_data=ends_in_data
-    )
-    written = dataset.id.get_num_chunks() if dataset.chunks else None
-    return last_index.checked(filled, Storage(chunks=dataset.chunks, chunks_written=written))
-
-
-def _usual_axis(shape: Shape, maxshape: last_index.MaxShape) -> int:
-    growable = last_index.growable_axes(shape, maxshape)
+def _usual_axis(shape: Shape, maxshape: MaxShape) -> int:
+    growable = growable_axes(shape, maxshape)
     if len(growable) > 1 and growable[0]:
         raise RefusedError(
             f"axes {listed([str(axis) for axis in growable])} can all grow",

@@ -1,6 +1,6 @@
 """Joining the same-named datasets of several files along an axis."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from h5py import h5t
 
-from h5studio.conventions import last_index
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Table
 from h5studio.core.records import Kind, Shape
+from h5studio.core.rows import Filled
 from h5studio.core.text import counted, encode, listed, shape_text
 from h5studio.hdf5.clone import Clone, Rewrite, copy_values
 from h5studio.hdf5.clone.objects import blaming
-from h5studio.hdf5.merging import equality, in_step, union
+from h5studio.hdf5.merging import equality, union
 from h5studio.hdf5.merging.concat_types import Dtype, LossError, common_type, convert
 from h5studio.hdf5.merging.reach import reached, require_reachable
 from h5studio.hdf5.merging.union import Held, Union
@@ -26,10 +26,16 @@ from h5studio.ops.merging.records import OnConflict
 _APART = "Convert one of them first, or keep each file under its own group"
 
 
+# The rows in use of a dataset in one of the files, if some attribute counts them.
+FindFilled = Callable[[Hdf5Source, str], Filled | None]
+
+
 class Shard(NamedTuple):
     number: int  # of its file
     path: str
     shape: Shape  # of the filled part
+    stored_rows: int
+    is_counted: bool
     needs_converting: bool
 
 
@@ -40,7 +46,7 @@ class Joined:
     axis: int
     shards: tuple[Shard, ...]
     dtype: Dtype | None  # None where all shards have one type
-    counted_axis: int | None  # where a shard has `last_index`
+    counted: Filled | None  # of the first shard that has an attribute to count its rows
     count_type: Dtype | None
 
     @property
@@ -54,7 +60,7 @@ class Joined:
 
     @property
     def own_attributes(self) -> Sequence[str]:
-        return () if self.counted_axis is None else (last_index.NAME,)
+        return (self.counted.attribute,) if self.counted else ()
 
     def rewrite(self, files: Sequence[Any], clone: Clone) -> Rewrite:
         return Rewrite(shape=self.shape, dtype=self.dtype, fill=partial(self._fill, files, clone))
@@ -72,10 +78,10 @@ class Joined:
                 else:
                     clone.copy_values(source, target, tuple(offset), shape=shard.shape)
             offset[self.axis] += shard.shape[self.axis]
-        if self.counted_axis is not None:
-            count, type = self.shape[self.counted_axis], self.count_type
+        if self.counted:
+            count, type = self.shape[self.counted.axis], self.count_type
             fits = type is not None and count <= np.iinfo(type).max
-            target.attrs.create(last_index.NAME, count, dtype=type if fits else np.int64)
+            target.attrs.create(self.counted.attribute, count, dtype=type if fits else np.int64)
 
 
 def _convert_into(target: Any, source: Any, offset: Shape, shape: Shape) -> None:
@@ -116,6 +122,7 @@ def _sum_text(lengths: tuple[int, ...]) -> str:
 
 def prepare(
     sources: Sequence[Hdf5Source],
+    filled: FindFilled,
     *,
     axis: int | None = None,
     on_conflict: OnConflict = OnConflict.ERROR,
@@ -124,7 +131,7 @@ def prepare(
 ) -> Concatenation:
     """Plan the joining. Whatever else differs is in `.union.conflicts`, for the caller to refuse.
 
-    Without `axis`, a dataset is joined along the axis of its `last_index`, or else axis 0.
+    Without `axis`, a dataset is joined along the axis that `filled` gives, or else axis 0.
     `without` names root attributes to leave out. With `spare_rows`, those count as data.
     """
     if len(sources) < 2:
@@ -136,7 +143,7 @@ def prepare(
             "datasets cannot be joined while each file is kept under its own group",
             advice="Keep the first or the last side of a conflict instead",
         )
-    planner = _Planner(sources, axis, spare_rows)
+    planner = _Planner(sources, filled, axis, spare_rows)
     result = planner.result
     result.union = union.overlay(sources, on_conflict, join=planner.join, without=without)
     if not result.joined:
@@ -150,10 +157,12 @@ def prepare(
 
 
 class _Planner:
-    def __init__(self, sources: Sequence[Hdf5Source], axis: int | None, spare_rows: bool) -> None:
+    def __init__(
+        self, sources: Sequence[Hdf5Source], filled: FindFilled, axis: int | None, spare_rows: bool
+    ) -> None:
         self._sources, self._axis, self._keeps_spare = sources, axis, spare_rows
-        self._in_use = {source: last_index.RowsInUse(source) for source in sources}
-        self._shares: dict[str, dict[int, in_step.Rows]] = {}
+        self._filled = filled
+        self._counter = ""  # the attribute that counts the rows
         self._followers: dict[str, str] = {}
         self.result = Concatenation(Union([]))
         self._partners: dict[Hashable, Hashable] = {}
@@ -169,8 +178,9 @@ class _Planner:
         axis = self._axis_of(rivals[0], counted_axes)
         if axis is None:
             return None
+        self._counter = next((fill.attribute for fill in fills if fill), self._counter)
         if len(counted_axes) > 1:
-            raise _refusal(rivals[-1], f"{last_index.NAME} counts different axes in these files")
+            raise _refusal(rivals[-1], f"{self._counter} counts different axes in these files")
         shapes = []
         for held, fill in zip(rivals, fills, strict=True):
             stored = held.node.shape or ()
@@ -185,10 +195,6 @@ class _Planner:
         self._check_fit(rivals, shapes, axis)
         for held in rivals:
             require_reachable(held.source, held.node.path)
-        self._shares[path] = {
-            held.number: in_step.Rows(shape[axis], (held.node.shape or ())[axis], bool(fill))
-            for held, shape, fill in zip(rivals, shapes, fills, strict=True)
-        }
         # Before the datasets are held open, which keeps external storage from being read.
         first, last = rivals[0], rivals[-1]
         is_small = 0 < first.node.nbytes < regions.BLOCK_BYTES
@@ -202,24 +208,18 @@ class _Planner:
                 held.number,
                 held.node.path,
                 shape,
+                dataset.shape[axis],
+                bool(fill),
                 wanted is not None and dataset.id.get_type() != wanted,
             )
-            for held, shape, dataset in zip(rivals, shapes, datasets, strict=True)
+            for held, shape, dataset, fill in zip(rivals, shapes, datasets, fills, strict=True)
         )
-        counts = [d.attrs[last_index.NAME] for d in datasets if last_index.NAME in d.attrs]
-        count_type = np.asarray(counts[0] if counts else 0).dtype
-        joined = Joined(
-            axis,
-            shards,
-            dtype,
-            counted_axes[0] if counts else None,
-            count_type if count_type.kind in "iu" else None,
-        )
+        own = next((fill for fill in fills if fill and not fill.follows), None)
+        count = datasets[fills.index(own)].attrs[own.attribute] if own else 0
+        count_type = np.asarray(count).dtype
+        joined = Joined(axis, shards, dtype, own, count_type if count_type.kind in "iu" else None)
         self.result.joined[path] = joined
         return joined
-
-    def _filled(self, source: Hdf5Source, path: str) -> last_index.Filled | None:
-        return self._in_use[source].find(path, self._axis)
 
     def _axis_of(self, held: Held, counted_axes: list[int]) -> int | None:
         """None for a dataset that is not joined: it lacks the axis, or labels another one."""
@@ -275,11 +275,12 @@ class _Planner:
             notes.append(f"Converted without loss to one type: {listed(self._converted)}.")
         if self._spare_rows:
             fate = "Joined as data" if self._keeps_spare else "Left out"
-            notes.append(f"{fate}: {counted(self._spare_rows, 'spare row')} past last_index.")
+            notes.append(f"{fate}: {counted(self._spare_rows, 'spare row')} past {self._counter}.")
         if self._followers and not self._keeps_spare:
             cut = listed([*self._followers.values()])
-            notes.append(f"Cut like a dataset of the same length that has a last_index: {cut}.")
-        self.result.warnings += in_step.check(self._sources, self._shares)
+            notes.append(
+                f"Cut like a dataset of the same length that has a {self._counter}: {cut}."
+            )
         if self._repeated:
             notes.append(f"Equal in the first and last file, yet joined: {listed(self._repeated)}.")
         lacking = [path for path, one in self.result.joined.items() if len(one.shards) < count]

@@ -7,10 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from h5studio.analysis import chunk_shapes
-from h5studio.conventions import last_index
+from h5studio.core import chunk_shapes
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Family, Shape
+from h5studio.core.rows import MaxShape, growable_axes
 from h5studio.core.sizes import format_size
 from h5studio.core.text import shape_text
 from h5studio.hdf5.clone.elements import element_of
@@ -25,7 +25,7 @@ _MOST_CHUNK_BYTES = 2 << 30
 @dataclass(frozen=True, slots=True)
 class Change:
     chunks: Shape | None
-    maxshape: last_index.MaxShape
+    maxshape: MaxShape
     itemsize: int
     floats: np.dtype[Any] | None  # the new type, if there is one
     compression: Compression | None
@@ -97,31 +97,22 @@ def _row_axis(dataset: h5py.Dataset, options: Options) -> int:
     rank = len(dataset.shape)
     if options.axis is not None and -rank <= options.axis < rank:
         return options.axis % rank
-    return (last_index.growable_axes(dataset.shape, dataset.maxshape) or [0])[0]
+    return (growable_axes(dataset.shape, dataset.maxshape) or [0])[0]
 
 
-def _maxshape(dataset: h5py.Dataset, options: Options) -> last_index.MaxShape:
+def _maxshape(dataset: h5py.Dataset, options: Options) -> MaxShape:
     shape: Shape = dataset.shape
-    before: last_index.MaxShape = dataset.maxshape
+    before: MaxShape = dataset.maxshape
     if options.growable is None:
         return before
     axis = _row_axis(dataset, options)
-    after = (*before[:axis], None, *before[axis + 1 :]) if options.growable else shape
-    counted_axis = last_index.row_axis(shape, before)
-    is_told = options.axis is not None and not last_index.growable_axes(shape, before)
-    is_moved = last_index.row_axis(shape, after) != counted_axis and not is_told
-    if is_moved and last_index.NAME in dataset.attrs:
-        raise RefusedError(
-            f"its {last_index.NAME} counts along the growable axis, and would lose its meaning",
-            advice="Leave this dataset's growth as it is, by naming the others with --only",
-        )
-    return after
+    return (*before[:axis], None, *before[axis + 1 :]) if options.growable else shape
 
 
 def _chunks(
     dataset: h5py.Dataset,
     options: Options,
-    maxshape: last_index.MaxShape,
+    maxshape: MaxShape,
     itemsize: int,
     compression: Compression | None,
 ) -> Shape | None:

@@ -8,10 +8,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from h5studio.conventions import last_index
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, NotFoundError, ReadError, RefusedError, reason
 from h5studio.core.records import Shape
+from h5studio.core.rows import MaxShape, growable_axes
 from h5studio.core.text import counted, decode, encode, listed, shape_text
 from h5studio.hdf5.clone.datasets import lossy_filters
 from h5studio.hdf5.reading.filters import pipeline
@@ -40,6 +40,7 @@ class Chosen:
 class RepackTargets:
     changes: dict[int, Change] = field(default_factory=dict)  # by the dataset's address
     chosen: list[Chosen] = field(default_factory=list)  # those whose values can be compressed
+    new_limits: dict[str, MaxShape] = field(default_factory=dict)  # by path
     rows: list[tuple[str, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -103,6 +104,8 @@ def survey(source: h5py.File, file: Path, options: Options) -> RepackTargets:
                     kept.setdefault(remark, []).append(path)
                 if change:
                     found.changes[address] = change
+                    if change.maxshape != dataset.maxshape:
+                        found.new_limits[path] = change.maxshape
                     _require_fill_fits(dataset, change)
                     _require_markers_kept(dataset, change)
                     if len(found.rows) < _MOST_TABLE_ROWS:
@@ -193,8 +196,8 @@ def _table_row(path: str, dataset: h5py.Dataset, change: Change) -> tuple[str, .
     def chunks(shape: Shape | None) -> str:
         return shape_text(shape) if shape else "none"
 
-    def growth(maxshape: last_index.MaxShape) -> str:
-        axes = last_index.growable_axes(dataset.shape, maxshape)
+    def growth(maxshape: MaxShape) -> str:
+        axes = growable_axes(dataset.shape, maxshape)
         return ", ".join(f"axis {axis}" for axis in axes) or "none"
 
     properties = dataset.id.get_create_plist()

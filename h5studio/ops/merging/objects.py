@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from h5studio.conventions import table as conventions
 from h5studio.core import paths, progress
 from h5studio.core.errors import CrashError, Error, RefusedError
 from h5studio.core.plans import Report, Table
@@ -15,14 +16,14 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.formats.detect import identify
 from h5studio.hdf5.clone import Clone
-from h5studio.hdf5.merging import concat, union
+from h5studio.hdf5.merging import union
 from h5studio.hdf5.parts.header import RESERVED_GROUP, altered, read_part
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
 from h5studio.models.keras.pieces import Pieces, read_pieces
 from h5studio.models.pairing import pair_strictly
-from h5studio.ops.merging import repair
+from h5studio.ops.merging import concatenation, repair
 from h5studio.ops.merging.records import Case, Choices, Findings, OnConflict, Prepared, Undecided
 
 _MOST_FILES = 4_000  # all are open at once, and HDF5 takes half a megabyte for each
@@ -61,13 +62,12 @@ def opened(files: Sequence[Path]) -> Iterator[list[Hdf5Source]]:
 
 
 def _concatenated(sources: list[Hdf5Source], choices: Choices) -> Prepared:
-    result = concat.prepare(
+    result = concatenation.prepare(
         sources, axis=choices.axis, on_conflict=choices.on_conflict, spare_rows=choices.spare_rows
     )
     findings = Findings(Case.CONCAT, tuple(result.union.conflicts))
     warnings = [*result.warnings, *([f"{_FOLDS}."] if _are_folds(sources) else [])]
-    if any("split" in source.attrs(paths.ROOT) for source in sources):
-        warnings.append("The attribute split is not renumbered; h5studio fuel can set it anew.")
+    warnings += conventions.check_concatenation(sources)
     report = Report(
         f"Join {counted(len(result.joined), 'dataset')} from {counted(len(sources), 'file')}",
         facts=(("Order", listed([source.file.name for source in sources])),),

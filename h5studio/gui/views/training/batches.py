@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
 
 from h5studio.core.errors import Error
 from h5studio.core.progress import Status
+from h5studio.core.rows import SPARE_ROOM
 from h5studio.core.text import counted, natural_key, printable
 from h5studio.gui import icons
 from h5studio.gui.panels import figures
@@ -168,7 +169,7 @@ class BatchesView(View):
         assert self._subject is not None
         found = self._subject.description
         # Labels are matched by the length of axis 0, so they do not go with rows on another axis.
-        labels = "" if found.filled and found.filled[0] else found.labels
+        labels = "" if found.filled and found.filled.axis else found.labels
         return Loader(
             self._subject.file,
             self._subject.path,
@@ -228,7 +229,7 @@ class BatchesView(View):
         assert self._subject is not None
         self._pages = pages
         self._limit_number(pages.count)
-        notes = [note for note in pages.notes if "last_index" not in note]
+        notes = [note for note in pages.notes if SPARE_ROOM not in note]
         if self._subject.owner.document.changes:
             notes.append("Batches come from the saved file, without your unsaved edits.")
         self._remark.set_text(" ".join(notes))
@@ -250,8 +251,8 @@ class BatchesView(View):
         page = self._pages.pages[number]
         self._count.setText(f"of {self._pages.count:,}, with {counted(page.size, 'row')}")
         # The pane above already says how many rows those are.
-        is_cut = any("last_index" in note for note in self._pages.notes)
-        self._note.setText("Rows past last_index are left out. " * is_cut + page.note)
+        is_cut = any(SPARE_ROOM in note for note in self._pages.notes)
+        self._note.setText("Spare rows are left out. " * is_cut + page.note)
         self._show_classes(page.classes)
 
         def show(images: list[QImage]) -> None:

@@ -2,8 +2,8 @@
 
 import math
 
-from h5studio.conventions.last_index import MaxShape
 from h5studio.core.records import Shape
+from h5studio.core.rows import MaxShape
 
 _ROWS_BYTES = 256 << 10
 _AUTO_BYTES = 1 << 20  # the chunk cache of HDF5 before 2.0, which a chunk should fit in

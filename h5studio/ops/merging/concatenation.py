@@ -1,16 +1,19 @@
-"""Whether rows that lie side by side in a shard still do once the shards are joined."""
+"""Planning a concatenation in which rows that lie side by side in a shard still do."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 from h5studio.analysis.labels import find_labels, is_label_name
-from h5studio.conventions import last_index
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
 from h5studio.core.text import counted
+from h5studio.hdf5.merging import concat
+from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.ops.merging.records import OnConflict
 
 _MOST_PAIRED = 50
 _MOST_WARNINGS = 5
@@ -27,7 +30,32 @@ class Rows(NamedTuple):
 Shares = Mapping[str, Mapping[int, Rows]]  # by path, and then by the number of the file
 
 
-def check(sources: Sequence[Source], shares: Shares) -> list[str]:
+def prepare(
+    sources: Sequence[Hdf5Source],
+    *,
+    axis: int | None = None,
+    on_conflict: OnConflict,
+    without: Iterable[str] = (),
+    spare_rows: bool,
+) -> concat.Concatenation:
+    in_use = {source: RowsInUse(source) for source in sources}
+    result = concat.prepare(
+        sources,
+        lambda source, path: in_use[source].find(path, axis),
+        axis=axis,
+        on_conflict=on_conflict,
+        without=without,
+        spare_rows=spare_rows,
+    )
+    shares = {
+        path: {s.number: Rows(s.shape[one.axis], s.stored_rows, s.is_counted) for s in one.shards}
+        for path, one in result.joined.items()
+    }
+    result.warnings[:0] = _check_in_step(sources, shares)
+    return result
+
+
+def _check_in_step(sources: Sequence[Source], shares: Shares) -> list[str]:
     """Refuse to shift rows that plainly go together. Warn where equal lengths may be chance."""
     places: dict[tuple[int, Hashable], dict[str, tuple[int, int]]] = defaultdict(dict)
     patterns: dict[Hashable, int] = {}
@@ -86,6 +114,6 @@ def _advice(earlier: Sequence[Source], a: str, b: str, shares: Shares) -> str:
         if ours and theirs and ours.used != theirs.used:
             return (
                 f"{name} has {counted(ours.used, 'row')} of {a} and {theirs.used:,} of {b}. "
-                f"Even them out, or give both the same {last_index.NAME}"
+                "Even them out, or give both the same last_index"
             )
     raise AssertionError("rows shift only after a file in which they differ")
