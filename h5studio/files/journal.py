@@ -78,7 +78,7 @@ def _try_to_recover(name: StrPath, path: Path) -> bool | None:
     """None while a live writer has the file in a mixed state."""
     file = Path(os.path.realpath(name))
     try:
-        with contextlib.closing(RawFile(file)) as raw:
+        with RawFile(file) as raw:
             lock = Lock(raw, file)
             try:
                 return settle(raw, path)
@@ -96,7 +96,7 @@ def _try_to_recover(name: StrPath, path: Path) -> bool | None:
 
 def _is_sealed(path: Path) -> bool:
     try:
-        with contextlib.closing(RawFile(path, os.O_RDONLY)) as raw:
+        with RawFile(path, os.O_RDONLY) as raw:
             return Journal(raw).ends_with_seal()
     except OSError:
         return False
@@ -104,10 +104,7 @@ def _is_sealed(path: Path) -> bool:
 
 def _refuse_if_mixed(file: Path, path: Path, cause: str, advice: str) -> None:
     try:
-        with (
-            contextlib.closing(RawFile(file, os.O_RDONLY)) as raw,
-            contextlib.closing(RawFile(path, os.O_RDONLY)) as log,
-        ):
+        with RawFile(file, os.O_RDONLY) as raw, RawFile(path, os.O_RDONLY) as log:
             if _examine(raw, Journal(log)) is not _Finding.MIXED:
                 return
     except FileNotFoundError:
@@ -128,7 +125,7 @@ def settle(raw: RawFile, path: Path) -> bool:
     except FileNotFoundError:
         return False
     name = printable(raw.path)
-    with contextlib.closing(journal.raw):
+    with journal.raw:
         finding = _examine(raw, journal)
         if finding is _Finding.FOREIGN:
             journal.raw.close()

@@ -1,7 +1,5 @@
 """Where a file is, and its bytes as a span. Whatever reads a user's file starts here."""
 
-import contextlib
-import itertools
 import os
 import stat
 from collections.abc import Iterable
@@ -60,6 +58,10 @@ def _unopened(location: Location, error: OSError) -> ReadError:
     return ReadError(f"the file cannot be opened: {reason(error)}", file=location, advice=advice)
 
 
+def _unread(location: Location, error: OSError) -> ReadError:
+    return ReadError(reason(error), file=location, advice="Check the file and its disk")
+
+
 class OpenSpan(Span):
     """A file held open until it is closed, which another program may be writing meanwhile.
 
@@ -79,12 +81,14 @@ class OpenSpan(Span):
         try:
             return self.raw.read_into(offset, out)
         except OSError as error:
-            raise ReadError(reason(error), file=self.location, advice="Check the disk") from None
+            raise _unread(self.location, error) from None
 
     def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
-        for offset, at in zip(offsets, itertools.count(0, length)):
-            if self.read_some(offset, out[at : at + length]) < length:
+        try:
+            if not self.raw.read_runs(offsets, length, out):
                 raise ReadError("it ends too soon", file=self.location, advice="Copy it again")
+        except OSError as error:
+            raise _unread(self.location, error) from None
 
     def close(self) -> None:
         self.raw.close()
@@ -106,14 +110,11 @@ class FileSpan(Span):
 
     def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
         try:
-            with contextlib.closing(RawFile(self.location, os.O_RDONLY)) as raw:
-                runs = zip(offsets, itertools.count(0, length))
-                if self.stamp.matches(raw.state()) and all(
-                    raw.read_into(offset, out[at : at + length]) == length for offset, at in runs
-                ):
+            with RawFile(self.location, os.O_RDONLY) as raw:
+                if self.stamp.matches(raw.state()) and raw.read_runs(offsets, length, out):
                     return
         except OSError as error:
-            raise ReadError(reason(error), file=self.location, advice="Check the file") from None
+            raise _unread(self.location, error) from None
         raise ReadError(
             "the file has changed since it was opened", file=self.location, advice="Open it again"
         )

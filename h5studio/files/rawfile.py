@@ -2,10 +2,13 @@
 
 import contextlib
 import io
+import itertools
 import os
 import sys
 import threading
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Self
 
 if sys.platform == "darwin":
     import fcntl
@@ -42,6 +45,14 @@ class RawFile:
             done += count
         return done
 
+    def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> bool:
+        """Fill `out` with `length` bytes from each offset. False if the file ends too soon."""
+        for offset, at in zip(offsets, itertools.count(0, length)):
+            run = out[at : at + length]
+            if self._read_once(offset, run) != length and self.read_into(offset, run) < length:
+                return False
+        return True
+
     def _read_once(self, offset: int, buffer: memoryview) -> int | None:
         if hasattr(os, "preadv"):
             return os.preadv(self._reader.fileno(), [buffer], offset)
@@ -74,3 +85,9 @@ class RawFile:
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -9,7 +9,7 @@ import threading
 import zlib
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -126,6 +126,23 @@ class _Part(Span):
     def part(self, offset: int, size: int) -> Span:
         self._check_range(offset, size)
         return _Part(self._whole, self._start + offset, size)
+
+
+class Joined(Span):
+    """Spans end to end."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self._spans = spans
+        self._starts = [0, *itertools.accumulate(span.size for span in spans)]
+        self.size = self._starts[-1]
+
+    def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
+        for offset, at in zip(offsets, itertools.count(0, length)):
+            rest = out[at : at + length]
+            while rest:
+                index = bisect.bisect_right(self._starts, offset) - 1
+                count = self._spans[index].read_some(offset - self._starts[index], rest)
+                offset, rest = offset + count, rest[count:]
 
 
 class Inflated(Span):

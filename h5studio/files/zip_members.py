@@ -5,12 +5,10 @@ import zipfile
 import zlib
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
-from h5studio.core.errors import ReadError, reason
-from h5studio.files.output import Stamp
-from h5studio.files.spans import Checked, DamageError, FileSpan, Inflated, Span
-from h5studio.formats.tensor_tree import blaming
+from h5studio.core.errors import ReadError
+from h5studio.files.location import FileSpan, Location
+from h5studio.files.spans import Checked, DamageError, Inflated, Span, blaming
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
@@ -41,7 +39,7 @@ class Member:
         ):
             raise ReadError(
                 f"{entry.filename} is encrypted, or compressed by another method than deflate",
-                file=self.archive.stamp.file,
+                file=self.archive.location,
                 advice="Unpack the archive, or zip it again with the default settings",
             )
         packed = self.archive.part(self.offset(), entry.compress_size)
@@ -53,15 +51,13 @@ class Member:
         return Checked(self.open(), zlib.crc32, self.entry.CRC)
 
 
-def list_members(file: Path) -> dict[str, Member]:
+def list_members(file: Location) -> dict[str, Member]:
     """The files in an archive by name, without the extras that macOS adds."""
-    archive = FileSpan(Stamp.of(file))
+    archive = FileSpan(file)
     with blaming(file):
         try:
-            with zipfile.ZipFile(file) as opened:
+            with zipfile.ZipFile(archive.stream()) as opened:
                 entries = opened.infolist()
-        except PermissionError as error:
-            raise ReadError(reason(error), file=file, advice="Check its permissions") from None
         except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError, struct.error):
             raise DamageError("the directory at the end of the zip archive is unreadable") from None
     named = {entry.filename.replace("\\", "/"): entry for entry in entries}

@@ -10,8 +10,8 @@ from h5studio.core.errors import ReadError, RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Sealed
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, natural_key
-from h5studio.files.disk import open_regular
 from h5studio.files.journal import recover
+from h5studio.files.location import require_file
 from h5studio.files.output import Staging, Stamp, check_outputs
 from h5studio.hdf5.parts.header import read_part
 from h5studio.ops.merging import join, pieces
@@ -128,7 +128,7 @@ def _expanded(path: Path) -> list[Path]:
 def _distinct(files: Iterable[Path]) -> list[Path]:
     by_target: dict[str, Path] = {}
     for file in files:
-        open_regular(file).close()
+        require_file(file)
         by_target.setdefault(os.path.realpath(file), file.absolute())
     return list(by_target.values())
 

@@ -11,14 +11,14 @@ from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, Str
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
 from h5studio.core.text import counted, decode, encode, listed
-from h5studio.files.blocks import BlockReader
-from h5studio.files.disk import open_regular
 from h5studio.files.journal import recover
+from h5studio.files.location import OpenSpan, require_file
 from h5studio.files.output import Staging, Stamp, check_outputs
 from h5studio.hdf5.parts import packing
+from h5studio.hdf5.parts.description import Contents, Layout
 from h5studio.hdf5.parts.header import LONGEST_NAME, read_part
 from h5studio.hdf5.parts.tensors import Inventory, Names
-from h5studio.hdf5.parts.writer import Contents, Layout, write_parts
+from h5studio.hdf5.parts.writer import write_parts
 from h5studio.hdf5.reading.superblock import find_signature
 from h5studio.ops.part_names import default_folder, part_name, part_stem
 
@@ -48,18 +48,17 @@ def plan(
             advice="Give one of them, such as --max-size 90MiB or --parts 4",
         )
     recover(file)
-    with open_regular(file) as stream:
-        is_hdf5 = find_signature(stream) is not None
+    require_file(file)
     stamp, name = Stamp.of(file), encode(file.name)[:LONGEST_NAME]
     limit = None if max_size is None else _checked_limit(max_size, name, stamp)
     count = 0 if parts is None else _checked_count(parts, stamp)
     progress.begin("Planning the parts")
-    survey, obstacle = _survey(file) if is_hdf5 else (Inventory(), "This is not an HDF5 file")
-    with BlockReader(file) as source:
+    with OpenSpan(file) as span:
+        survey, obstacle = _survey(span)
         if limit is None:
-            layout = packing.by_count(source, survey, name, stamp.size, count)
+            layout = packing.by_count(span, survey, name, count)
         else:
-            layout = packing.by_limit(source, survey, name, stamp.size, limit)
+            layout = packing.by_limit(span, survey, name, limit)
     stamp.verify()
 
     folder = (default_folder(file) if out_dir is None else Path(out_dir)).absolute()
@@ -135,12 +134,14 @@ def _checked_count(parts: int, stamp: Stamp) -> int:
     return operator.index(parts)
 
 
-def _survey(file: Path) -> tuple[Inventory, str]:
+def _survey(span: OpenSpan) -> tuple[Inventory, str]:
     """The tensors that parts can show, or why there are none."""
+    if find_signature(span.stream()) is None:
+        return Inventory(), "This is not an HDF5 file"
     from h5studio.hdf5.parts import extents  # loads HDF5, which writing the parts does not need
 
     try:
-        return extents.survey(file), ""
+        return extents.survey(span), ""
     except ReadError as error:
         return Inventory(), f"Its structure cannot be read ({error.problem})"
 

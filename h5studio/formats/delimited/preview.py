@@ -7,7 +7,7 @@ from h5studio.core.encodings import head_text
 from h5studio.core.errors import RefusedError
 from h5studio.core.numpy_types import data_type
 from h5studio.core.text import printable
-from h5studio.files.disk import open_regular
+from h5studio.files.location import read_head
 from h5studio.formats.delimited.options import CsvOptions, Preview
 from h5studio.formats.delimited.source import facts
 from h5studio.formats.delimited.table import read_table
@@ -27,8 +27,7 @@ def preview(file: Path, options: CsvOptions) -> Preview | None:
         table = read_table(file, options, _JUDGED_ROWS)
         values = table.read(regions.whole((min(table.shape[0], _SHOWN_ROWS), *table.shape[1:])))
     except RefusedError as error:
-        with open_regular(file) as stream:
-            lines = head_text(stream.read(1 << 16)).splitlines()[:_SHOWN_ROWS]
+        lines = head_text(read_head(file, 1 << 16)).splitlines()[:_SHOWN_ROWS]
         rows = tuple(
             (str(number), line[:_SHOWN_CHARACTERS]) for number, line in enumerate(lines, 1)
         )

@@ -12,8 +12,7 @@ from typing import Any, TextIO
 from h5studio.core import progress
 from h5studio.core.encodings import WESTERN, read_text
 from h5studio.core.errors import RefusedError
-from h5studio.files.disk import open_regular
-from h5studio.files.output import Stamp
+from h5studio.files.location import FileSpan, OpenSpan
 from h5studio.formats.delimited.layout import SAMPLE_ROWS, find_layout, is_comment
 from h5studio.formats.delimited.options import CsvOptions, at_line
 from h5studio.formats.delimited.rows import MAX_ROW_CHARACTERS, Rows, trimmed
@@ -50,7 +49,8 @@ class TextFile:
     """With `is_guess`, text that speaks against the encoding is not taken."""
 
     def __init__(self, file: Path, encoding: str, options: CsvOptions, *, is_guess: bool) -> None:
-        self.stamp, self.encoding = Stamp.of(file), encoding
+        self._span = FileSpan(file)
+        self.stamp, self.encoding = self._span.stamp, encoding
         is_western = is_guess and encoding == WESTERN
         self._misread = _NOT_WESTERN if is_western else _UNDECODED
         self._tried = "UTF-8 or Western European" if is_western else encoding
@@ -58,7 +58,7 @@ class TextFile:
         self._check_text([self.layout.header_line], [list(self.layout.header)])
 
     def _open(self) -> "io.TextIOWrapper[Any]":
-        stream = io.BufferedReader(open_regular(self.stamp.file))  # type: ignore[type-var]
+        stream = self._span.stream(_SAMPLE_BYTES)
         return io.TextIOWrapper(stream, self.encoding, "surrogateescape", newline="")
 
     def sample(self, header_line: int) -> str:
@@ -142,10 +142,10 @@ class TextFile:
 
 def encoding_of(file: Path, *, is_preview: bool) -> str:
     """By the start, and the first place that is not ASCII. Every row is checked as it is read."""
-    with open_regular(file) as stream:
+    with OpenSpan(file) as span, span.stream() as stream:
         sample = stream.read(_SAMPLE_BYTES)
         if sample.isascii():
-            progress.begin(f"Reading {file.name}", file.stat().st_size)
+            progress.begin(f"Reading {file.name}", span.size)
             blocks = iter(lambda: stream.read(_SAMPLE_BYTES), b"")
             for block in itertools.islice(blocks, _PREVIEW_SAMPLES if is_preview else None):
                 progress.advance(len(block))

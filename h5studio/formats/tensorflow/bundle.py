@@ -19,8 +19,8 @@ from h5studio.core.numpy_types import numpy_dtype
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import decode, encode
-from h5studio.files.output import Stamp
-from h5studio.files.spans import Checked, DamageError, FileSpan, Span
+from h5studio.files.location import FileSpan
+from h5studio.files.spans import Checked, DamageError, Span
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import (
     MAX_TENSORS,
@@ -49,7 +49,7 @@ class Bundle:
         self._data: dict[int, FileSpan | str] = {}
         self._strings = functools.lru_cache(maxsize=1)(_read_strings)
         with blaming(index):
-            entries = table.entries(FileSpan(Stamp.of(index)))
+            entries = table.entries(FileSpan(index))
             self._read_header(*next(entries, (b"none", b"")))
             self._entries = dict(itertools.islice(entries, MAX_TENSORS + 1))
         if len(self._entries) > MAX_TENSORS:
@@ -60,7 +60,7 @@ class Bundle:
 
     @property
     def files(self) -> list[Path]:
-        data = [span.stamp.file for span in self._data.values() if isinstance(span, FileSpan)]
+        data = [span.location for span in self._data.values() if isinstance(span, FileSpan)]
         return [self.index, *sorted(data)]
 
     def _read_header(self, key: bytes, value: bytes) -> None:
@@ -84,7 +84,7 @@ class Bundle:
             prefix = self.index.name.removesuffix(".index")
             file = self.index.with_name(f"{prefix}.data-{shard:05}-of-{self._shards:05}")
             try:
-                self._data[shard] = FileSpan(Stamp.of(file))
+                self._data[shard] = FileSpan(file)
             except ReadError:
                 problem = f"data file {file.name} is missing. Put it beside {self.index.name}."
                 self._data[shard] = f"its {problem}"
@@ -127,7 +127,7 @@ class Bundle:
         )
 
     def _extent(self, entry: Message) -> tuple[str, int, int]:
-        name, start = self._data_file(entry.integer(3)).stamp.file.name, entry.integer(4)
+        name, start = self._data_file(entry.integer(3)).location.name, entry.integer(4)
         return name, start, start + entry.integer(5)
 
     def _piece(self, name: str, cut: Message, shape: Shape) -> tuple[Region, Message]:
@@ -153,7 +153,7 @@ class Bundle:
         try:
             span = data.part(entry.integer(4), entry.integer(5))
         except DamageError:
-            raise DamageError(f"{data.stamp.file.name} ends before it does") from None
+            raise DamageError(f"{data.location.name} ends before it does") from None
         checksum = table.unmasked(load(entry.payload(6)))
         if kind.family is Family.TEXT:
             return lambda region: np.array(

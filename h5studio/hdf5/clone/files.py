@@ -10,6 +10,8 @@ from h5py import h5f, h5g, h5p
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
+from h5studio.files.location import OpenSpan
+from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.clone import library, objects
 from h5studio.hdf5.clone.tree import Clone, Rewriter, Skip
 
@@ -61,6 +63,6 @@ def create_file(path: Path, *, like: h5py.File | None = None) -> Iterator[h5py.F
 
 
 def _copy_user_block(source: str, destination: Path, size: int) -> None:
-    with open(source, "rb") as reader, open(destination, "r+b") as writer:
+    with OpenSpan(Path(source)) as span, RawFile(destination) as raw:
         for start in range(0, size, regions.BLOCK_BYTES):
-            writer.write(reader.read(min(regions.BLOCK_BYTES, size - start)))
+            raw.write(start, span.read(start, min(regions.BLOCK_BYTES, size - start)))

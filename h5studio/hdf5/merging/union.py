@@ -14,7 +14,8 @@ from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, DataType, Kind, Node
 from h5studio.core.text import encode
-from h5studio.files.blocks import BlockReader, new_buffer
+from h5studio.files.buffers import new_buffer
+from h5studio.files.location import OpenSpan
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.merging import equality
 from h5studio.hdf5.merging.reach import allow_open_files
@@ -234,8 +235,8 @@ class _Overlay:
 
 def _digest(file: Path, size: int) -> bytes:
     checksum = xxhash.xxh3_128()
-    with BlockReader(file) as reader:
-        for block in reader.blocks(0, size, new_buffer()):
+    with OpenSpan(file) as span:
+        for block in span.views(0, size, new_buffer()):
             checksum.update(block)
     return checksum.digest()
 

@@ -5,7 +5,6 @@ import math
 from array import array
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,10 @@ from h5studio.core import progress
 from h5studio.core.errors import ReadError, reason
 from h5studio.core.records import Shape
 from h5studio.core.text import decode, natural_key
-from h5studio.files.blocks import BlockReader
+from h5studio.files.location import OpenSpan
+from h5studio.files.spans import Span
 from h5studio.hdf5.parts import remainder
+from h5studio.hdf5.parts.header import RESERVED
 from h5studio.hdf5.parts.pieces import Piece
 from h5studio.hdf5.parts.tensors import (
     Chunks,
@@ -28,7 +29,6 @@ from h5studio.hdf5.parts.tensors import (
     chunk_grid,
     stacked,
 )
-from h5studio.hdf5.parts.writer import RESERVED
 from h5studio.hdf5.reading.chunk_index import ChunkIndex
 from h5studio.hdf5.reading.files import HDF5_ERRORS, open_file
 
@@ -48,28 +48,28 @@ _LARGEST_CHECK = 32 << 20
 _FAILURES = (*HDF5_ERRORS, ReadError)
 
 
-def survey(file: Path) -> Inventory:
+def survey(span: OpenSpan) -> Inventory:
     """The datasets of an HDF5 file that a part can show. Whatever cannot be read is left out."""
-    size = file.stat().st_size
+    file = span.location
     progress.working_on(file)
-    with open_file(file) as opened, BlockReader(file) as raw:
+    with open_file(file) as opened:
         config = opened.id.get_mdc_config()
         config.set_initial_size, config.min_size = True, 1 << 20
         config.initial_size = config.max_size = 2 << 20
         opened.id.set_mdc_config(config)
         try:
-            found = _Surveyor(raw, size).run(h5g.open(opened.id, b"/"))
+            found = _Surveyor(span).run(h5g.open(opened.id, b"/"))
         except HDF5_ERRORS as error:
             raise ReadError(reason(error), file=file) from None
     taken = stacked([Piece.whole(tensor).ranges() for tensor in found.tensors])
-    if (remainder.gaps(taken, size) < 0).any():
+    if (remainder.gaps(taken, span.size) < 0).any():
         raise ReadError("its datasets overlap", file=file)
     return found
 
 
 class _Surveyor:
-    def __init__(self, raw: BlockReader, size: int) -> None:
-        self._raw, self._size = raw, size
+    def __init__(self, raw: Span) -> None:
+        self._raw, size = raw, raw.size
         self._objects_left = min(_MOST_OBJECTS, max(_FEW_OBJECTS, size // _BYTES_WORTH_AN_OBJECT))
         self._chunks_left = MOST_CHUNKS
         self._attribute_bytes_left = _ATTRIBUTE_BYTES
@@ -136,7 +136,7 @@ class _Surveyor:
         try:
             tensor = self._tensor(path, dataset)
             ranges = Piece.whole(tensor).ranges()
-            if (ranges < (0, 1)).any() or (ranges[:, 1] > self._size - ranges[:, 0]).any():
+            if (ranges < (0, 1)).any() or (ranges[:, 1] > self._raw.size - ranges[:, 0]).any():
                 raise ValueError("it lies outside the file")
             self._tensors.append(tensor)
         except _FAILURES:
@@ -268,7 +268,7 @@ def _origin(place: int, shape: Shape, chunk: Shape) -> Shape:
     return tuple(int(index) * edge for index, edge in zip(cell, chunk, strict=True))
 
 
-def _find_chunks(dataset: Any, raw: BlockReader) -> Chunks:
+def _find_chunks(dataset: Any, raw: Span) -> Chunks:
     creation = dataset.get_create_plist()
     chunk, shape = creation.get_chunk(), dataset.shape
     if math.prod(chunk) * dataset.get_type().get_size() >= 1 << 32:
@@ -294,7 +294,7 @@ def _find_chunks(dataset: Any, raw: BlockReader) -> Chunks:
     return chunks
 
 
-def _is_credible(chunks: Chunks, dataset: Any, raw: BlockReader) -> bool:
+def _is_credible(chunks: Chunks, dataset: Any, raw: Span) -> bool:
     """Releases of HDF5 differ in how they report chunks, so one is read both ways."""
     if (np.diff(chunks.places) == 0).any():
         return False
@@ -304,7 +304,7 @@ def _is_credible(chunks: Chunks, dataset: Any, raw: BlockReader) -> bool:
     return bool(stored == raw.read(int(chunks.offsets[-1]), int(chunks.sizes[-1])))
 
 
-def _mark_unfiltered_edges(chunks: Chunks, dataset: Any, raw: BlockReader) -> None:
+def _mark_unfiltered_edges(chunks: Chunks, dataset: Any, raw: Span) -> None:
     """A dataset may store its edge chunks unfiltered, and says so in a flag that h5py hides."""
     if not chunks.filters:
         return

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import xxhash
 
-from h5studio.core.errors import ReadError, reason
+from h5studio.core.errors import ReadError
 from h5studio.core.text import decode
+from h5studio.files.location import OpenSpan, is_file
 
 RESERVED_GROUP = "/_h5studio_part"
+RESERVED = (RESERVED_GROUP[1:].encode(),)  # as a path of names
 PIECE_ATTRIBUTE = "h5studio_piece"
 VERSION = 1
 MAGIC = b"h5studio part\r\n\x00"
@@ -33,6 +35,11 @@ class Header:
     remainder_length: int
     identity: bytes  # of the set: the checksum of all its parts' checksums
     checksum: bytes  # of everything from BODY_AT on
+
+    @property
+    def ranges_at(self) -> int:
+        """The table of ranges follows the name, which is padded to 8 bytes."""
+        return BODY_AT + self.name_length + -self.name_length % 8
 
     def packed(self, superblock: bytes) -> bytes:
         """The first BODY_AT bytes of the part."""
@@ -62,14 +69,10 @@ class Part:
 
 def read_part(file: Path) -> Part | None:
     """The header of a part, or None for any other file. A damaged header is an error."""
-    try:
-        if not file.is_file():
-            return None
-        with open(file, "rb") as stream:
-            head = stream.read(BODY_AT + LONGEST_NAME)
-        size = file.stat().st_size
-    except OSError as error:
-        raise ReadError(reason(error), file=file, advice="Check its permissions") from None
+    if not is_file(file):
+        return None
+    with OpenSpan(file) as span:
+        head, size = span.head(BODY_AT + LONGEST_NAME), span.size
     restored = head[:HEADER_AT] + MAGIC + head[HEADER_AT + len(MAGIC) : _SEAL_AT]
     is_sealed = xxhash.xxh3_64_digest(restored) == head[_SEAL_AT:BODY_AT]
     has_magic = head.startswith(MAGIC, HEADER_AT)

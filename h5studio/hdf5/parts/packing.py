@@ -8,11 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from h5studio.core import progress
-from h5studio.files.blocks import BlockReader
+from h5studio.files.spans import Span
 from h5studio.hdf5.parts import remainder, structures
+from h5studio.hdf5.parts.description import Contents, Layout, fixed_size, spare_name
 from h5studio.hdf5.parts.pieces import Piece, dataset_header, label
 from h5studio.hdf5.parts.tensors import Inventory, Names, Ranges, StoredAttribute, Tensor, stacked
-from h5studio.hdf5.parts.writer import Contents, Layout, fixed_size, spare_name
 
 MOST_PARTS = 1_000_000
 _RANGE = 16  # a row of the table of ranges
@@ -24,9 +24,9 @@ def smallest_limit(name: bytes, size: int) -> int:
     return max(4096, fixed_size(name) + 1024 + 2 * size // MOST_PARTS)
 
 
-def by_limit(source: BlockReader, survey: Inventory, name: bytes, size: int, limit: int) -> Layout:
+def by_limit(source: Span, survey: Inventory, name: bytes, limit: int) -> Layout:
     """As few parts as hold the file, cutting only the tensors that no part can hold."""
-    cargo = _Cargo(source, survey, name, size, limit, largest_cell=limit)
+    cargo = _Cargo(source, survey, name, limit, largest_cell=limit)
     parts = _Packer(cargo, limit, waste=0.25, cut_any=False).pack()
     left = cargo.remainder_length
     for part in parts:
@@ -37,12 +37,12 @@ def by_limit(source: BlockReader, survey: Inventory, name: bytes, size: int, lim
     return cargo.layout(parts)
 
 
-def by_count(source: BlockReader, survey: Inventory, name: bytes, size: int, count: int) -> Layout:
+def by_count(source: Span, survey: Inventory, name: bytes, count: int) -> Layout:
     """Exactly `count` parts of about one size."""
-    share = fixed_size(name) + size // count
+    share = fixed_size(name) + source.size // count
     # Whatever cannot be cut finely enough to balance the parts joins the remainder, which can.
     for largest_cell in (2 * share, share // 16, 0):
-        cargo = _Cargo(source, survey, name, size, 2 * share, largest_cell)
+        cargo = _Cargo(source, survey, name, 2 * share, largest_cell)
         parts = _level(cargo, _tightest(cargo, count), count)
         sizes = [part.size for part in parts]
         if max(sizes) <= 1.15 * min(sizes):
@@ -184,15 +184,9 @@ class _Cargo:
     """What is shown in parts of about `limit` bytes, and the remainder that this leaves."""
 
     def __init__(
-        self,
-        source: BlockReader,
-        survey: Inventory,
-        name: bytes,
-        size: int,
-        limit: int,
-        largest_cell: int,
+        self, source: Span, survey: Inventory, name: bytes, limit: int, largest_cell: int
     ) -> None:
-        self._name, self._size = name, size
+        self._name, self._size = name, source.size
         with_heap = limit >= 4 * structures.SMALLEST_HEAP
         self._group_attributes = {
             path: _within(own, limit // 32, with_heap=with_heap)
@@ -215,7 +209,8 @@ class _Cargo:
             if item.is_shown:
                 self.items.append(item)
                 self.least_limit = max(self.least_limit, self.fixed + groups + item.least_cost())
-        self._remainder = remainder.gaps(stacked([item.ranges() for item in self.items]), size)
+        shown = stacked([item.ranges() for item in self.items])
+        self._remainder = remainder.gaps(shown, source.size)
         self.remainder_length = remainder.measure(source, self._remainder)
 
     def groups_of(self, tensors: list[Tensor]) -> set[Names]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,10 @@ import xxhash
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
-from h5studio.files.blocks import BlockReader, BlockWriter, CheckedWriter, new_buffer
+from h5studio.files.buffers import new_buffer
+from h5studio.files.location import OpenSpan
+from h5studio.files.new_file import BlockWriter, CheckedWriter
+from h5studio.files.spans import Span
 from h5studio.hdf5.parts import remainder
 from h5studio.hdf5.parts.header import BODY_AT, Part, altered
 
@@ -19,21 +21,21 @@ _TABLE_ROWS = 1 << 14
 
 def restore(parts: Sequence[Part], file: Path) -> None:
     """Write the original from all its parts, in order. It is right only if this returns."""
+    buffer, frames = new_buffer(), bytearray()  # a frame may go on in the next part
     with CheckedWriter(file) as out:
         original = _Original(out, parts[0].header.original_size)
-        with closing(_Stream(parts, original)) as stream:
-            try:
-                while stream.has_more():
-                    table, contents = remainder.unpack(stream.read)
-                    ranges = original.claim(table)
-                    if sum(length for _, length in ranges) != len(contents):
-                        raise ValueError("a frame does not hold what it lists")
-                    for offset, length in ranges:
-                        original.write(contents[:length], offset)
-                        contents = contents[length:]
-            except ValueError as error:
-                # Damage is the likely cause, and the checksum then says so.
-                raise altered(stream.finish_part(), str(error)) from None
+        for part in parts:
+            with OpenSpan(part.file) as span:
+                body = _Body(part, span, buffer)
+                try:
+                    _copy_tensors(body, original)
+                    _copy_remainder(body, original, frames)
+                except ValueError as error:
+                    body.verify()  # damage is the likely cause, and the checksum then says so
+                    raise altered(part.file, str(error)) from None
+                body.verify()
+        if frames:
+            raise altered(parts[-1].file, "its remainder ends too soon")
         if not original.is_tiled():
             raise ReadError(
                 "the parts leave a gap or overlap in the original",
@@ -80,9 +82,8 @@ class _Original:
 class _Body:
     """One part, read once from front to back while its checksum is taken."""
 
-    def __init__(self, part: Part, buffer: memoryview) -> None:
-        self.part = part
-        self.source = BlockReader(part.file)
+    def __init__(self, part: Part, span: Span, buffer: memoryview) -> None:
+        self.part, self.span = part, span
         self.position = BODY_AT
         self._buffer = buffer
         self._checksum = xxhash.xxh3_128()
@@ -90,7 +91,7 @@ class _Body:
     def blocks(self, length: int) -> Iterator[memoryview]:
         if length > self.part.size - self.position:
             raise ValueError("it lists more bytes than it holds")
-        for block in self.source.blocks(self.position, length, self._buffer):
+        for block in self.span.views(self.position, length, self._buffer):
             self._checksum.update(block)
             self.position += len(block)
             yield block
@@ -105,60 +106,25 @@ class _Body:
             raise altered(self.part.file, "its checksum does not match")
 
 
-class _Stream:
-    """The remainder. Each part's tensors are restored on the way to its share."""
+def _copy_tensors(body: _Body, original: _Original) -> None:
+    header = body.part.header
+    body.skip(header.ranges_at - BODY_AT + 16 * header.range_count)
+    for row in range(0, header.range_count, _TABLE_ROWS):
+        rows = min(_TABLE_ROWS, header.range_count - row)
+        table = body.span.read(header.ranges_at + 16 * row, 16 * rows)
+        for offset, length in original.claim(table):
+            for block in body.blocks(length):
+                original.write(block, offset)
+                offset += len(block)
 
-    def __init__(self, parts: Sequence[Part], original: _Original) -> None:
-        self._waiting = iter(parts)
-        self._original = original
-        self._buffer = new_buffer()
-        self._body: _Body | None = None
-        self._left = 0
 
-    def has_more(self) -> bool:
-        while not self._left:
-            if self._body:
-                self.finish_part()
-            part = next(self._waiting, None)
-            if part is None:
-                return False
-            self.close()
-            self._body = _Body(part, self._buffer)
-            self._restore_tensors(self._body)
-            self._left = part.header.remainder_length
-        return True
-
-    def read(self, length: int) -> bytes:
-        found = bytearray()
-        while len(found) < length:
-            if not self.has_more():
-                raise ValueError("its remainder ends too soon")
-            assert self._body
-            for block in self._body.blocks(min(self._left, length - len(found))):
-                found += block
-                self._left -= len(block)
-        return bytes(found)
-
-    def _restore_tensors(self, body: _Body) -> None:
-        header = body.part.header
-        body.skip(header.name_length + -header.name_length % 8)
-        table_at = body.position
-        body.skip(16 * header.range_count)
-        for row in range(0, header.range_count, _TABLE_ROWS):
-            rows = min(_TABLE_ROWS, header.range_count - row)
-            for offset, length in self._original.claim(
-                body.source.read(table_at + 16 * row, 16 * rows)
-            ):
-                for block in body.blocks(length):
-                    self._original.write(block, offset)
-                    offset += len(block)
-
-    def finish_part(self) -> Path:
-        """Check the current part to its end, and give its path."""
-        assert self._body
-        self._body.verify()
-        return self._body.part.file
-
-    def close(self) -> None:
-        if self._body:
-            self._body.source.close()
+def _copy_remainder(body: _Body, original: _Original, frames: bytearray) -> None:
+    for block in body.blocks(body.part.header.remainder_length):
+        frames += block
+        for table, contents in remainder.unpack(frames):
+            ranges = original.claim(table)
+            if sum(length for _, length in ranges) != len(contents):
+                raise ValueError("a frame does not hold what it lists")
+            for offset, length in ranges:
+                original.write(contents[:length], offset)
+                contents = contents[length:]

@@ -1,13 +1,13 @@
 """The bytes that no shown tensor accounts for: one stream of frames, running through all parts."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from isal import isal_zlib
 
 from h5studio.core import progress
-from h5studio.files.blocks import BlockReader
+from h5studio.files.spans import Span
 from h5studio.hdf5.parts.tensors import Ranges
 
 FRAME = struct.Struct("<III")  # stored length, number of ranges, whether it is compressed
@@ -42,18 +42,18 @@ def _frames(ranges: Ranges) -> Iterator[Ranges]:
         yield frame
 
 
-def _contents(source: BlockReader, frame: Ranges) -> memoryview:
+def _contents(source: Span, frame: Ranges) -> memoryview:
     table = frame.astype("<u8").tobytes()
     contents = memoryview(np.empty(len(table) + int(frame[:, 1].sum()), np.uint8).data)
     at = len(table)
     contents[:at] = table
     for offset, length in frame.tolist():
-        source.read_into(contents[at : at + length], offset)
+        source.read_into(offset, contents[at : at + length])
         at += length
     return contents
 
 
-def _compressed(source: BlockReader, frame: Ranges, number: int) -> bytes | None:
+def _compressed(source: Span, frame: Ranges, number: int) -> bytes | None:
     """The frame compressed, where that is worth the time."""
     if number >= _COMPRESSED_FRAMES:
         return None
@@ -67,7 +67,7 @@ def _compressed(source: BlockReader, frame: Ranges, number: int) -> bytes | None
     return packed if len(packed) < len(contents) else None
 
 
-def measure(source: BlockReader, ranges: Ranges) -> int:
+def measure(source: Span, ranges: Ranges) -> int:
     """The length of the stream."""
     total = 0
     for number, frame in enumerate(_frames(ranges)):
@@ -77,7 +77,7 @@ def measure(source: BlockReader, ranges: Ranges) -> int:
     return total
 
 
-def stream(source: BlockReader, ranges: Ranges) -> Iterator[bytes | memoryview]:
+def stream(source: Span, ranges: Ranges) -> Iterator[bytes | memoryview]:
     for number, frame in enumerate(_frames(ranges)):
         packed = _compressed(source, frame, number)
         stored = _contents(source, frame) if packed is None else packed
@@ -86,17 +86,24 @@ def stream(source: BlockReader, ranges: Ranges) -> Iterator[bytes | memoryview]:
         yield stored
 
 
-def unpack(read: Callable[[int], bytes]) -> tuple[bytes, memoryview]:
-    """Read one frame: its table of ranges, and their bytes. Raises ValueError if it is unsound."""
-    stored, count, is_compressed = FRAME.unpack(read(FRAME.size))
-    if stored > LARGEST_FRAME or count > FRAME_RANGES or is_compressed > 1:
-        raise ValueError("a frame is impossible")
-    contents = read(stored)
-    if is_compressed:
-        try:
-            contents = isal_zlib.decompressobj().decompress(contents, LARGEST_FRAME)
-        except isal_zlib.error:  # type: ignore[misc]  # its stub says it is an instance
-            raise ValueError("a frame cannot be decompressed") from None
-    if len(contents) < 16 * count:
-        raise ValueError("a frame is too short")
-    return contents[: 16 * count], memoryview(contents)[16 * count :]
+def unpack(pending: bytearray) -> Iterator[tuple[bytes, memoryview]]:
+    """Take the whole frames off the front: the table of ranges of each, and their bytes.
+
+    Raises ValueError at one that is unsound.
+    """
+    while len(pending) >= FRAME.size:
+        stored, count, is_compressed = FRAME.unpack_from(pending)
+        if stored > LARGEST_FRAME or count > FRAME_RANGES or is_compressed > 1:
+            raise ValueError("a frame is impossible")
+        if len(pending) < (end := FRAME.size + stored):
+            return
+        contents = bytes(memoryview(pending)[FRAME.size : end])
+        del pending[:end]
+        if is_compressed:
+            try:
+                contents = isal_zlib.decompressobj().decompress(contents, LARGEST_FRAME)
+            except isal_zlib.error:  # type: ignore[misc]  # its stub says it is an instance
+                raise ValueError("a frame cannot be decompressed") from None
+        if len(contents) < 16 * count:
+            raise ValueError("a frame is too short")
+        yield contents[: 16 * count], memoryview(contents)[16 * count :]

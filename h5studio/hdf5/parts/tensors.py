@@ -1,6 +1,5 @@
 """What Split knows about a file's datasets. These records need no HDF5 library."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,12 +59,6 @@ class Tensor:
         """The shape, counted in the units at which it can be cut: chunks, or else elements."""
         shape = self.shape or ()
         return chunk_grid(shape, self.chunks.shape) if self.chunks else shape
-
-    @property
-    def stored_bytes(self) -> int:
-        if self.chunks:
-            return int(self.chunks.sizes.sum(dtype=np.int64))
-        return 0 if self.offset is None else math.prod(self.grid) * self.itemsize
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,14 @@ Through HDF5, setting up each read would cost thirty times what the read does.
 """
 
 import threading
+from pathlib import Path
 from typing import Any
 
 import h5py
 from numpy.typing import NDArray
 
-from h5studio.core.errors import ReadError, reason
 from h5studio.core.source import Source
+from h5studio.files.location import OpenSpan
 from h5studio.hdf5.rows.whole_chunks import plain_dataset
 from h5studio.training.columns import Column
 from h5studio.training.order import Rows
@@ -39,12 +40,9 @@ def place_scattered(
     if not (is_in_file and dataset.id.get_storage_size() == dataset.nbytes > 0):
         return False
     offset, target = dataset.id.get_offset(), out.reshape(-1).view("u1").data
-    try:
-        with open(dataset.file.filename, "rb", buffering=0) as file:
-            for row, place in zip(rows.tolist(), places.tolist(), strict=True):
-                file.seek(offset + row * size)
-                if stop.is_set() or file.readinto(target[place * size :][:size]) != size:
-                    return False  # HDF5 will say what is wrong
-    except OSError as error:
-        raise ReadError(reason(error), file=source.file, advice="Check the disk") from None
+    with OpenSpan(Path(dataset.file.filename)) as span:
+        for row, place in zip(rows.tolist(), places.tolist(), strict=True):
+            run = target[place * size : (place + 1) * size]
+            if stop.is_set() or span.read_some(offset + row * size, run) != size:
+                return False  # HDF5 will say what is wrong
     return True

@@ -10,7 +10,7 @@ from h5studio.core.attribute_names import CONFIG
 from h5studio.core.errors import ReadError, reason
 from h5studio.core.sizes import format_size
 from h5studio.core.text import decode
-from h5studio.files.disk import open_regular
+from h5studio.files.location import OpenSpan
 
 MAX_NESTING = 200
 _MAX_JSON_BYTES = 64 << 20
@@ -62,12 +62,12 @@ def read_file(file: Path, advice: str) -> Any:
     """The model configuration in a JSON file. None if the file is of another kind."""
     if not file.is_file():
         return None
-    with open_regular(file) as stream:
-        head = stream.read(4096)
+    with OpenSpan(file) as span:
+        head = span.head(4096)
         starts_so = head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
         if not starts_so and file.suffix.lower() != ".json":
             return None
-        data = head + stream.read(_MAX_JSON_BYTES)
+        data = span.head(min(span.size, _MAX_JSON_BYTES + 1))
     if len(data) > _MAX_JSON_BYTES:
         problem = f"it is beyond the limit of {format_size(_MAX_JSON_BYTES)} for a configuration"
         raise ReadError(problem, file=file, advice=advice)

@@ -11,7 +11,7 @@ from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.plans import Report
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.files.disk import open_regular
+from h5studio.files.location import files_in, read_head
 from h5studio.hdf5.parts.header import FETCH_AGAIN, Part, altered, read_part, set_identity
 from h5studio.hdf5.parts.reader import restore
 from h5studio.ops.merging.records import Case, Findings, Prepared
@@ -45,9 +45,7 @@ def _write(parts: Sequence[Part], file: Path) -> Report:
 
 
 def _not_a_part(file: Path) -> ReadError:
-    with open_regular(file) as stream:
-        size = len(stream.read(4096))
-    if size < 4096 and PART_ENDING.search(file.name):
+    if len(read_head(file, 4096)) < 4096 and PART_ENDING.search(file.name):
         problem = "this part is truncated, or is only a pointer to it (as Git LFS leaves)"
         return ReadError(problem, file=file, advice=FETCH_AGAIN)
     return ReadError(
@@ -76,7 +74,7 @@ def with_siblings(given: Sequence[Part]) -> list[Part]:
     for folder in dict.fromkeys(part.file.parent for part in given):
         if len(by_index) == header.count:
             break
-        beside = readable_parts(sorted(folder.glob("*")))
+        beside = readable_parts(files_in(folder))
         for part in sorted(beside, key=lambda part: part.size != part.header.part_size):
             if part.header.identity == header.identity:
                 by_index.setdefault(part.header.index, part)

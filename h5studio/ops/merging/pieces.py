@@ -1,24 +1,21 @@
 """Joining the byte pieces that `split -b` and the like make. They carry no checksums."""
 
-import io
 import zipfile
 import zlib
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
 from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.files.blocks import BlockReader, CheckedWriter, new_buffer
-from h5studio.files.disk import open_regular
-from h5studio.files.output import Stamp
+from h5studio.files.buffers import new_buffer
+from h5studio.files.location import FileSpan, OpenSpan, files_in, read_head
+from h5studio.files.new_file import CheckedWriter
+from h5studio.files.spans import Joined
 from h5studio.formats.detect import identify, open_source
 from h5studio.hdf5.reading.superblock import SIGNATURE, read_superblock
 from h5studio.ops.merging.piece_names import (
@@ -51,9 +48,9 @@ def siblings(file: Path) -> list[Path]:
     """All the pieces in the folder of which this is one, in order; none if it is no piece."""
     if not file.is_file() or (_has_known_start(file) and not _is_cut_short(file)):
         return []
-    beside = list(file.parent.glob("*"))
+    beside = files_in(file.parent)
     for series in possible_series(file.name):
-        members = [member for member in series.ordered(beside) if member.is_file()]
+        members = series.ordered(beside)
         is_likely = len(members) > 1 and (is_named_as_piece(file.name) or _is_cut_short(members[0]))
         if is_likely and are_pieces(members):
             return members
@@ -61,23 +58,22 @@ def siblings(file: Path) -> list[Path]:
 
 
 def _starts_as_hdf5(file: Path) -> bool:
-    with open_regular(file) as stream:
-        return read_superblock(stream) is not None
+    with OpenSpan(file) as span:
+        return read_superblock(span.stream()) is not None
 
 
 def _has_known_start(file: Path) -> bool:
-    with open_regular(file) as stream:
-        head = stream.read(16)
+    head = read_head(file, 16)
     return head.startswith(_ZIP) or _is_tensor_file(head) or _starts_as_hdf5(file)
 
 
 def _is_cut_short(file: Path) -> bool:
-    with open_regular(file) as stream:
-        head, size = stream.read(16), stream.seek(0, io.SEEK_END)
+    with OpenSpan(file) as span:
+        head = span.head(16)
         if head.startswith(_ZIP):
-            return not zipfile.is_zipfile(stream)
-        if superblock := read_superblock(stream):
-            return size < superblock.file_size
+            return not zipfile.is_zipfile(span.stream())
+        if superblock := read_superblock(span.stream()):
+            return span.size < superblock.file_size
     return head.startswith(SIGNATURE) or (_is_tensor_file(head) and not _opens(file))
 
 
@@ -103,11 +99,11 @@ def prepare(given: Sequence[Path]) -> Prepared:
         files = series.ordered(files)
         if missing := series.gap(files):
             raise ReadError(f"the piece {missing} is missing", advice="Add it and merge again")
-    sizes = [Stamp.of(file).size for file in files]
-    with io.BufferedReader(_Joined(files, sizes)) as stream:
-        head, superblock = stream.read(16), read_superblock(stream)
-        if head.startswith(_ZIP) and not zipfile.is_zipfile(stream):
-            raise _incomplete(files, sizes, series, "the archive has no end")
+    spans = [FileSpan(file) for file in files]
+    whole, sizes = Joined(spans), [span.size for span in spans]
+    head, superblock = whole.head(16), read_superblock(whole.stream())
+    if head.startswith(_ZIP) and not zipfile.is_zipfile(whole.stream()):
+        raise _incomplete(files, sizes, series, "the archive has no end")
     name = series.whole_name if series else ""
     if name.endswith(HDF5_ENDINGS) and not (superblock or head.startswith(_ZIP)):
         raise ReadError(
@@ -115,7 +111,7 @@ def prepare(given: Sequence[Path]) -> Prepared:
             file=files[0],
             advice="Check whether it is damaged, or a piece before it is missing",
         )
-    total, warnings = sum(sizes), []
+    total, warnings = whole.size, []
     if superblock and total < superblock.file_size:
         evidence = f"they hold {total:,} of the file's {superblock.file_size:,} bytes"
         raise _incomplete(files, sizes, series, evidence)
@@ -138,7 +134,7 @@ def prepare(given: Sequence[Path]) -> Prepared:
     )
     if not name or name.startswith("."):
         name = "merged" + (name or (".h5" if superblock else ""))
-    write = partial(_write, files, sizes, series)
+    write = partial(_write, whole, len(files), partial(_incomplete, files, sizes, series))
     return Prepared(report, Findings(Case.PIECES), tuple(files), total, name, write)
 
 
@@ -166,26 +162,22 @@ def _incomplete(
     return ReadError(problem, advice=advice)
 
 
-def _write(files: Sequence[Path], sizes: Sequence[int], series: Series | None, out: Path) -> Report:
-    progress.begin(f"Joining {counted(len(files), 'piece')}", sum(sizes))
-    buffer = new_buffer()
-    with CheckedWriter(out) as whole:
-        for file, size in zip(files, sizes, strict=True):
-            with BlockReader(file) as piece:
-                for block in piece.blocks(0, size, buffer):
-                    whole.write(block)
-                    progress.advance(len(block))
-    whole.verify()
+def _write(whole: Joined, count: int, incomplete: Callable[[str], ReadError], file: Path) -> Report:
+    progress.begin(f"Joining {counted(count, 'piece')}", whole.size)
+    with CheckedWriter(file) as out:
+        for block in whole.views(0, whole.size, new_buffer()):
+            out.write(block)
+            progress.advance(len(block))
+    out.verify()
     progress.begin("Checking the result")
     try:
-        return _check(out)
+        return _check(file)
     except ReadError as error:
-        raise _incomplete(files, sizes, series, error.problem) from None
+        raise incomplete(error.problem) from None
 
 
 def _check(file: Path) -> Report:
-    with open_regular(file) as stream:
-        head = stream.read(16)
+    head = read_head(file, 16)
     if head.startswith(_ZIP):
         _check_archive(file)
         return Report("It is whole: the checksum of every member of the archive matches.")
@@ -217,30 +209,3 @@ def _check_archive(file: Path) -> None:
                         progress.advance(len(block))
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError) as error:
         raise ReadError(f"the archive fails its check ({error})") from None
-
-
-class _Joined(io.RawIOBase):
-    """The pieces as one file, for looking at its header and its end."""
-
-    def __init__(self, files: Sequence[Path], sizes: Sequence[int]) -> None:
-        self._files, self._starts, self._position = files, [0, *accumulate(sizes)], 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._starts[-1])[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        index = bisect_right(self._starts, self._position) - 1
-        if index >= len(self._files):
-            return 0
-        target = memoryview(buffer)[: self._starts[index + 1] - self._position]
-        with BlockReader(self._files[index]) as piece:
-            piece.read_into(target, self._position - self._starts[index])
-        self._position += len(target)
-        return len(target)
