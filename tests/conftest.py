@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 
 import h5py
 import numpy as np
@@ -24,6 +25,26 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+QUICK_TESTS_PER_FILE = 2
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the first tests of each file")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """The quick tests follow from a rule, because a list of names would go stale."""
+    if not config.getoption("quick"):
+        return
+    files = defaultdict(dict)
+    for item in items:
+        if not item.get_closest_marker("slow") and "awkward" not in item.fixturenames:
+            files[item.path].setdefault(item.originalname, item)
+    quick = [item for tests in files.values() for item in [*tests.values()][:QUICK_TESTS_PER_FILE]]
+    config.hook.pytest_deselected(items=[*{*items} - {*quick}])
+    items[:] = quick
 
 
 @pytest.fixture(autouse=True)
