@@ -1,6 +1,8 @@
 """Expected failures. Each names the file, the object in it and the next step."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from h5studio.core.text import printable
@@ -76,6 +78,17 @@ class UnexpectedError(Error):
 
 class ResultWarning(UserWarning):
     """The result may be wrong or useless."""
+
+
+@contextmanager
+def blamed_on(file: StrPath, path: str = "") -> Iterator[None]:
+    """Name the file and the object in an error that does not say what it is about."""
+    try:
+        yield
+    except Error as error:
+        if error.file is None:
+            error.file, error.path = os.fspath(file), error.path or path
+        raise
 
 
 def reason(error: BaseException) -> str:

@@ -188,3 +188,28 @@ def overlap(axis: range, start: int, stop: int) -> range:
     """The indices of `axis` from `start` up to `stop`."""
     before = len(range(axis.start, start, axis.step))
     return axis[before : len(range(axis.start, stop, axis.step))]
+
+
+def intersection(first: Region, second: Region) -> Region | None:
+    shared = []
+    for a, b in zip(first, second, strict=True):
+        if not (a and b) or a.start > b[-1] or b.start > a[-1]:
+            return None
+        common = math.gcd(a.step, b.step)
+        if (b.start - a.start) % common:
+            return None
+        turns = b.step // common
+        skips = (b.start - a.start) // common * pow(a.step // common, -1, turns) % turns
+        axis = overlap(a[skips::turns], b.start, b[-1] + 1)
+        if not axis:
+            return None
+        shared.append(axis)
+    return tuple(shared)
+
+
+def positions(part: Region, whole: Region) -> tuple[slice, ...]:
+    """Where the elements of `part` lie among those of `whole`."""
+    return tuple(
+        slice(b.index(a[0]), b.index(a[-1]) + 1, max(1, a.step // b.step))
+        for a, b in zip(part, whole, strict=True)
+    )

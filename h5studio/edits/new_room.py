@@ -14,8 +14,9 @@ from h5py import h5d, h5p
 
 from h5studio.core import paths, regions
 from h5studio.core.text import encode
-from h5studio.hdf5.clone.value_copy import chunks_of, fills_new_room
+from h5studio.hdf5.clone.value_copy import fills_new_room, spaces
 from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.reading.chunk_index import chunks_of
 from h5studio.hdf5.transactions.transaction import Transaction
 
 
@@ -43,7 +44,7 @@ def clear_if_unwritten(transaction: Transaction, dataset: Any) -> None:
     done = 0
     for block in regions.blocks(regions.whole(dataset.shape), size):
         zeros = np.zeros(regions.count_of(block) * size, np.uint8)
-        dataset.write(*stored.spaces(dataset, block), zeros, type_id)
+        dataset.write(*spaces(dataset, block), zeros, type_id)
         done += len(zeros)
         if (dataset.get_offset() or 0) + done >= used:
             return

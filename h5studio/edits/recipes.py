@@ -29,9 +29,9 @@ class Recipe:
 
     def apply(self, values: NDArray[Any], region: Region) -> None:
         """Change the whole elements `values`, which are those of `region`."""
-        shared = intersection(self.region, region)
+        shared = regions.intersection(self.region, region)
         if shared is not None:
-            part = view(values, *positions(shared, region))
+            part = view(values, *regions.positions(shared, region))
             self.apply_to_field(member(part, self.change.field.names), shared)
 
     def apply_to_field(self, values: NDArray[Any], region: Region) -> int:
@@ -42,7 +42,7 @@ class Recipe:
         change, replaced = self.change, 0
         target = view(values, *[slice(None)] * len(region), *change.field.index)
         if self.values is not None:
-            places = zip(positions(region, self.region), self.values.shape, strict=False)
+            places = zip(regions.positions(region, self.region), self.values.shape, strict=False)
             target[...] = view(self.values, *(at if n > 1 else slice(None) for at, n in places))
         elif isinstance(change, Scale):
             _scale(target, change)
@@ -110,28 +110,3 @@ def _scale_integers(values: NDArray[Any], change: Scale) -> None:
     # Every product fits, so arithmetic that wraps round gives it exactly, whatever the signs.
     wrapped = parts.astype(values.dtype).astype(np.uint64) * np.uint64(factor.numerator % 2**64)
     values[...] = wrapped.astype(values.dtype).reshape(values.shape)
-
-
-def intersection(first: Region, second: Region) -> Region | None:
-    shared = []
-    for a, b in zip(first, second, strict=True):
-        if not (a and b) or a.start > b[-1] or b.start > a[-1]:
-            return None
-        common = math.gcd(a.step, b.step)
-        if (b.start - a.start) % common:
-            return None
-        turns = b.step // common
-        skips = (b.start - a.start) // common * pow(a.step // common, -1, turns) % turns
-        axis = regions.overlap(a[skips::turns], b.start, b[-1] + 1)
-        if not axis:
-            return None
-        shared.append(axis)
-    return tuple(shared)
-
-
-def positions(part: Region, whole: Region) -> tuple[slice, ...]:
-    """Where the elements of `part` lie among those of `whole`."""
-    return tuple(
-        slice(b.index(a[0]), b.index(a[-1]) + 1, max(1, a.step // b.step))
-        for a, b in zip(part, whole, strict=True)
-    )

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.records import Shape
-from h5studio.core.regions import Region
+from h5studio.core.regions import Region, intersection
 from h5studio.core.source import Block, Fill
-from h5studio.edits.recipes import Recipe, intersection
+from h5studio.edits.recipes import Recipe
 
 
 @dataclass(frozen=True)

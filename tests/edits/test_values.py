@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import h5studio
+from h5studio.core import regions
 from h5studio.core.source import Block
-from h5studio.edits import recipes
 from h5studio.edits import value_edits as values
 from h5studio.edits.pending import Pending
 from h5studio.hdf5.transactions.file import GuardedFile
@@ -317,7 +317,7 @@ RANGES = st.builds(range, st.integers(0, 30), st.integers(0, 60), st.integers(1,
 
 @given(RANGES, RANGES)
 def test_intersection(a, b):
-    shared = recipes.intersection((a,), (b,))
+    shared = regions.intersection((a,), (b,))
     assert list(shared[0] if shared else ()) == sorted(set(a) & set(b))
 
 

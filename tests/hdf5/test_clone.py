@@ -18,7 +18,6 @@ from h5studio.hdf5.clone import (
     Rewrite,
     clone_file,
     contents,
-    copy_values,
     create_file,
     library,
     needed_by,
@@ -338,8 +337,8 @@ def test_copy_values_side_by_side(tmp_path, first_rows, fill):
         b = f.create_dataset("b", (5, 3), fillvalue=fill, **options)
         b[4] = 1
         both = f.create_dataset("both", (first_rows + 5, 3), **options)
-        copy_values(b, both, (first_rows, 0))
-        copy_values(a, both, shape=(first_rows, 3))
+        Clone(both.file).copy_values(b, both, (first_rows, 0))
+        Clone(both.file).copy_values(a, both, shape=(first_rows, 3))
         assert np.array_equal(both, np.vstack([a[:first_rows], b]))
 
 

@@ -4,13 +4,5 @@ from h5studio.hdf5.clone.datasets import Rewrite
 from h5studio.hdf5.clone.files import clone_file, create_file
 from h5studio.hdf5.clone.needs import needed_by
 from h5studio.hdf5.clone.tree import Clone
-from h5studio.hdf5.clone.value_copy import copy_values
 
-__all__ = [
-    "Clone",
-    "Rewrite",
-    "clone_file",
-    "copy_values",
-    "create_file",
-    "needed_by",
-]
+__all__ = ["Clone", "Rewrite", "clone_file", "create_file", "needed_by"]

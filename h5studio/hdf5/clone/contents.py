@@ -14,11 +14,13 @@ from h5studio.core.text import decode, printable
 from h5studio.hdf5.clone import datasets, library, objects, references
 from h5studio.hdf5.clone.datasets import Rewrite
 from h5studio.hdf5.clone.elements import attribute_values, element_of
+from h5studio.hdf5.clone.objects import NewName
 from h5studio.hdf5.clone.references import Origin, Translator
 from h5studio.hdf5.clone.value_copy import Transfer, fill_bytes
 
 # HDF5 copies a dataset quickest by itself, but in one call that reports no progress.
 WHOLE_COPY_BYTES = 16 << 20
+_REFERENCES_ELSEWHERE = "its references lie outside the dataset, where they cannot be updated"
 
 
 class _Postponed(NamedTuple):
@@ -50,71 +52,57 @@ class Contents:
         if places[-1:] != [path]:
             places.append(path)
 
-    def group(self, source: Any, parent: Any, name: bytes, link: Any) -> Any:
-        properties = self._settings(source, h5p.create(h5p.GROUP_CREATE))
-        return h5g.create(parent, name, lcpl=link, gcpl=properties)
+    def group(self, source: Any, to: NewName) -> Any:
+        return to.new_group(self._settings(source, h5p.create(h5p.GROUP_CREATE)))
 
     def _settings(self, source: Any, properties: Any) -> Any:
         return objects.carry_settings(source, properties, oldest_format=self._oldest_format)
 
     def dataset(
-        self,
-        origin: Origin,
-        path: str,
-        source: Any,
-        parent: Any,
-        name: bytes,
-        link: Any,
-        move: Callable[[bytes], bytes],
+        self, origin: Origin, path: str, source: Any, to: NewName, move: Callable[[bytes], bytes]
     ) -> Any:
         type_id, properties = source.get_type(), source.get_create_plist()
         element = element_of(type_id)
         is_virtual = properties.get_layout() == h5d.VIRTUAL
-        is_elsewhere = is_virtual or properties.get_external_count() > 0
+        is_elsewhere = datasets.is_elsewhere(properties)
         stored = 0 if is_elsewhere else source.get_storage_size()
         if element.references and is_elsewhere:
-            raise _unkept("its references lie outside the dataset, where they cannot be updated")
+            raise _unkept(_REFERENCES_ELSEWHERE)
         if (
             element.is_plain
             and stored <= WHOLE_COPY_BYTES
             and not (is_virtual or type_id.committed())
             and not datasets.may_be_cached(origin.file_id, properties)
         ):
-            copied = datasets.copy_whole(source, parent, name, link)
+            copied = datasets.copy_whole(source, to)
             progress.advance(stored)
             return copied
         properties = datasets.remapped(source, move) if is_virtual else properties
         self._move_fill(origin, path, source, properties)
         stored_type = self._type(origin, path, type_id)
-        twin = datasets.create_twin(source, stored_type, parent, self._settings(source, properties))
+        twin = datasets.create_twin(
+            source, stored_type, to.group, self._settings(source, properties)
+        )
         if twin is None:
-            copy = datasets.copy_with_named_type if type_id.committed() else datasets.copy_whole
-            twin = copy(source, parent, name, link)
+            twin = datasets.copy_whole(source, to, ties_type=type_id.committed())
             if not element.references:
                 progress.advance(stored)
                 return twin
         else:
-            h5o.link(twin, parent, name, lcpl=link)
+            to.link(twin)
         if stored:
             self.values(origin, path, source, twin)
         return twin
 
     def changed_dataset(
-        self,
-        origin: Origin,
-        path: str,
-        source: Any,
-        parent: Any,
-        name: bytes,
-        link: Any,
-        change: Rewrite,
+        self, origin: Origin, path: str, source: Any, to: NewName, change: Rewrite
     ) -> Any:
         type_id = self._type(origin, path, source.get_type())
         properties = self._settings(source, h5p.create(h5p.DATASET_CREATE))
         datasets.carry_fill(source.get_create_plist(), properties, source.get_type())
         self._move_fill(origin, path, source, properties)
-        made, lossy = datasets.create_changed(source, type_id, parent, change, properties)
-        h5o.link(made, parent, name, lcpl=link)
+        made, lossy = datasets.create_changed(source, type_id, to.group, change, properties)
+        to.link(made)
         for filter_name in lossy:
             self.note(f"stored without the {filter_name} filter, which would alter values", path)
         if change.fill:
@@ -134,6 +122,8 @@ class Contents:
         shape: Shape | None = None,
     ) -> None:
         if element_of(source.get_type()).references:
+            if datasets.is_elsewhere(source.get_create_plist()):
+                raise _unkept(_REFERENCES_ELSEWHERE)
             ends = library.address_of(source), library.address_of(target)
             self._postponed.append(_Postponed(origin, path, *ends, None, offset, shape))
         else:
@@ -172,7 +162,7 @@ class Contents:
         if self._waiting_room is None:
             self._waiting_room = h5g.create(self._file_id, None)
         name = b"%d" % self._waiting_room.get_num_objs()
-        copy = datasets.copy_whole(original, self._waiting_room, name, None)
+        copy = datasets.copy_whole(original, NewName(self._waiting_room, name))
         origin.copies[address] = library.address_of(copy)
         self.attributes(origin, path, original, copy)
         return origin.copies[address]

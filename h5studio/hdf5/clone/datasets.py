@@ -16,7 +16,8 @@ from h5studio.core.text import encode
 from h5studio.hdf5.clone import library, objects
 from h5studio.hdf5.clone.elements import buffer_for, element_of
 from h5studio.hdf5.clone.library import Filter
-from h5studio.hdf5.clone.value_copy import chunks_of
+from h5studio.hdf5.clone.objects import NewName
+from h5studio.hdf5.reading.chunk_index import chunks_of
 
 _BITSHUFFLE = 32008
 _ALWAYS_LOSSY = {32013: "ZFP", 32017: "SZ", 32019: "JPEG", 32024: "SZ3", 32028: "SPERR"}
@@ -35,10 +36,19 @@ class Rewrite:
     fill: Callable[[h5py.Dataset], None] | None = None  # writes the values and reports progress
 
 
-def copy_whole(source: Any, group: Any, name: bytes, link: Any) -> Any:
-    """Let HDF5 copy a dataset or named type as it is stored, without its attributes."""
-    h5o.copy(source, b".", group, name, _without_attributes(), link)
-    return h5o.open(group, name)
+def copy_whole(source: Any, to: NewName, *, ties_type: bool = False) -> Any:
+    """Let HDF5 copy a dataset or named type as it is stored, without its attributes.
+
+    With `ties_type`, the copy is tied to the equal named type that the file already has.
+    """
+    options = _without_attributes(_MERGE_NAMED_TYPES if ties_type else 0)
+    h5o.copy(source, b".", to.group, to.name, options, to.properties)
+    return to.open()
+
+
+def is_elsewhere(properties: Any) -> bool:
+    """Whether a dataset's values lie in other datasets or in external files."""
+    return bool(properties.get_layout() == h5d.VIRTUAL or properties.get_external_count())
 
 
 def may_be_cached(file_id: Any, properties: Any) -> bool:
@@ -50,16 +60,10 @@ def may_be_cached(file_id: Any, properties: Any) -> bool:
 
 
 @cache
-def _without_attributes(flags: int = 0) -> Any:
+def _without_attributes(flags: int) -> Any:
     properties = h5p.create(h5p.OBJECT_COPY)
     properties.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG | flags)
     return properties
-
-
-def copy_with_named_type(source: Any, group: Any, name: bytes, link: Any) -> Any:
-    """As `copy_whole`, tying the copy to the equal named type that the file already has."""
-    h5o.copy(source, b".", group, name, _without_attributes(_MERGE_NAMED_TYPES), link)
-    return h5o.open(group, name)
 
 
 def create_twin(source: Any, type_id: Any, group: Any, properties: Any) -> Any | None:

@@ -9,6 +9,7 @@ import h5py
 from h5py._objects import phil
 
 from h5studio.core.errors import RefusedError
+from h5studio.hdf5.clone.objects import NewName
 
 _Traverse = ctypes.CFUNCTYPE(c_int64, c_char_p, c_int64, c_void_p, c_size_t, c_int64, c_int64)
 _Query = ctypes.CFUNCTYPE(c_ssize_t, c_char_p, c_void_p, c_size_t, c_void_p, c_size_t)
@@ -28,9 +29,7 @@ class _LinkClass(ctypes.Structure):
     )
 
 
-def copy_foreign_link(
-    source: Any, name: bytes, kind: int, target: Any, new_name: bytes, link: Any
-) -> None:
+def copy_foreign_link(source: Any, name: bytes, kind: int, to: NewName) -> None:
     """HDF5 reads and writes such a link only while its kind is registered, so register it."""
     data = b""
 
@@ -47,8 +46,8 @@ def copy_foreign_link(
         if status >= 0:
             try:
                 source.links.get_info(name)
-                where, lists = c_int64(target.id), (c_int64(link.id), c_int64(0))
-                status = hdf5.H5Lcreate_ud(where, new_name, kind, data, c_size_t(len(data)), *lists)
+                where, lists = c_int64(to.group.id), (c_int64(to.properties.id), c_int64(0))
+                status = hdf5.H5Lcreate_ud(where, to.name, kind, data, c_size_t(len(data)), *lists)
             finally:
                 hdf5.H5Lunregister(kind)
     if status < 0:

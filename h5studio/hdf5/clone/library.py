@@ -22,7 +22,6 @@ get_region = bind("H5Rget_region", ID, ID, c_int, c_void_p)
 dereference = bind("H5Rdereference", ID, ID, ID, c_int, c_void_p)
 _get_referenced_name = bind("H5Rget_name", c_ssize_t, ID, c_int, c_void_p, c_void_p, c_size_t)
 _open_by_address = bind("H5Oopen_by_addr", ID, ID, c_uint64)
-_get_chunk_size = bind("H5Dget_chunk_storage_size", c_int, ID, c_void_p, c_void_p)
 _get_comment = bind("H5Oget_comment", c_ssize_t, ID, c_void_p, c_size_t)
 _get_filter = bind(
     "H5Pget_filter", c_int, ID, c_uint, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p
@@ -53,19 +52,6 @@ def path_at(file_id: Any, address: int) -> bytes:
         return _text(lambda buffer, size: _get_referenced_name(*where, buffer, size))
     except FAILURES:
         return b""
-
-
-def chunk_size(dataset: Any, origin: tuple[int, ...]) -> int:
-    """The stored size of the chunk that starts at `origin`; 0 if there is none."""
-    if not all(map(int.__lt__, origin, dataset.shape)):
-        return 0
-    size = c_uint64()
-    try:
-        _get_chunk_size(dataset.id, (c_uint64 * len(origin))(*origin), ctypes.byref(size))
-    except FAILURES as error:
-        if "not allocated" not in str(error):
-            raise
-    return size.value
 
 
 def comment_of(item: Any) -> bytes:

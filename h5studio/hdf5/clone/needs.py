@@ -12,6 +12,7 @@ from h5studio.hdf5.clone import datasets, library, objects, references
 from h5studio.hdf5.clone import value_copy as values
 from h5studio.hdf5.clone.elements import attribute_values, element_of
 from h5studio.hdf5.reading import lengths
+from h5studio.hdf5.reading.chunk_index import written_parts
 
 # An object's address or a path, and what it is to the object that needs it.
 _Need = tuple[int | str, str]
@@ -101,7 +102,7 @@ class _Search:
         element = element_of(type_id)
         if element.references and dataset.shape is not None:
             found: set[int] = set()
-            for written in values.written_regions(dataset, dataset.shape):
+            for written in written_parts(dataset, regions.whole(dataset.shape)):
                 for block in lengths.fitting(dataset, regions.blocks(written, element.size)):
                     with values.region_values(dataset, type_id, element, block) as held:
                         found |= references.targets(self._file_id, element, held)

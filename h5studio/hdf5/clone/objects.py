@@ -9,7 +9,7 @@ import h5py
 from h5py import h5, h5a, h5l, h5o, h5p, h5t
 
 from h5studio.core import progress
-from h5studio.core.errors import Error, ReadError, RefusedError, reason
+from h5studio.core.errors import ReadError, RefusedError, blamed_on, reason
 from h5studio.hdf5.clone import library
 
 # An attribute that does not fit the 64 KiB of an object header, allowing for its name and type.
@@ -28,6 +28,27 @@ class Entry(NamedTuple):
     @property
     def is_hard(self) -> bool:
         return bool(self.kind == h5l.TYPE_HARD)
+
+
+class NewName(NamedTuple):
+    """A name in a group that is about to be given to an object."""
+
+    group: Any
+    name: bytes
+    encoding: int = h5t.CSET_ASCII
+
+    @property
+    def properties(self) -> Any:
+        return link_properties(self.encoding)
+
+    def link(self, item: Any) -> None:
+        h5o.link(item, self.group, self.name, self.properties)
+
+    def open(self) -> Any:
+        return h5o.open(self.group, self.name)
+
+    def new_group(self, settings: Any = None) -> Any:
+        return h5py.h5g.create(self.group, self.name, lcpl=self.properties, gcpl=settings)
 
 
 def entry_of(group: Any, name: bytes) -> Entry | None:
@@ -124,7 +145,7 @@ def carry_settings(item: Any, properties: Any, *, oldest_format: bool) -> Any:
 
 
 @cache
-def link_properties(encoding: int = h5t.CSET_ASCII) -> Any:
+def link_properties(encoding: int) -> Any:
     properties = h5p.create(h5p.LINK_CREATE)
     properties.set_char_encoding(encoding)
     return properties
@@ -135,11 +156,8 @@ def blaming(file: str, path: str) -> Iterator[None]:
     """Name the object in whatever goes wrong with it. A failed write passes through."""
     progress.working_on(file, path)
     try:
-        yield
-    except Error as error:
-        if error.file is None:
-            error.file, error.path = file, error.path or path
-        raise
+        with blamed_on(file, path):
+            yield
     except library.FAILURES as error:
         if is_failed_write(error):
             raise

@@ -1,7 +1,5 @@
 """Which objects are copied and where they go: groups, links, and objects with several names."""
 
-import filecmp
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -13,13 +11,12 @@ from h5studio.core import paths
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.text import decode, encode, listed, printable
-from h5studio.hdf5.clone import datasets, library, objects
+from h5studio.hdf5.clone import datasets, library, objects, outside
 from h5studio.hdf5.clone.contents import Contents
 from h5studio.hdf5.clone.datasets import Rewrite
 from h5studio.hdf5.clone.foreign_links import copy_foreign_link
-from h5studio.hdf5.clone.objects import Entry
+from h5studio.hdf5.clone.objects import Entry, NewName
 from h5studio.hdf5.clone.references import Origin
-from h5studio.hdf5.reading.external_values import external_ends
 
 Skip = Callable[[str], bool]
 Rewriter = Callable[[str, h5py.Dataset], Rewrite | None]
@@ -36,6 +33,9 @@ class _Request:
     keep_attribute: KeepAttribute | None
     entered: set[tuple[int, int]] = field(default_factory=set)  # groups, as source and copy
     made: set[int] = field(default_factory=set)  # kept only while copying within one file
+
+    def taken(self, path: str) -> RefusedError:
+        return _taken(decode(self.moved(encode(path))))
 
     def moved(self, target: bytes) -> bytes:
         """Where an absolute path into the copied objects leads now."""
@@ -146,7 +146,7 @@ class Clone:
         *,
         shape: Shape | None = None,
     ) -> None:
-        """As the function `copy_values`; values that hold references wait for `finish`."""
+        """Copy values to `offset` in `target`. Those that hold references wait for `finish`."""
         origin, path = self._origin(source.file), decode(source.name or "")
         with objects.blaming(origin.name, path):
             self._contents.values(origin, path, source.id, target.id, offset, shape)
@@ -243,17 +243,14 @@ class Clone:
                     raise _taken(path)
             elif original is None:
                 encoding = h5t.CSET_ASCII if raw.isascii() else h5t.CSET_UTF8
-                group = h5g.create(group, raw, lcpl=objects.link_properties(encoding))
+                group = NewName(group, raw, encoding).new_group()
             else:
-                link = objects.link_properties(original.encoding)
-                address = library.address_of(source)
+                to, address = NewName(group, raw, original.encoding), library.address_of(source)
                 if address in origin.copies:
-                    h5o.link(
-                        library.open_at(self._file.id, origin.copies[address]), group, raw, link
-                    )
-                    group = h5o.open(group, raw)
+                    to.link(library.open_at(self._file.id, origin.copies[address]))
+                    group = to.open()
                 else:
-                    group = self._contents.group(source, group, raw, link)
+                    group = self._contents.group(source, to)
                     self._adopt(request, path, source, address, group)
         return group
 
@@ -274,9 +271,9 @@ class Clone:
     ) -> _Level | None:
         """Copy one link into `level` as `name`. Gives the level below it, if that is to fill."""
         there = None if level.is_new else objects.entry_of(level.target, name)
-        link = objects.link_properties(entry.encoding)
+        to = NewName(level.target, name, entry.encoding)
         if not entry.is_hard:
-            self._copy_link(request, level, path, entry, name, there)
+            self._copy_link(request, path, level.source, entry, to, there)
             return None
         origin = request.origin
         source = h5o.open(level.source, entry.name)
@@ -284,22 +281,22 @@ class Clone:
         known = origin.copies.get(entry.address)
         if there or known is not None:
             if not there:
-                h5o.link(library.open_at(self._file.id, known or 0), level.target, name, link)
+                to.link(library.open_at(self._file.id, known or 0))
             elif not there.is_hard:
-                raise _taken(decode(request.moved(encode(path))))
-            target = h5o.open(level.target, name)
+                raise request.taken(path)
+            target = to.open()
             if is_group and isinstance(target, h5g.GroupID):
                 is_stand_in = not there and entry.address in origin.stand_ins
                 return None if is_stand_in else self._merge(request, path, source, target)
             if there and there.address != known:
-                raise _taken(decode(request.moved(encode(path))))
+                raise request.taken(path)
             return None
         if is_group:
-            target = self._contents.group(source, level.target, name, link)
+            target = self._contents.group(source, to)
         elif isinstance(source, h5d.DatasetID):
-            target = self._copy_dataset(request, path, source, level.target, name, link)
+            target = self._copy_dataset(request, path, source, to)
         else:
-            target = datasets.copy_whole(source, level.target, name, link)
+            target = datasets.copy_whole(source, to)
         copy = self._adopt(request, path, source, entry.address, target)
         if not is_group:
             return None
@@ -324,91 +321,59 @@ class Clone:
         self._adopt(request, path, source, pair[0], target)
         return _Level(path, source, target, iter(objects.entries_of(source)), False)
 
-    def _copy_dataset(
-        self, request: _Request, path: str, source: Any, parent: Any, name: bytes, link: Any
-    ) -> Any:
+    def _copy_dataset(self, request: _Request, path: str, source: Any, to: NewName) -> Any:
         origin, contents = request.origin, self._contents
         if request.rewrite and (change := request.rewrite(path, h5py.Dataset(source))):
-            return contents.changed_dataset(origin, path, source, parent, name, link, change)
-        properties = source.get_create_plist()
-        for file, target in dict.fromkeys(datasets.virtual_sources(properties)):
+            return contents.changed_dataset(origin, path, source, to, change)
+        self._note(path, outside.of_dataset(origin, source, self._file.filename))
+        for file, target in dict.fromkeys(datasets.virtual_sources(source.get_create_plist())):
             if file != b".":
-                self._note_outside(origin, path, file, holds_values=True)
-            elif _resolves(origin.file_id, b"/" + target):
+                continue
+            if _resolves(origin.file_id, b"/" + target):
                 root = library.address_of(_open(self._file.id, paths.ROOT))
                 moved = request.moved(b"/" + target.lstrip(b"/"))
                 address = _address(origin.file_id, b"/" + target)
                 self._pointers.append(_Pointer(origin, path, root, moved, address))
             else:
                 contents.note(f"takes values from {_shown(target)}, which is missing", path)
-        size = source.get_space().get_simple_extent_npoints() * source.get_type().get_size()
-        for file, end in external_ends(properties, size):
-            self._note_outside(origin, path, file, holds_values=True, least_size=end)
 
         def move(target: bytes) -> bytes:
             absolute = b"/" + target.lstrip(b"/")
             return target if request.moved(absolute) == absolute else request.moved(absolute)
 
-        return contents.dataset(origin, path, source, parent, name, link, move)
+        return contents.dataset(origin, path, source, to, move)
 
     def _copy_link(
         self,
         request: _Request,
-        level: _Level,
         path: str,
+        group: Any,
         entry: Entry,
-        name: bytes,
+        to: NewName,
         there: Entry | None,
     ) -> None:
-        links, link = level.target.links, objects.link_properties(entry.encoding)
         if entry.kind not in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL):
             if there:
-                raise _taken(decode(request.moved(encode(path))))
-            copy_foreign_link(level.source, entry.name, entry.kind, level.target, name, link)
+                raise request.taken(path)
+            copy_foreign_link(group, entry.name, entry.kind, to)
             return
-        original = level.source.links.get_val(entry.name)
+        original = group.links.get_val(entry.name)
         value: Any = request.moved(original) if entry.kind == h5l.TYPE_SOFT else original
         if there:
-            if there.kind != entry.kind or links.get_val(name) != value:
-                raise _taken(decode(request.moved(encode(path))))
+            if there.kind != entry.kind or to.group.links.get_val(to.name) != value:
+                raise request.taken(path)
         elif entry.kind == h5l.TYPE_EXTERNAL:
-            links.create_external(name, *value, lcpl=link)
-            self._note_outside(request.origin, path, value[0])
+            to.group.links.create_external(to.name, *value, lcpl=to.properties)
+            self._note(path, outside.of_link(request.origin, value[0], self._file.filename))
         else:
-            links.create_soft(name, value, lcpl=link)
-            if _resolves(level.source, original):
-                group = library.address_of(level.target)
-                self._pointers.append(_Pointer(request.origin, path, group, value))
+            to.group.links.create_soft(to.name, value, lcpl=to.properties)
+            if _resolves(group, original):
+                holder = library.address_of(to.group)
+                self._pointers.append(_Pointer(request.origin, path, holder, value))
 
-    def _note_outside(
-        self,
-        origin: Origin,
-        path: str,
-        file: bytes,
-        *,
-        holds_values: bool = False,
-        least_size: int = 0,
-    ) -> None:
-        """A file named by a relative path is looked for beside the file that names it."""
-        name = os.fsdecode(file)
-        old, new = (
-            os.path.join(os.path.dirname(f), name) for f in (origin.name, self._file.filename)
-        )
-        shown = printable(name, limit=200)
-        if origin.is_destination or "%" in name:
-            return
-        if os.path.isfile(old) and os.path.getsize(old) < least_size:
-            self._contents.note(f"takes values from {shown}, which is too short to hold them", path)
-        if not os.path.exists(old):
-            if holds_values:
-                self._contents.note(f"takes values from {shown}, which is missing", path)
-        elif not os.path.exists(new):
-            self._contents.note(f"needs {shown}, so put that beside the new file", path)
-        elif not (os.path.samefile(old, new) or filecmp.cmp(old, new, shallow=False)):
-            problem = f"needs {shown}, and another file of that name lies beside the new file"
-            if holds_values:
-                raise RefusedError(f"it {problem}", advice="Write to another folder")
-            self._contents.note(problem, path)
+    def _note(self, path: str, texts: Iterator[str]) -> None:
+        for text in texts:
+            self._contents.note(text, path)
 
 
 def _open(file_id: Any, path: str) -> Any:

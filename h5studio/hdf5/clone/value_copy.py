@@ -1,7 +1,5 @@
 """Copying a dataset's values in bounded blocks: as stored chunks where possible."""
 
-import array
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,30 +16,19 @@ from h5studio.core.regions import Region
 from h5studio.hdf5.clone import library
 from h5studio.hdf5.clone.elements import Bytes, Element, buffer_for, element_of
 from h5studio.hdf5.reading import lengths
+from h5studio.hdf5.reading.chunk_index import ChunkIndex, chunks_of, written_parts
+from h5studio.hdf5.reading.external_values import select
 from h5studio.hdf5.reading.filters import announce_filtering
 
 Translate = Callable[[Element, Bytes], None]
 
 
-def copy_values(
-    source: h5py.Dataset,
-    target: h5py.Dataset,
-    offset: Shape | None = None,
-    *,
-    shape: Shape | None = None,
-) -> None:
-    """Copy all values, or the leading `shape` of them, to `offset` in `target`.
+class Transfer:
+    """The values of one dataset on their way into another: all, or the leading `shape` of them.
 
     Chunks go over undecoded where type, chunks, filters and offset line up. HDF5 converts between
     differing types, so check first that nothing is lost by that.
     """
-    if element_of(source.id.get_type()).references:
-        raise RefusedError("references mean nothing in another file without a clone to map them")
-    Transfer(source.id, target.id, offset, shape).run()
-
-
-class Transfer:
-    """The values of one dataset on their way into another."""
 
     def __init__(
         self, source: Any, target: Any, offset: Shape | None = None, shape: Shape | None = None
@@ -50,6 +37,7 @@ class Transfer:
         self._shape: Shape | None = source.shape if shape is None else shape
         self._offset = offset or (0,) * source.rank
         self._from, self._to = source.get_create_plist(), target.get_create_plist()
+        self._index = ChunkIndex.of(source)
         self._type = source.get_type()
         self._element = element_of(self._type)
 
@@ -57,8 +45,8 @@ class Transfer:
         if self._shape is None or 0 in self._shape:
             return
         announce_filtering(self._source, self._target)
-        if self._chunks_line_up():
-            self._copy_chunks(self._shape)
+        if self._index and self._chunks_line_up():
+            self._copy_chunks(self._index, self._shape)
             return
         self._require_filters()
         stored, count = self._source.get_storage_size(), math.prod(self._shape)
@@ -78,7 +66,7 @@ class Transfer:
             and (not self._is_sparse() or self._may_stay_unwritten())
         )
 
-    def _copy_chunks(self, shape: Shape) -> None:
+    def _copy_chunks(self, index: ChunkIndex, shape: Shape) -> None:
         chunks = self._from.get_chunk()
         read, write = self._source.read_direct_chunk, self._target.write_direct_chunk
         ends = [start + size for start, size in zip(self._offset, shape, strict=True)]
@@ -104,13 +92,13 @@ class Transfer:
                 write(at, data, skipped_filters)
             elif all(map(int.__lt__, origin, shape)):
                 self._require_filters()
-                self._copy_region(_chunk_region(origin, chunks, shape), None)
+                self._copy_region(box(origin, chunks, shape), None)
             unreported += size
             if unreported >= 1 << 18:
                 progress.advance(unreported)
                 unreported = 0
 
-        each_chunk(self._source, copy)
+        index.each(copy)
         progress.advance(unreported)
 
     def _regions(self, shape: Shape) -> Iterator[Region]:
@@ -119,7 +107,7 @@ class Transfer:
         grid = chunks_of(self._to) or chunks_of(self._from)
         wanted: Iterator[Region] = iter([regions.whole(shape)])
         if self._is_sparse() and self._may_stay_unwritten():
-            wanted = written_regions(self._source, shape)
+            wanted = written_parts(self._source, regions.whole(shape))
         for region in wanted:
             # Cuts fall on the target's chunks, so that none is encoded twice.
             placed = _shifted(region, self._offset)
@@ -127,13 +115,10 @@ class Transfer:
                 yield _shifted(block, tuple(-start for start in self._offset))
 
     def _is_sparse(self) -> bool:
-        chunks = chunks_of(self._from)
-        if chunks is None:
-            in_file = self._from.get_layout() == h5d.CONTIGUOUS
-            in_file = in_file and not self._from.get_external_count()
-            return in_file and not self._source.get_storage_size()
-        grid = (-(-size // edge) for size, edge in zip(self._source.shape, chunks, strict=True))
-        return bool(self._source.get_num_chunks() < math.prod(grid))
+        if self._index:
+            return self._index.written < self._index.total
+        in_file = self._from.get_layout() == h5d.CONTIGUOUS and not self._from.get_external_count()
+        return in_file and not self._source.get_storage_size()
 
     def _may_stay_unwritten(self) -> bool:
         """HDF5 gives room to a whole chunk or contiguous dataset at once, and may not clear it."""
@@ -165,7 +150,7 @@ class Transfer:
         with region_values(self._source, self._type, self._element, region) as values:
             if translate:
                 translate(self._element, values)
-            memory, space = _spaces(self._target, _shifted(region, self._offset))
+            memory, space = spaces(self._target, _shifted(region, self._offset))
             library.write_dataset(
                 self._target.id, self._type.id, memory.id, space.id, 0, values.ctypes.data
             )
@@ -174,47 +159,9 @@ class Transfer:
 @contextmanager
 def region_values(dataset: Any, type_id: Any, element: Element, region: Region) -> Iterator[Bytes]:
     with buffer_for(type_id, element, regions.count_of(region)) as values:
-        memory, space = _spaces(dataset, region)
+        memory, space = spaces(dataset, region)
         library.read_dataset(dataset.id, type_id.id, memory.id, space.id, 0, values.ctypes.data)
         yield values
-
-
-def written_regions(dataset: Any, shape: Shape) -> Iterator[Region]:
-    """The parts of a dataset within `shape` that take room in its file."""
-    chunks = chunks_of(dataset.get_create_plist())
-    if chunks is None:
-        if dataset.get_storage_size():
-            yield regions.whole(shape)
-        return
-    origins = array.array("Q")
-    each_chunk(dataset, lambda origin, _: origins.extend(origin))
-    for start in range(0, len(origins), len(chunks)):
-        yield _chunk_region(tuple(origins[start : start + len(chunks)]), chunks, shape)
-
-
-def each_chunk(dataset: Any, visit: Callable[[Shape, int], None]) -> None:
-    """Call `visit` with the origin and stored size of every chunk that was written."""
-    limits = dataset.get_space().get_simple_extent_dims(True)
-    is_suspect = limits.count(h5s.UNLIMITED) == 1 and limits[0] != h5s.UNLIMITED
-
-    def is_misplaced(chunk: Any) -> bool | None:
-        progress.advance(0)
-        return library.chunk_size(dataset, chunk.chunk_offset) != chunk.size or None
-
-    # In the newer file formats HDF5 lists wrong origins where one later axis is unlimited.
-    if not (is_suspect and dataset.chunk_iter(is_misplaced)):
-        dataset.chunk_iter(lambda chunk: visit(chunk.chunk_offset, chunk.size))
-        return
-    edges = zip(dataset.shape, dataset.get_create_plist().get_chunk(), strict=True)
-    for origin in itertools.product(*(range(0, size, edge) for size, edge in edges)):
-        if size := library.chunk_size(dataset, origin):
-            visit(origin, size)
-        else:
-            progress.advance(0)
-
-
-def chunks_of(properties: Any) -> Shape | None:
-    return properties.get_chunk() if properties.get_layout() == h5d.CHUNKED else None
 
 
 def fills_new_room(properties: Any) -> bool:
@@ -235,7 +182,8 @@ def fill_bytes(properties: Any, type_id: Any) -> bytes:
     return value.tobytes()
 
 
-def _chunk_region(origin: Shape, chunks: Shape, shape: Shape) -> Region:
+def box(origin: Shape, chunks: Shape, shape: Shape) -> Region:
+    """The region of one chunk, as far as it lies within `shape`."""
     edges = zip(origin, chunks, shape, strict=True)
     return tuple(range(start, min(start + edge, size)) for start, edge, size in edges)
 
@@ -245,10 +193,10 @@ def _shifted(region: Region, offset: Shape) -> Region:
     return tuple(range(axis.start + move, axis.stop + move) for axis, move in moves)
 
 
-def _spaces(dataset: Any, region: Region) -> tuple[Any, Any]:
+def spaces(dataset: Any, region: Region) -> tuple[Any, Any]:
+    """The memory and file dataspaces for reading or writing a region."""
     space = dataset.get_space()
     if not region:
         return h5s.create(h5s.SCALAR), space
-    shape = regions.shape_of(region)
-    space.select_hyperslab(tuple(axis.start for axis in region), shape)
-    return h5s.create_simple(shape), space
+    select(space, region)
+    return h5s.create_simple(regions.shape_of(region)), space

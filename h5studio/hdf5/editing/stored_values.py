@@ -6,15 +6,13 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
-from h5py import h5s, h5t
+from h5py import h5t
 from numpy.typing import NDArray
 
-from h5studio.core import regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import as_given, not_editable, shown
 from h5studio.core.numpy_types import is_extra, labels_of, numpy_dtype
 from h5studio.core.records import DataType, Family, Shape
-from h5studio.core.regions import Region
 from h5studio.core.text import decode, encode
 from h5studio.hdf5.reading.types import Reading, reading
 from h5studio.hdf5.tensor_writer import stored_dtype, stored_values
@@ -147,17 +145,6 @@ def type_of(dataset: Any) -> StoredType:
     type_id = dataset.id.get_type()
     mark = dataset.attrs.get(MARK) if type_id.get_class() == h5t.OPAQUE else None
     return StoredType(type_id, decode(mark) if isinstance(mark, str | bytes) else "")
-
-
-def spaces(dataset: Any, region: Region) -> tuple[Any, Any]:
-    """The memory and file dataspaces for reading or writing a region."""
-    space = dataset.get_space()
-    if not region:
-        return h5s.create(h5s.SCALAR), space
-    shape = regions.shape_of(region)
-    starts, steps = zip(*((axis.start, axis.step) for axis in region), strict=True)
-    space.select_hyperslab(starts, shape, steps)
-    return h5s.create_simple(shape), space
 
 
 def _assign(buffer: NDArray[Any], values: NDArray[Any]) -> None:

@@ -13,6 +13,7 @@ from h5studio.edits import origins
 from h5studio.edits.changes import Change, ValueChange
 from h5studio.hdf5.clone import Clone
 from h5studio.hdf5.clone.objects import link_properties
+from h5studio.hdf5.clone.value_copy import spaces
 from h5studio.hdf5.editing import stored_values as stored
 from h5studio.hdf5.editing.stored_values import StoredType
 from h5studio.hdf5.editing.writing_values import ValueWriter
@@ -95,7 +96,7 @@ def _create_dataset(transaction: Transaction, change: records.NewDataset) -> h5p
     cuts = regions.blocks(regions.whole(shape), itemsize) if is_import else ()
     for block in values.fitting(paths.ROOT, cuts):
         buffer = kind.to_memory(values.read_region(paths.ROOT, block))
-        dataset.id.write(*stored.spaces(dataset.id, block), buffer, kind.reading.memory)
+        dataset.id.write(*spaces(dataset.id, block), buffer, kind.reading.memory)
         transaction.check()
         progress.advance(regions.count_of(block) * itemsize)
     return dataset

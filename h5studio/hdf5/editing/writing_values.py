@@ -1,7 +1,7 @@
 """Writing a change of values, block by block and only where it changes something."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from h5studio.core.sizes import format_size
 from h5studio.edits import new_room, recipes
 from h5studio.edits.changes import ValueChange
 from h5studio.edits.recipes import Recipe
-from h5studio.hdf5.clone.value_copy import chunks_of, fill_bytes, written_regions
+from h5studio.hdf5.clone.value_copy import fill_bytes, spaces
 from h5studio.hdf5.editing import stored_values as stored
 from h5studio.hdf5.reading import lengths
+from h5studio.hdf5.reading.chunk_index import chunks_of, written_parts
 from h5studio.hdf5.reading.filters import announce_filtering
 from h5studio.hdf5.transactions.transaction import Transaction, require_changeable
 
@@ -58,7 +59,7 @@ class ValueWriter:
         size = regions.count_of(region) * self._itemsize
         if size > regions.BLOCK_BYTES:
             if self._keeps_fill():
-                return self._written_parts()
+                return written_parts(self._dataset, region)
             self._require_room(size)
         new_room.clear_if_unwritten(self._transaction, self._dataset)
         return [region]
@@ -80,11 +81,6 @@ class ValueWriter:
             stop = min(shape[number], (axis[-1] // edge + 1) * edge)
             hull[number] = range(axis[0] // edge * edge, stop)
         return tuple(hull)
-
-    def _written_parts(self) -> Iterator[Region]:
-        for written in written_regions(self._dataset, self._dataset.shape):
-            if (part := recipes.intersection(written, self._recipe.region)) is not None:
-                yield part
 
     def _keeps_fill(self) -> bool:
         """Whether what was never written can stay so."""
@@ -112,18 +108,18 @@ class ValueWriter:
         return (*regions.shape_of(region), *self._axes)
 
     def _change(self, block: Region) -> None:
-        chosen = recipes.intersection(block, self._recipe.region)
+        chosen = regions.intersection(block, self._recipe.region)
         if chosen is None:
             return
-        spaces = stored.spaces(self._dataset, block)
+        selection = spaces(self._dataset, block)
         is_replaced = self._replaces_all and chosen == block
         before: NDArray[Any] = np.zeros(self._shape(block), self._field.reading.dtype)
         if not is_replaced:
-            self._dataset.read(*spaces, before, self._memory)
+            self._dataset.read(*selection, before, self._memory)
         after = before.copy()
-        part = recipes.view(after, *recipes.positions(chosen, block))
+        part = recipes.view(after, *regions.positions(chosen, block))
         values = self._field.from_memory(part) if self._is_plain else part
         self._recipe.apply_to_field(values, chosen)
         part[...] = self._field.to_memory(self._field.kept(values))
         if is_replaced or not self._is_plain or after.tobytes() != before.tobytes():
-            self._dataset.write(*spaces, after, self._memory)
+            self._dataset.write(*selection, after, self._memory)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from h5py import h5s
+from h5py import h5d, h5s
 from numpy.typing import NDArray
 
 from h5studio.core import progress, regions
@@ -28,6 +28,11 @@ class StoredChunk:
 
 class ChunkIndex:
     """Each answer costs one walk of HDF5's index, on first use."""
+
+    @classmethod
+    def of(cls, dataset: Any) -> Self | None:
+        chunks = chunks_of(dataset.get_create_plist())
+        return cls(dataset, dataset.shape, chunks) if chunks else None
 
     def __init__(self, dataset: Any, shape: Shape, chunks: Shape) -> None:
         self._dataset = dataset
@@ -104,19 +109,33 @@ class ChunkIndex:
         listed = np.array(flat, np.int64).reshape(-1, len(self._shape))
         return self._unscrambled(listed)
 
+    def each(self, visit: Callable[[Shape, int], None]) -> None:
+        """Call `visit` with the origin and stored size of every written chunk."""
+        if not self._lone_unlimited_axis:
+            self._dataset.chunk_iter(lambda info: visit(info.chunk_offset, info.size))
+            return
+        sizes = array("q")
+        origins = self.origins(lambda info: sizes.append(info.size))
+        for origin, size in zip(origins, sizes, strict=True):
+            visit(tuple(origin.tolist()), size)
+
+    @property
+    def _lone_unlimited_axis(self) -> int | None:
+        limits = self._dataset.get_space().get_simple_extent_dims(True)
+        return limits.index(h5s.UNLIMITED) if limits.count(h5s.UNLIMITED) == 1 else None
+
     def _unscrambled(self, listed: NDArray[np.int64]) -> NDArray[np.int64]:
         """Mend the origins where the newest index has one unlimited axis that is not the first.
 
         HDF5 numbers such chunks with that axis first, but turns the numbers back into origins
         as if it had not moved.
         """
-        limits = self._dataset.get_space().get_simple_extent_dims(True)
-        unlimited = [axis for axis, limit in enumerate(limits) if limit == h5s.UNLIMITED]
-        if len(unlimited) != 1 or not (axis := unlimited[0]) or listed[:, :axis].any():
+        if not (axis := self._lone_unlimited_axis) or listed[:, :axis].any():
             return listed
         # If they are scrambled, no chunk lies as far along that axis as the farthest one listed.
         if not len(listed) or self._exists(listed[listed[:, axis].argmax()]):
             return listed
+        limits = self._dataset.get_space().get_simple_extent_dims(True)
         grid = [-(-limit // edge) for limit, edge in zip(limits, self._chunks, strict=True)]
         places = listed // self._chunks
         places[:, axis], leading = np.divmod(places[:, axis], math.prod(grid[:axis]))
@@ -139,6 +158,17 @@ class ChunkIndex:
         return True
 
 
+def chunks_of(properties: Any) -> Shape | None:
+    return properties.get_chunk() if properties.get_layout() == h5d.CHUNKED else None
+
+
+def written_parts(dataset: Any, region: Region) -> Iterator[Region]:
+    """The parts of a region that take room in the dataset's own file."""
+    if index := ChunkIndex.of(dataset):
+        return index.written_parts(region)
+    return iter([region] if dataset.get_storage_size() else [])
+
+
 def origins_in(region: Region, chunks: Shape) -> Iterator[tuple[Shape, Region]]:
     """The origin of each chunk that a region touches, with the part of the region inside it."""
     if not region:
@@ -151,14 +181,6 @@ def origins_in(region: Region, chunks: Shape) -> Iterator[tuple[Shape, Region]]:
         for origin, part in origins_in(region[1:], chunks[1:]):
             yield (start, *origin), (head, *part)
         rest = rest[len(head) :]
-
-
-def within(part: Region, outer: Region) -> tuple[slice, ...]:
-    """Where the values of `part` lie among those of `outer`, which contains it."""
-    return tuple(
-        slice(whole.index(axis[0]), whole.index(axis[-1]) + 1, max(1, axis.step // whole.step))
-        for axis, whole in zip(part, outer, strict=True)
-    )
 
 
 def halves(region: Region, axis: int, count: int) -> tuple[Region, Region]:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Hashable, Iterator
 from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from h5py import h5d, h5f, h5s
 
@@ -168,6 +168,19 @@ def file_count(region: Region, needed: list[Mapping]) -> int:
     return numbered + len({mapping.file for mapping in needed if not mapping.series})
 
 
+class Fault(NamedTuple):
+    """A source of a virtual dataset that does not give its values."""
+
+    extent: str
+    file: str
+    dataset: str
+    why: str
+
+    @property
+    def source(self) -> str:
+        return self.dataset if self.file == "." else f"{self.file}:{self.dataset}"
+
+
 class VirtualSources:
     """Looks for each source when it is first needed."""
 
@@ -197,16 +210,20 @@ class VirtualSources:
 
     def problem(self, region: Region | None = None) -> str:
         """Which sources of a region, or of the whole dataset, cannot be read."""
-        region = regions.whole(self._shape) if region is None else region
-        faults = list(
-            self._faults(self._file, self.mappings, region, self._shape, (self._identity,))
-        )
+        faults = [
+            f"{fault.extent} comes from {fault.source}, {fault.why}"
+            for fault in self.faults(region)
+        ]
         if not faults:
             return ""
         return (
             f"this virtual dataset lacks {counted(len(faults), 'source')}: "
             f"{listed(faults, most=3)}. Restore what is missing, or read another slice."
         )
+
+    def faults(self, region: Region | None = None) -> Iterator[Fault]:
+        region = regions.whole(self._shape) if region is None else region
+        return self._faults(self._file, self.mappings, region, self._shape, (self._identity,))
 
     def _faults(
         self,
@@ -215,7 +232,7 @@ class VirtualSources:
         region: Region,
         shape: Shape,
         owners: tuple[Hashable, ...],
-    ) -> Iterator[str]:
+    ) -> Iterator[Fault]:
         is_circle = owners[-1] in owners[:-1] or len(owners) > _MAX_DEPTH
         for mapping in _touching(candidates, region) if regions.count_of(region) else ():
             for name, path, count in mapping.needs(region, shape):
@@ -227,8 +244,7 @@ class VirtualSources:
                 if not isinstance(found, str) and mapping.supplied_by(found) < count:
                     found = f"which is too small, at {shape_text(found)}"
                 if isinstance(found, str):
-                    label = path if name == "." else f"{name}:{path}"
-                    yield f"{mapping.extent} comes from {label}, {found}"
+                    yield Fault(mapping.extent, name, path, found)
 
     def _look_for(
         self, file: OpenFile, name: str, path: str, owners: tuple[Hashable, ...]

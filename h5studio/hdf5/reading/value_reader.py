@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Shape
-from h5studio.core.regions import Region
+from h5studio.core.regions import Region, positions
 from h5studio.core.source import Block, Fill
 from h5studio.files.buffers import page_aligned, recycle_large_blocks
 from h5studio.hdf5.reading import external_values as elsewhere
 from h5studio.hdf5.reading import lengths, types
-from h5studio.hdf5.reading.chunk_index import ChunkIndex, halves, origins_in, within
+from h5studio.hdf5.reading.chunk_index import ChunkIndex, halves, origins_in
 from h5studio.hdf5.reading.dataset import Header
 from h5studio.hdf5.reading.decoding import Codec, LargeChunk, UndecodedError
 from h5studio.hdf5.reading.links import Place, Resolver
@@ -87,7 +87,7 @@ class Values:
         for piece in self._virtual_pieces(region, self.sources) if self.sources else pieces:
             if (found := lengths.sizes(self.place.id, piece)) is None:
                 return None
-            out[within(piece, region)] = found
+            out[positions(piece, region)] = found
         return out
 
     def scan(self, region: Region, budget: int) -> Iterator[Block | Fill]:
@@ -116,7 +116,7 @@ class Values:
                 yield Block(block, self.finish(values))
                 continue
             for part in regions.blocks(block, itemsize, budget=budget):
-                yield Block(part, self.finish(values[within(part, block)] if part else values))
+                yield Block(part, self.finish(values[positions(part, block)] if part else values))
 
     def written(self, region: Region) -> Iterator[Region]:
         if self.index is not None:
@@ -180,13 +180,13 @@ class Values:
             return self._fetch_through_hdf5(region)
         out = np.zeros(regions.shape_of(region), self._dtype)
         for piece in pieces:
-            out[within(piece, region)] = self._fetch_through_hdf5(piece)
+            out[positions(piece, region)] = self._fetch_through_hdf5(piece)
         return out
 
     def _fetch_virtual(self, region: Region, sources: elsewhere.VirtualSources) -> NDArray[Any]:
         out = np.zeros(regions.shape_of(region), self._dtype)
         for piece in self._virtual_pieces(region, sources):
-            out[within(piece, region)] = self._fetch_through_hdf5(piece)
+            out[positions(piece, region)] = self._fetch_through_hdf5(piece)
         return out
 
     def _virtual_pieces(
@@ -205,9 +205,9 @@ class Values:
         out = np.zeros(regions.shape_of(region), self._dtype)
         unwritten = np.ones(regions.shape_of(region), bool)
         for part in self.written(region):
-            unwritten[within(part, region)] = False
+            unwritten[positions(part, region)] = False
             for piece in _pieces(part, chunks):
-                out[within(piece, region)] = self._fetch_through_hdf5(piece)
+                out[positions(piece, region)] = self._fetch_through_hdf5(piece)
         if unwritten.any():
             first = np.unravel_index(unwritten.argmax(), unwritten.shape)
             cell = tuple(axis[at : at + 1] for axis, at in zip(region, first, strict=True))
@@ -230,7 +230,7 @@ class Values:
     ) -> NDArray[Any]:
         out = np.zeros(regions.shape_of(region), self._dtype)
         for origin, part in origins_in(region, codec.chunks):
-            target, inside = out[within(part, region)], _inside(part, origin)
+            target, inside = out[positions(part, region)], _inside(part, origin)
             stored = index.stored.get(origin)
             if stored is None:
                 self._large = None
@@ -275,7 +275,7 @@ class Values:
         def decode(block: Region, stored: list[tuple[int, bytes]]) -> NDArray[Any]:
             out = np.empty(regions.shape_of(block), self._dtype)
             for (origin, part), chunk in zip(origins_in(block, codec.chunks), stored, strict=True):
-                codec.copy(codec.decode(*chunk), _inside(part, origin), out[within(part, block)])
+                codec.copy(codec.decode(*chunk), _inside(part, origin), out[positions(part, block)])
             return out
 
         def oldest() -> tuple[Region, NDArray[Any]]:

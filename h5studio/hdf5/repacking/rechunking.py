@@ -1,6 +1,5 @@
 """Moving values from one chunk grid to another, in bounded memory."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import data_type
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
-from h5studio.hdf5.reading.chunk_index import ChunkIndex, within
+from h5studio.hdf5.clone.value_copy import box, spaces
+from h5studio.hdf5.reading.chunk_index import ChunkIndex
 from h5studio.hdf5.reading.filters import announce_filtering
 from h5studio.hdf5.reading.types import reading
 
@@ -57,20 +57,12 @@ def read_block(dataset: h5py.Dataset, region: Region, *, as_floats: bool) -> NDA
     floats = reading(stored) if as_floats else None
     values = np.zeros(regions.shape_of(region), floats.dtype if floats else f"V{stored.get_size()}")
     try:
-        dataset.id.read(*_spaces(dataset, region), values, floats.memory if floats else stored)
+        dataset.id.read(*spaces(dataset.id, region), values, floats.memory if floats else stored)
     except OSError as error:
         raise ReadError(
             f"its values cannot be read ({reason(error)})", advice="The file may be damaged"
         ) from None
     return floats.finish(values, None) if floats and floats.finish else values  # type: ignore[arg-type]
-
-
-def _spaces(dataset: h5py.Dataset, region: Region) -> tuple[Any, Any]:
-    space = dataset.id.get_space()
-    if not region:
-        return space, space
-    space.select_hyperslab(tuple(axis.start for axis in region), regions.shape_of(region))
-    return h5py.h5s.create_simple(regions.shape_of(region)), space
 
 
 def move_values(
@@ -89,9 +81,9 @@ def move_values(
         values = read_block(source, region, as_floats=floats is not None)
         for piece in pieces:
             for part in regions.blocks(piece, itemsize, chunks=target.chunks):
-                taken = np.asarray(values[within(part, region)], values.dtype)
+                taken = np.asarray(values[regions.positions(part, region)], values.dtype)
                 taken = rounding.convert(taken, floats) if floats else taken
-                target.id.write(*_spaces(target, part), np.asarray(taken, order="C"), new_type)
+                target.id.write(*spaces(target.id, part), np.asarray(taken, order="C"), new_type)
                 progress.advance(stored // total * taken.size // values.size)
         del values, taken
 
@@ -117,13 +109,14 @@ def _jobs(
 ) -> tuple[int, Iterator[tuple[Region, list[Region]]]]:
     """How many blocks there are to read, and each with the parts of it to write."""
     shape: Shape = source.shape
-    if not is_sparse(source):
+    index = ChunkIndex.of(source.id)
+    if index is None or index.written >= index.total:
         count = math.prod(-(-size // edge) for size, edge in zip(shape, block, strict=True))
         cuts = regions.blocks(regions.whole(shape), 1, budget=1, chunks=block)
         return count, ((region, [region]) for region in cuts)
     masks: dict[Shape, NDArray[np.bool_]] = {}
     grid = tuple(-(-size // edge) for size, edge in zip(block, chunks, strict=True))
-    for written in written_boxes(source):
+    for written in index.written_parts(regions.whole(shape)):
         for part in regions.blocks(written, 1, budget=1, chunks=block):
             origin = tuple(a.start - a.start % size for a, size in zip(part, block, strict=True))
             touched = tuple(
@@ -136,28 +129,13 @@ def _jobs(
         progress.advance(0)
 
     def job(origin: Shape) -> tuple[Region, list[Region]]:
-        region = _box(origin, block, shape)
+        region = box(origin, block, shape)
         if masks[origin].all():
             return region, [region]
         corners = np.argwhere(masks[origin]) * chunks + origin
-        return region, [_box(corner, chunks, shape) for corner in corners.tolist()]
+        return region, [box(corner, chunks, shape) for corner in corners.tolist()]
 
     return len(masks), map(job, sorted(masks))
-
-
-def _box(origin: Shape, edges: Shape, shape: Shape) -> Region:
-    stops = (min(a + edge, size) for a, edge, size in zip(origin, edges, shape, strict=True))
-    return tuple(itertools.starmap(range, zip(origin, stops, strict=True)))
-
-
-def is_sparse(dataset: h5py.Dataset) -> bool:
-    index = ChunkIndex(dataset.id, dataset.shape, dataset.chunks) if dataset.chunks else None
-    return index is not None and index.written < index.total
-
-
-def written_boxes(dataset: h5py.Dataset) -> Iterator[Region]:
-    index = ChunkIndex(dataset.id, dataset.shape, dataset.chunks)
-    return index.written_parts(regions.whole(dataset.shape))
 
 
 def written_count(dataset: h5py.Dataset) -> int:

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from h5studio.core import progress, regions
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
+from h5studio.hdf5.reading.chunk_index import written_parts
 from h5studio.hdf5.repacking.compressions import filters_for
 from h5studio.hdf5.repacking.options import Compression
-from h5studio.hdf5.repacking.rechunking import Rounding, is_sparse, read_block, written_boxes
+from h5studio.hdf5.repacking.rechunking import Rounding, read_block
 
 PLACES = 8
 _PLACE_BYTES = 512 << 10
@@ -114,7 +115,6 @@ class Sample:
 
 def _written_near(dataset: h5py.Dataset, where: float) -> Region:
     """Unwritten parts would make any compression look good."""
-    if not is_sparse(dataset):
-        return regions.whole(dataset.shape)
-    boxes = list(itertools.islice(written_boxes(dataset), _MOST_BOXES))
+    parts = written_parts(dataset.id, regions.whole(dataset.shape))
+    boxes = list(itertools.islice(parts, _MOST_BOXES)) or [regions.whole(dataset.shape)]
     return boxes[int(where * (len(boxes) - 1))]

@@ -15,19 +15,14 @@ from typing import Any, NoReturn, Self
 import h5py
 
 from h5studio.core import paths, progress
-from h5studio.core.errors import (
-    Error,
-    NotFoundError,
-    RefusedError,
-    StrPath,
-    WriteError,
-)
-from h5studio.core.text import decode, encode, listed, printable
+from h5studio.core.errors import Error, NotFoundError, RefusedError, StrPath, WriteError, blamed_on
+from h5studio.core.text import encode, listed, printable
 from h5studio.files import journal, output
 from h5studio.files.locks import Lock
 from h5studio.files.output import Stamp
 from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.clone.datasets import lossy_filters
+from h5studio.hdf5.clone.objects import OutsideError, resolve
 from h5studio.hdf5.reading.filters import missing_text, pipeline
 from h5studio.hdf5.transactions import superblock
 from h5studio.hdf5.transactions.access import Hold, can_be_replaced, changed, explained
@@ -36,7 +31,7 @@ from h5studio.hdf5.transactions.signals import signals_held
 
 COPY_BELOW_BYTES = 32 << 20
 _COPY_BLOCK = 4 << 20
-_MOST_LINK_HOPS = 16  # HDF5's own limit
+_WRAPPERS = {h5py.h5g.GroupID: h5py.Group, h5py.h5d.DatasetID: h5py.Dataset}
 
 
 class Transaction:
@@ -139,33 +134,15 @@ class Transaction:
     def locate(self, path: str) -> Any:
         """The object at `path`. Never index `file` with a path that may hold an external link:
         HDF5 would look for its target in this same file."""
-        here, hops = self.file, 0
-        waiting = paths.parts(path)[::-1]
-        while waiting:
-            name = encode(waiting.pop())
-            if name == b".":
-                continue
-            if not isinstance(here, h5py.Group) or not here.id.links.exists(name):
-                raise NotFoundError(
-                    "there is no such object", file=self.path, path=path, advice="Check the path"
-                )
-            kind = here.id.links.get_info(name).type
-            if kind == h5py.h5l.TYPE_HARD:
-                here = here[name]
-            elif kind != h5py.h5l.TYPE_SOFT:
-                raise RefusedError(
-                    "this lies in another file, behind an external link",
-                    file=self.path,
-                    path=path,
-                    advice="Open that file and change it there",
-                )
-            elif (hops := hops + 1) > _MOST_LINK_HOPS:
-                raise NotFoundError("its links form a loop", file=self.path, path=path)
-            else:
-                target = decode(here.id.links.get_val(name))
-                waiting += paths.parts(target)[::-1]
-                here = self.file if target.startswith("/") else here
-        return here
+        with blamed_on(self.path, path):
+            try:
+                found = resolve(self.file.id, encode(paths.normalize(path)))
+            except OutsideError as error:
+                error.advice = "Open that file and change it there"
+                raise
+            if found is None:
+                raise NotFoundError("there is no such object", advice="Check the path")
+        return _WRAPPERS.get(type(found), h5py.Datatype)(found)
 
     def check(self) -> None:
         """Raise, and abort, if a write has failed. Call it between blocks of work."""
