@@ -6,7 +6,7 @@ from dataclasses import replace
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
-from h5studio.core.records import Node
+from h5studio.core.records import Kind, Node
 from h5studio.core.source import Source
 from h5studio.models import Model, is_model, list_objects, read_model
 from h5studio.models.health.findings import Finding, Health, Severity
@@ -30,7 +30,10 @@ def check(source: Source, *, spare_rows: bool = False) -> Health:
     unread = {finding.path for finding in findings if finding.kind == "unreadable"}
     values = sum(node.count for node in datasets if node.path not in unread)
     notes = *in_use.summary, *(f"{path}: {text}" for path, text in in_use.warnings.items())
-    return Health(tuple(findings), len(datasets), values, notes)
+    unreadable = sum(
+        bool(node.problem) and node.kind is Kind.DATASET and not node.same_as for node in nodes
+    )
+    return Health(tuple(findings), len(datasets) + unreadable, values, notes)
 
 
 def check_every_row(source: Source) -> Health:

@@ -8,8 +8,9 @@ import pytest
 from h5py import h5d, h5p, h5s, h5t
 
 import h5studio
+from h5studio.analysis.checking import check
 from h5studio.hdf5.repacking.options import Options
-from h5studio.ops import convert, export, fuel, merge, repack
+from h5studio.ops import convert, export, extract, fuel, merge, repack
 from h5studio.ops.merging.records import Case, Choices
 
 VALUES = np.arange(1.0, 11)
@@ -176,6 +177,47 @@ def test_a_copy_keeps_the_mapping_and_says_what_is_missing(tmp_path):
     assert outcome.report.notes == ("/x: takes values from far.h5, which is missing.",)
     with pytest.raises(h5studio.ReadError, match=r"far\.h5"):
         read(tmp_path / "out.h5", None)
+
+
+COPIES = {
+    "repack": lambda b, out: repack.run(repack.plan(b, out, Options())),
+    "extract": lambda b, out: extract.run(extract.plan(b, ["/x"], out)),
+    "convert": lambda b, out: convert.run(convert.plan(b, out)),
+    "union": lambda b, out: merge.run(
+        merge.plan([b, b.with_name("a.h5")], out, Choices(Case.UNION))
+    ),
+}
+
+
+@pytest.mark.parametrize("copy", COPIES)
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [
+        (gone, "far.h5, which is missing"),
+        (hole_in_a_series, "far1.h5, which is missing"),
+        (renamed, "far.h5:x, which is missing"),
+        (too_small, "far.h5:x, which is too small, at 3"),
+        (too_small_for_a_slice, "far.h5:x, which is too small, at 3"),
+    ],
+)
+def test_a_copy_says_which_source_does_not_give_its_values(tmp_path, copy, fault, note):
+    fault(tmp_path)
+    put(tmp_path / "a.h5", VALUES, "y")
+    outcome = COPIES[copy](tmp_path / "b.h5", tmp_path / "out.h5")
+    notes = [text for text in outcome.report.notes if "takes values" in text]
+    assert notes == [f"/x: takes values from {note}."]
+
+
+def test_a_copy_of_sound_sources_has_no_note(tmp_path):
+    virtual(tmp_path)
+    assert COPIES["repack"](tmp_path / "b.h5", tmp_path / "out.h5").report.notes == ()
+
+
+@pytest.mark.parametrize("fault", [short_file, no_file, gone])
+def test_check_counts_the_dataset_that_it_cannot_read(tmp_path, fault):
+    fault(tmp_path)
+    with h5studio.open(tmp_path / "b.h5") as source:
+        assert check(source).headline == "1 fault in 1 dataset (0 values)"
 
 
 def test_a_copy_never_takes_a_namesake_for_its_source(tmp_path):

@@ -24,10 +24,11 @@ def of_link(origin: Origin, file: bytes, copy: str, *, holds_values: bool = Fals
     old, new = _beside(origin.name, name), _beside(copy, name)
     if origin.is_destination or "%" in name or not os.path.exists(old):
         return
+    shown = printable(name, limit=200)
     if not os.path.exists(new):
-        yield f"needs {printable(name, limit=200)}, so put that beside the new file"
+        yield f"needs {shown}, so put that beside the new file"
     elif not (os.path.samefile(old, new) or filecmp.cmp(old, new, shallow=False)):
-        problem = f"needs {printable(name, limit=200)}, and another file of that name lies beside the new file"
+        problem = f"needs {shown}, and another file of that name lies beside the new file"
         if holds_values:
             raise RefusedError(f"it {problem}", advice="Write to another folder")
         yield problem

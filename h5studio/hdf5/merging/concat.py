@@ -14,7 +14,7 @@ from h5studio.core.plans import Table
 from h5studio.core.records import Kind, Shape
 from h5studio.core.rows import Filled
 from h5studio.core.text import counted, encode, listed, shape_text
-from h5studio.hdf5.clone import Clone, Rewrite, copy_values
+from h5studio.hdf5.clone import Clone, Rewrite
 from h5studio.hdf5.clone.objects import blaming
 from h5studio.hdf5.merging import equality, union
 from h5studio.hdf5.merging.concat_types import Dtype, LossError, common_type, convert
@@ -73,8 +73,6 @@ class Joined:
                 clone.place(file, shard.path, tuple(offset), shard.shape)
                 if shard.needs_converting:
                     _convert_into(target, source, tuple(offset), shard.shape)
-                elif source.external or source.is_virtual:
-                    copy_values(source, target, tuple(offset), shape=shard.shape)
                 else:
                     clone.copy_values(source, target, tuple(offset), shape=shard.shape)
             offset[self.axis] += shard.shape[self.axis]
