@@ -7,7 +7,7 @@ def main() -> None:
     if sys.argv[1:2] == ["--worker"]:
         from h5studio.workers.child import serve
 
-        serve(sys.argv[2], sys.argv[3:])
+        serve(*sys.argv[2:])
     else:
         from h5studio.cli.main import run
 

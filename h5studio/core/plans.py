@@ -50,6 +50,9 @@ class Plan(Generic[Work]):
     work: Sealed[Work]
     force: bool = False
     details: Any = None  # a record for this operation's own wizard; its module imports no h5py
+    needed_bytes: int = 0
+    is_in_place: bool = False  # it changes its first input, through a transaction
+    follows_links: bool = True  # not where the inputs are only bytes, and name no other files
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,11 +16,11 @@ from h5studio.core.text import decode
 from h5studio.edits import origins
 from h5studio.edits.changes import Saved, Step, inputs_of
 from h5studio.edits.pending import overlay
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing import writing
+from h5studio.hdf5.protection import protect
 from h5studio.hdf5.reading.files import HDF5_ERRORS
-from h5studio.hdf5.reading.named_files import protect_named_files
 from h5studio.hdf5.transactions.transaction import Transaction
 
 
@@ -41,8 +41,7 @@ def save_as(
     `base` holds the contents to make them in. Without it, they are the file's as it is now.
     """
     inputs = [base or Stamp.of(file), *inputs_of(steps)]
-    check_outputs([to], inputs, force=force)
-    protect_named_files(to, [*inputs, *([Stamp.of(file)] if file.is_file() else [])])
+    protect([to], inputs, [*inputs, *([Stamp.of(file)] if file.is_file() else [])], force=force)
     with Transaction(to, copy_of=inputs[0].file, expected=base) as transaction:
         unused, notes = _write(transaction, inputs[0].file, steps)
     return Saved(to.stat().st_size, unused, notes)

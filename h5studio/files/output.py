@@ -17,6 +17,7 @@ from h5studio.core.errors import (
     WriteError,
     reason,
 )
+from h5studio.core.options import FORCE
 from h5studio.core.sizes import format_size
 from h5studio.files.stamps import Stamp as Stamp
 from h5studio.files.write_behind import WriteBehind
@@ -69,7 +70,7 @@ def _exists(output: Path) -> OutputExistsError:
     return OutputExistsError(
         "the output already exists",
         file=output,
-        advice="Choose another name, or replace it with --force",
+        advice=f"Choose another name, or replace it with {FORCE}",
     )
 
 

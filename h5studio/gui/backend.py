@@ -76,7 +76,11 @@ class Backend(QObject):
         self, call: Call[Any], observer: Observer, answer: Answer, *, only_reads: bool
     ) -> Stop:
         """Supervise one process of its own from a worker thread."""
-        worker = Worker(background=True, blamed=dict(self._reader.blamed) if only_reads else None)
+        worker = Worker(
+            interface="window",
+            background=True,
+            blamed=dict(self._reader.blamed) if only_reads else None,
+        )
         relayed = self._relayed(observer)
 
         def ended(result: Any, error: Exception | None) -> None:

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from h5studio.core import progress
+from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.files.journal import recover
-from h5studio.files.output import Stamp, check_outputs
+from h5studio.files.output import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.hdf5.appending.row_writer import RowWriter
 from h5studio.hdf5.appending.target import (
@@ -19,9 +20,11 @@ from h5studio.hdf5.appending.target import (
     require_distinct,
     require_in_step,
 )
+from h5studio.hdf5.protection import protected
 from h5studio.hdf5.repacking.options import Compression
 from h5studio.hdf5.transactions.access import changed
 from h5studio.hdf5.transactions.transaction import Transaction
+from h5studio.ops.table import APPEND
 from h5studio.training.appender import open_for_appending
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
 from h5studio.training.companions import falling_behind, find_in_step
@@ -40,6 +43,7 @@ class Work:
     rows: int
 
 
+@protected
 def plan(
     file: StrPath,
     data: Mapping[str, Data],
@@ -63,10 +67,10 @@ def plan(
         )
     stamps, lines, notes, warnings = {}, [], [], []
     if left:
-        options = " ".join(f"--with {path} DATA" for path in left[:3])
+        options = " ".join(APPEND.option("companions").set_to(f"{path} DATA") for path in left[:3])
         warnings.append(
             f"{falling_behind(left, targets.values())} If their rows belong together, append to "
-            f'all at once: {options}, or "In step with" in the window.'
+            f"all at once: {options}."
         )
     added = dict.fromkeys(datasets, 0)
     for path, files in zip(datasets, data.values(), strict=True):
@@ -88,8 +92,6 @@ def plan(
     if not rows:
         raise RefusedError("the data has no rows", file=file, advice="Choose other data")
     size = sum(target.row_bytes * rows for target in targets.values())
-    if expected is None:
-        check_outputs([file], (), force=True, needed_bytes=0 if compression else size)
     warnings += [f"{path}: {target.warning}" for path, target in targets.items() if target.warning]
     report = Report(
         f"Append {counted(rows, 'row')} ({format_size(size)}) to {listed(datasets)} in {file.name}",
@@ -101,7 +103,36 @@ def plan(
     feeds = tuple(zip(map(targets.__getitem__, datasets), data.values(), strict=True))
     work = Work(file, expected, feeds, how, compression, rows)
     inputs = tuple(dict.fromkeys([*filter(None, [expected]), *stamps.values()]))
-    return Plan(report, inputs, (file,), Sealed(work))
+    needed, exists = 0 if compression else size, expected is not None
+    return Plan(
+        report, inputs, (file,), Sealed(work), force=True, needed_bytes=needed, is_in_place=exists
+    )
+
+
+def plan_as_typed(
+    file: StrPath,
+    path: str,
+    data: Data,
+    *,
+    companions: Sequence[tuple[str, str | Path]] = (),
+    axis: int | None = None,
+    one_row: bool = False,
+    lossy: bool = False,
+    compression: str | None = None,
+    **csv: Any,
+) -> Plan[Work]:
+    feeds = {paths.normalize(path): list(data)}
+    for other, more in companions:
+        feeds.setdefault(paths.normalize(other), []).append(more)
+    return plan(
+        file,
+        feeds,
+        axis=None if axis is None else {paths.normalize(path): axis},
+        one_row=one_row,
+        lossy=lossy,
+        compression=None if compression is None else Compression.parse(compression),
+        csv=CsvOptions(**csv),
+    )
 
 
 def run(plan: Plan[Work]) -> Outcome:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError, StrPath
@@ -12,20 +13,16 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.journal import recover
 from h5studio.files.location import require_file
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, Stamp
 from h5studio.hdf5.parts.header import read_part
+from h5studio.hdf5.protection import protected
 from h5studio.ops.merging import join, pieces
-from h5studio.ops.merging.records import (
-    CASE_TITLES,
-    Case,
-    Choices,
-    OnConflict,
-    Prepared,
-    Recognized,
-)
+from h5studio.ops.merging.records import Case, Choices, OnConflict, Prepared, Recognized
 from h5studio.ops.part_names import PART_ENDING, base_name
+from h5studio.ops.table import MERGE
 
 
+@protected
 def plan(
     files: Iterable[StrPath],
     out: StrPath | None = None,
@@ -45,12 +42,6 @@ def plan(
     case = prepared.findings.case
     stamps = (*early.values(), *(Stamp.of(file) for file in prepared.files if file not in early))
     output = (given[0].parent / prepared.name if out is None else Path(out)).absolute()
-    check_outputs([output], stamps, force=force, needed_bytes=prepared.size)
-    if case not in (Case.PARTS, Case.PIECES):
-        # Joining bytes needs no HDF5, and is quicker without loading it.
-        from h5studio.hdf5.reading.named_files import protect_named_files
-
-        protect_named_files(output, stamps)
     report = prepared.report
     misnamed = prepared.name_problem(output.name) if prepared.name_problem else ""
     warnings = [*report.warnings, *([f"{misnamed}."] if misnamed else [])]
@@ -58,11 +49,30 @@ def plan(
         warnings.append("A file that is given more than once is joined only once.")
     report = replace(
         report,
-        facts=(("Case", CASE_TITLES[case]), *report.facts, ("Output", str(output))),
+        facts=(
+            ("Case", MERGE.option("case").title_of(case)),
+            *report.facts,
+            ("Output", str(output)),
+        ),
         notes=(*report.notes, *_unused(choices, case)),
         warnings=tuple(warnings),
     )
-    return Plan(report, stamps, (output,), Sealed(prepared), force, prepared.findings)
+    return Plan(
+        report,
+        stamps,
+        (output,),
+        Sealed(prepared),
+        force,
+        prepared.findings,
+        needed_bytes=prepared.size,
+        follows_links=case not in (Case.PARTS, Case.PIECES),
+    )
+
+
+def plan_as_typed(
+    files: Iterable[StrPath], out: StrPath | None = None, *, force: bool = False, **choices: Any
+) -> Plan[Prepared]:
+    return plan(files, out, Choices.typed(**choices), force=force)
 
 
 def run(plan: Plan[Prepared]) -> Outcome:
@@ -164,12 +174,12 @@ def _is_lone_piece(files: list[Path]) -> bool:
 
 def _unused(choices: Choices, case: Case) -> list[str]:
     unused = {
-        "--on-conflict": choices.on_conflict is not OnConflict.ERROR
+        "on_conflict": choices.on_conflict is not OnConflict.ERROR
         and case in (Case.PARTS, Case.PIECES),
-        "--axis": choices.axis is not None and case is not Case.CONCAT,
-        "--spare-rows": choices.spare_rows and case is not Case.CONCAT,
-        "--like": choices.like is not None and case is not Case.REPAIR,
-        "--layer-order": choices.layer_order is not None and case is not Case.REPAIR,
+        "axis": choices.axis is not None and case is not Case.CONCAT,
+        "spare_rows": choices.spare_rows and case is not Case.CONCAT,
+        "like": choices.like is not None and case is not Case.REPAIR,
+        "layer_order": choices.layer_order is not None and case is not Case.REPAIR,
     }
-    names = [name for name, is_unused in unused.items() if is_unused]
+    names = [str(MERGE.option(name)) for name, is_unused in unused.items() if is_unused]
     return [f"Not needed in this case: {listed(names)}."] if names else []

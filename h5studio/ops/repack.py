@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -14,19 +15,20 @@ from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, encode, listed
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, Stamp
 from h5studio.formats.detect import identify, open_source
 from h5studio.hdf5.clone import Rewrite, clone_file
 from h5studio.hdf5.parts.header import RESERVED_GROUP
+from h5studio.hdf5.protection import protected
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.links import address_of
-from h5studio.hdf5.reading.named_files import protect_named_files
 from h5studio.hdf5.repacking import changes as repack_changes
 from h5studio.hdf5.repacking import trial as repack_trial
 from h5studio.hdf5.repacking.changes import Change
-from h5studio.hdf5.repacking.options import COMPRESSIONS, FLOATS, Compression, Options
+from h5studio.hdf5.repacking.options import COMPRESSIONS, FLOATS, Compression, Options, parse_chunks
 from h5studio.hdf5.repacking.rechunking import Rounding, move_values
 from h5studio.hdf5.repacking.targets import Chosen, naming, survey
+from h5studio.ops.table import REPACK
 
 _MOST_ZEROED = 0.01
 _INDEX_BYTES = 2000  # the least that a chunked dataset spends on finding its chunks
@@ -38,6 +40,7 @@ class Work:
     changes: dict[int, Change]  # by the dataset's address, which is the same under every name
 
 
+@protected
 def plan(
     file: StrPath, out: StrPath, options: Options, *, compare: bool = False, force: bool = False
 ) -> Plan[Work]:
@@ -46,8 +49,6 @@ def plan(
     _check(file, options)
     with open_file(file) as source:
         stamp = Stamp.of(file)
-        check_outputs([out], [stamp], force=force)
-        protect_named_files(out, [stamp])
         if RESERVED_GROUP in source:
             raise RefusedError(
                 "this is a part of a split file, and a repacked part could not be merged",
@@ -65,7 +66,6 @@ def plan(
         tried.append(options.compression)
     trials = [sample.trial(each) for each in tried if sample.pieces]
     size = _estimate(stamp.size, chosen, options.compression, trials)
-    check_outputs([out], [stamp], force=force, needed_bytes=size)
 
     columns = ("Dataset", "Chunks", "Filters", "Type", "Grows along")
     tables = [Table("Changes", columns, tuple(rows))] if rows else []
@@ -84,7 +84,16 @@ def plan(
         tuple(tables),
         tuple(notes),
     )
-    return Plan(report, (stamp,), (out,), Sealed(Work(file, changes)), force)
+    return Plan(report, (stamp,), (out,), Sealed(Work(file, changes)), force, needed_bytes=size)
+
+
+def plan_as_typed(
+    file: StrPath, out: StrPath, *, compare: bool, force: bool = False, **typed: Any
+) -> Plan[Work]:
+    for name, parse in (("chunks", parse_chunks), ("compression", Compression.parse)):
+        if name in typed:
+            typed[name] = parse(typed[name])
+    return plan(file, out, Options(**typed), compare=compare, force=force)
 
 
 def run(plan: Plan[Work]) -> Outcome:
@@ -133,7 +142,8 @@ def _check(file: Path, options: Options) -> None:
         )
     if options.axis is not None and options.chunks != "rows" and not options.growable:
         raise RefusedError(
-            "an axis is given, but nothing uses it", advice="Add --chunks rows or --growable"
+            "an axis is given, but nothing uses it",
+            advice=f"Add {REPACK.option('chunks').set_to('rows')} or {REPACK.option('growable')}",
         )
     if identify(file) != "hdf5":
         raise RefusedError(

@@ -8,19 +8,22 @@ from pathlib import Path
 
 from h5studio.core import progress
 from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, StrPath
+from h5studio.core.options import FORCE
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.files.journal import recover
 from h5studio.files.location import OpenSpan, require_file
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, Stamp
 from h5studio.hdf5.parts import packing
 from h5studio.hdf5.parts.description import Contents, Layout
 from h5studio.hdf5.parts.header import LONGEST_NAME, read_part
 from h5studio.hdf5.parts.tensors import Inventory, Names
 from h5studio.hdf5.parts.writer import write_parts
+from h5studio.hdf5.protection import protected
 from h5studio.hdf5.reading.superblock import find_signature
 from h5studio.ops.part_names import default_folder, part_name, part_stem
+from h5studio.ops.table import SPLIT
 
 _LISTED_PARTS = 40
 _MANY_PARTS = 1000
@@ -33,6 +36,7 @@ class Splitting:
     stale: tuple[Path, ...]
 
 
+@protected
 def plan(
     file: StrPath,
     *,
@@ -45,7 +49,8 @@ def plan(
     if (max_size is None) == (parts is None):
         raise RefusedError(
             "a split needs either a size limit or a number of parts",
-            advice="Give one of them, such as --max-size 90MiB or --parts 4",
+            advice=f"Give one of them, such as {SPLIT.option('max_size').set_to('90MiB')} "
+            f"or {SPLIT.option('parts').set_to(4)}",
         )
     recover(file)
     require_file(file)
@@ -65,7 +70,6 @@ def plan(
     count = len(layout.parts)
     outputs = tuple(folder / part_name(file.name, index, count) for index in range(1, count + 1))
     needed = sum(part.size for part in layout.parts)
-    check_outputs(outputs, [stamp], force=force, needed_bytes=needed)
     stale = _stale_parts(stamp.file, outputs, force)
     notes = _notes(survey, obstacle, layout)
     if limit is not None and stamp.size <= limit:
@@ -89,7 +93,9 @@ def plan(
         tables=(_table(outputs, layout.parts),),
         notes=tuple(notes),
     )
-    return Plan(report, (stamp,), outputs, Sealed(Splitting(layout, stale)), force)
+    return Plan(
+        report, (stamp,), outputs, Sealed(Splitting(layout, stale)), force, needed_bytes=needed
+    )
 
 
 def run(plan: Plan[Splitting]) -> Outcome:
@@ -159,7 +165,7 @@ def _stale_parts(file: Path, outputs: tuple[Path, ...], force: bool) -> tuple[Pa
         raise OutputExistsError(
             f"the folder holds {counted(len(stale), 'part')} of an earlier split",
             file=stale[0],
-            advice="Choose another folder, or replace them with --force",
+            advice=f"Choose another folder, or replace them with {FORCE}",
         )
     return tuple(stale)
 

@@ -12,9 +12,9 @@ import traceback
 from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from h5studio.core import progress
+from h5studio.core import options, progress
 from h5studio.core.errors import CrashError, Error, RefusedError, UnexpectedError, reason
 from h5studio.workers import channel
 from h5studio.workers.shared_status import SharedStatus
@@ -87,7 +87,8 @@ class _Relay(progress.Listener):
         channel.receive(self._inbox)
 
 
-def serve(slate_key: str, preload: list[str]) -> None:
+def serve(slate_key: str, interface: str, *preload: str) -> None:
+    options.speak_for(cast(options.Interface, interface))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     inbox, outbox = FileIO(os.dup(0), "rb"), FileIO(os.dup(1), "wb")
     # Filter plug-ins print to standard output, which would corrupt the channel.

@@ -10,6 +10,7 @@ from io import RawIOBase
 from typing import Any, cast
 
 from h5studio.core.errors import StoppedError, reason
+from h5studio.core.options import Interface
 from h5studio.workers import channel
 from h5studio.workers.shared_status import SharedStatus
 
@@ -33,13 +34,13 @@ def _command() -> tuple[list[str], dict[str, str]]:
 
 def start_reader() -> "ChildProcess":
     """It can be started before anything else is imported, and handed to a `Reader` later."""
-    return ChildProcess("hdf5.reading.source", "analysis.listing", "workers.open_sources")
+    return ChildProcess("window", "hdf5.reading.source", "analysis.listing", "workers.open_sources")
 
 
 class ChildProcess:
     """On Linux it dies with the thread that made it, so make it in the thread that uses it."""
 
-    def __init__(self, *preload: str, background: bool = False) -> None:
+    def __init__(self, interface: Interface, *preload: str, background: bool = False) -> None:
         """The child imports the `preload` modules of this package while it waits for a call."""
         self.shared_status = SharedStatus.create()
         command, environment = _command()
@@ -48,7 +49,7 @@ class ChildProcess:
             environment["OPENBLAS_NUM_THREADS"] = "1"
         try:
             self._process = subprocess.Popen(
-                [*command, self.shared_status.key, *preload],
+                [*command, self.shared_status.key, interface, *preload],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

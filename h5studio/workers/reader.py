@@ -32,7 +32,7 @@ class Question:
 
 class Reader:
     def __init__(self, process: ChildProcess | None = None) -> None:
-        self._worker = Worker(child=process or start_reader())
+        self._worker = Worker(interface="window", child=process or start_reader())
         self._questions: queue.SimpleQueue[Question | None] = queue.SimpleQueue()
         self._current: Question | None = None
         self._lock = threading.Lock()

@@ -14,6 +14,7 @@ from typing import Any, Self, cast
 
 from h5studio.core import progress
 from h5studio.core.errors import CrashError, StoppedError, UnreportedError
+from h5studio.core.options import Interface
 from h5studio.core.progress import Status
 from h5studio.files.output import remove_leftovers, write_failure
 from h5studio.workers.calls import Call, Result
@@ -64,12 +65,13 @@ class Worker:
     def __init__(
         self,
         *,
+        interface: Interface = "command",
         background: bool = False,
         blamed: Blamed | None = None,
         child: ChildProcess | None = None,
     ) -> None:
         self.blamed: Blamed = {} if blamed is None else blamed
-        self._background = background
+        self._interface, self._background = interface, background
         self._child = child
         self._lock = threading.Lock()
         self._cancelled = False
@@ -83,7 +85,7 @@ class Worker:
     def _start(self) -> ChildProcess:
         if self._child and not self._child.is_running:
             self.close()
-        child = self._child or ChildProcess(background=self._background)
+        child = self._child or ChildProcess(self._interface, background=self._background)
         with self._lock:
             self._child = child
             if self._cancelled:

@@ -132,7 +132,7 @@ def test_folds_are_pointed_to_average_and_shards_to_concat(tmp_path):
     plan = merge.plan(folds, tmp_path / "out.h5", Choices(on_conflict=OnConflict.FIRST))
     assert "Average" in plan.report.warnings[-1]
     shards = [make(tmp_path / f"{rows}.h5", {"x": np.ones((rows, 3))}) for rows in (2, 3)]
-    with pytest.raises(Undecided, match="--concat") as raised:
+    with pytest.raises(Undecided, match="concat=True") as raised:
         merge.plan(shards)
     assert raised.value.findings.case is Case.UNION
 

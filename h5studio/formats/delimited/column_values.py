@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from h5studio.core.fit import MisfitError, fit, misfit
 from h5studio.core.formulas import restored
 from h5studio.core.numpy_types import data_type, labels_of
+from h5studio.core.options import LOSSY, TEXT_COLUMN
 from h5studio.core.records import DataType, Family
 from h5studio.formats.delimited.numbers import MISSING, TRUTH, plain
 from h5studio.formats.delimited.options import CsvOptions, at_line
@@ -35,9 +36,9 @@ def convert(
         except MisfitError as error:
             advice = "Correct the cell"
             if how.dtype is None:
-                advice += "; or keep its column as text with --text-column"
+                advice += f"; or keep its column as text with {TEXT_COLUMN}"
             elif error.is_loss:
-                advice += "; or allow that with lossy=True (--lossy)"
+                advice += f"; or allow that with {LOSSY}"
             raise at_line(lines[index], cell, f"in {column} {error.fault}", advice) from None
     return values
 

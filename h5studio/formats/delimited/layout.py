@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import DECIMAL, DELIMITER, HEADER_ROW
 from h5studio.formats.delimited.numbers import MARKS, MISSING, TRUTH, is_number, plain
 from h5studio.formats.delimited.options import DELIMITERS, SPACES, CsvOptions, at_line
 from h5studio.formats.delimited.rows import Row, Rows, trimmed
@@ -20,7 +21,8 @@ _SAMPLE_COLUMNS = 64
 _DECLARED = re.compile(r'\ufeff*"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
 _COMMENT = re.compile(r"#+(\s|$)")
 _COMPLEX = re.compile(r"\(?-?(?:[0-9][0-9.e+-]*|nan|inf)[+-](?:[0-9.e+-]+|nan|inf)j\)?", re.I)
-SETTLE_HEADER = "Give the header's line with --header-row N, or --header-row 0 if there is none"
+_NO_HEADER = HEADER_ROW.set_to(0)
+SETTLE_HEADER = f"Give the header's line with {HEADER_ROW}, or {_NO_HEADER} if there is none"
 _HEADING = re.compile(
     r"([a-z]+[ _])?((file|class|user)?(name|path)|label|class(es)?|category|id|text|title|file"
     r"|description|caption|comment|sentence|word|tag|type|key|value|date|time|city|country)s?",
@@ -75,7 +77,7 @@ def _judged(layout: Layout, rows: list[Row], options: CsvOptions) -> Layout:
     is_value = any(cell in words for _, row in below for cell in row)
     if not layout.header and not (is_worded and (len(words) == len(names) or not is_value)):
         return layout
-    advice = f"If it is the header, give --header-row {line}; if it is data, --header-row 0"
+    advice = f"If it is the header, give {HEADER_ROW.set_to(line)}; if it is data, {_NO_HEADER}"
     problem = "is ambiguous: it may be the header, or the first row of data"
     raise at_line(line, layout.delimiter.join(names), problem, advice)
 
@@ -144,7 +146,8 @@ def _unless_one_column(sample: str, delimiter: str, options: CsvOptions) -> str:
         return ";"
     name = "comma" if delimiter == "," else "space"
     advice = (
-        f"For cells, give --delimiter {name}; for one number, --decimal comma or --decimal point"
+        f"For cells, give {DELIMITER.set_to(name)}; "
+        f"for one number, {DECIMAL.set_to('comma')} or {DECIMAL.set_to('point')}"
     )
     raise at_line(*split[0], "is ambiguous: it may be one number or several cells", advice)
 

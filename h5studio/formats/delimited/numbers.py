@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import DECIMAL
 from h5studio.formats.delimited.options import at_line
 
 MARKS = (".", ",")
@@ -12,7 +13,9 @@ UNSURE = "?"  # in place of a mark, for a person who may write a point between t
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])
 TRUTH = {"true": True, "false": False}
 INTEGER = re.compile(r"[+-]?[0-9]+")
-SETTLE_DECIMAL = "Say which is the decimal mark: --decimal point or --decimal comma"
+SETTLE_DECIMAL = (
+    f"Say which is the decimal mark: {DECIMAL.set_to('point')} or {DECIMAL.set_to('comma')}"
+)
 
 _SPECIAL = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
 _LONGEST = 400  # a double written out in full

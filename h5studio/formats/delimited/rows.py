@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import ENCODING
 from h5studio.formats.delimited.options import SPACES, at_line
 
 MAX_ROW_CHARACTERS = 16 << 20
@@ -51,7 +52,7 @@ class Rows:
         if "\0" in text:
             raise RefusedError(
                 f"line {self.line} has zero bytes, so this is not text in the encoding tried",
-                advice="Save it as CSV, or name its encoding with --encoding",
+                advice=f"Save it as CSV, or name its encoding with {ENCODING}",
             )
         return text
 

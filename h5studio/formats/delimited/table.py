@@ -15,6 +15,7 @@ from h5studio.core import progress, regions
 from h5studio.core.encodings import WESTERN
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.formulas import restored
+from h5studio.core.options import DECIMAL, DELIMITER, HEADER_ROW, TEXT_COLUMN
 from h5studio.core.regions import Region
 from h5studio.core.text import counted, listed, printable
 from h5studio.formats.delimited.column_contents import TEXT_DTYPE, ColumnContents
@@ -132,7 +133,9 @@ class Table:
         if self.dtype.names and not self._most_rows and any(self._columns_of("iuf")):
             for at, column in enumerate(self._kept):
                 if _SUMMARY.fullmatch(row[column]) and at not in self._as_text:
-                    advice = f"Remove that line; or, if it is data, give --text-column {at + 1}"
+                    advice = (
+                        f"Remove that line; or, if it is data, give {TEXT_COLUMN.set_to(at + 1)}"
+                    )
                     raise at_line(line, row[column], "may label a summary row", advice)
 
     def _width(self, block: RowBlock) -> int:
@@ -155,8 +158,8 @@ class Table:
             line,
             self.text.layout.delimiter.join(row),
             f"has {counted(len(row), 'cell')}, where the table has {counted(width, 'column')}",
-            "Mend or remove that line; or, if the layout was misread, give --delimiter or "
-            "--header-row",
+            f"Mend or remove that line; or, if the layout was misread, give {DELIMITER} or "
+            f"{HEADER_ROW}",
         )
 
     def _column_named(self, name: str) -> int:
@@ -188,8 +191,8 @@ class Table:
                 line,
                 cell,
                 f"is not a number, as the rest of {self._label(at)} is",
-                f"Correct it, or keep the column as text with --text-column {at + 1}. "
-                f"If this is the header, give --header-row {line}",
+                f"Correct it, or keep the column as text with {TEXT_COLUMN.set_to(at + 1)}. "
+                f"If this is the header, give {HEADER_ROW.set_to(line)}",
             )
         kinds = {dtype.kind for dtype in types}
         if len(types) == 1 or (len(kinds) == 1 and kinds != {"O"}):
@@ -269,7 +272,7 @@ class Table:
             self.names[at] for at, one in self._columns_of("iuf") if one.has_leading_zeros
         ]:
             notes.append(
-                f"Leading zeros are dropped in {listed(padded)}; --text-column keeps them."
+                f"Leading zeros are dropped in {listed(padded)}; {TEXT_COLUMN} keeps them."
             )
         if blank := sorted(set(range(self._kept[-1])) - set(self._kept)):
             notes.append(f"Skipped empty columns: {listed([str(at + 1) for at in blank])}.")
@@ -277,7 +280,8 @@ class Table:
         is_open = not (layout.header or self._options.delimiter or self._options.decimal)
         if is_open and layout.delimiter == "," and len(row) == 2 and self._may_be_decimals:
             notes.append(
-                f'"{",".join(row)}" is read as two numbers. If it is one, give --decimal comma.'
+                f'"{",".join(row)}" is read as two numbers. '
+                f"If it is one, give {DECIMAL.set_to('comma')}."
             )
         return tuple(notes)
 

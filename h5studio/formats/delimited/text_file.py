@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from h5studio.core import progress
 from h5studio.core.encodings import WESTERN, read_text
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import ENCODING
 from h5studio.files.location import FileSpan, OpenSpan
 from h5studio.formats.delimited.layout import SAMPLE_ROWS, find_layout, is_comment
 from h5studio.formats.delimited.options import CsvOptions, at_line
@@ -26,7 +27,7 @@ _PREVIEW_SAMPLES = 512
 _NOT_WESTERN = re.compile("[^\0-\x7f]{4}|[ÂÃ][^\0-\x7fÀ-ÿ]|[\udc80-\udcff]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 SETTLE_ENCODING = (
-    "Name its encoding with --encoding, such as cp1250, cp1251, mac-roman or shift-jis"
+    f"Name its encoding with {ENCODING}, such as cp1250, cp1251, mac-roman or shift-jis"
 )
 
 

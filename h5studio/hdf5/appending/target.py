@@ -16,6 +16,7 @@ from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
+from h5studio.core.options import LOSSY
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.rows import Filled, MaxShape, growable_axes
 from h5studio.core.text import counted, decode, encode, listed
@@ -25,7 +26,7 @@ from h5studio.hdf5.reading import types
 from h5studio.hdf5.transactions.transaction import Transaction, require_changeable
 from h5studio.training.arguments import axis_within
 
-ALLOW_LOSS = "Convert the rows yourself, or allow that with lossy=True (--lossy)"
+ALLOW_LOSS = f"Convert the rows yourself, or allow that with {LOSSY}"
 
 # The rows in use of a dataset, given the axis that was asked for.
 FindFilled = Callable[[str, int | None], Filled | None]

@@ -13,6 +13,7 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError, reason
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import data_type
+from h5studio.core.options import ONLY
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.hdf5.clone.value_copy import box, spaces
@@ -36,7 +37,7 @@ class Rounding:
         try:
             result = fit(values, data_type(dtype), lossy=True)
         except MisfitError as error:
-            error.advice = "Choose a wider type, or name the other datasets with --only"
+            error.advice = f"Choose a wider type, or name the other datasets with {ONLY}"
             raise
         values = values if values.dtype.kind == "f" else values.astype(np.float32)
         if dtype.itemsize < values.dtype.itemsize:

@@ -10,6 +10,7 @@ import numpy as np
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, NotFoundError, ReadError, RefusedError, reason
+from h5studio.core.options import ONLY
 from h5studio.core.records import Shape
 from h5studio.core.rows import MaxShape, growable_axes
 from h5studio.core.text import counted, decode, encode, listed, shape_text
@@ -188,7 +189,7 @@ def _require_markers_kept(dataset: h5py.Dataset, change: Change) -> None:
             raise RefusedError(
                 f"its {name} marks missing values as {lost[0]:g}, "
                 f"which {change.floats.name} cannot hold",
-                advice="Choose a wider type, or name the other datasets with --only",
+                advice=f"Choose a wider type, or name the other datasets with {ONLY}",
             )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import LIKE
 from h5studio.core.text import listed
 from h5studio.formats.detect import open_source
 from h5studio.models import Layer, Layout, Model, read_model
@@ -19,7 +20,7 @@ from h5studio.models.records import OUTSIDE, Graph, Weight, portable
 from h5studio.models.shapes import with_shapes
 
 WITHOUT_ALIGN = "Average without aligning, or train the folds from one start"
-_LIKE = "Name a .keras file, a whole-model .h5 or a config.json of this model with --like"
+_LIKE = f"Name a .keras file, a whole-model .h5 or a config.json of this model with {LIKE}"
 # Words in the names of layers that join two branches.
 _JOINING = re.compile(
     r"(?:^|[^a-z])(add|addv2|subtract|multiply|concat|concatenate|merge|mixed[0-9]*|dot|maximum"

@@ -11,6 +11,7 @@ from typing import Any
 from h5studio.conventions import table as conventions
 from h5studio.core import paths, progress
 from h5studio.core.errors import CrashError, Error, RefusedError
+from h5studio.core.options import LIKE
 from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
@@ -25,10 +26,13 @@ from h5studio.models.keras.pieces import Pieces, read_pieces
 from h5studio.models.pairing import pair_strictly
 from h5studio.ops.merging import concatenation, repair
 from h5studio.ops.merging.records import Case, Choices, Findings, OnConflict, Prepared, Undecided
+from h5studio.ops.table import MERGE
 
 _MOST_FILES = 4_000  # all are open at once, and HDF5 takes half a megabyte for each
 _FOLDS = "These files look like folds of one model: to combine their weights, use Average"
-_SHARDS = "They look like shards of the same datasets: to join their rows, use --concat"
+_SHARDS = (
+    f"They look like shards of the same datasets: to join their rows, use {MERGE.option('concat')}"
+)
 
 
 def prepare(files: Sequence[Path], choices: Choices) -> Prepared:
@@ -96,7 +100,7 @@ def _united(sources: list[Hdf5Source], choices: Choices) -> Prepared:
         )
     if is_apart and choices.like:
         raise RefusedError(
-            "files kept under their own groups make no model to restore", advice="Leave out --like"
+            "files kept under their own groups make no model to restore", advice=f"Leave out {LIKE}"
         )
     result = union.overlay(sources, choices.on_conflict, tops=tops)
     findings = Findings(case, tuple(result.conflicts))
@@ -134,7 +138,7 @@ def _unproven(tops: list[repair.Tops]) -> str:
     name, path = next(move for own in tops for move in own.items())
     return (
         f"Repeated group levels are taken for damage by a script, so {path} becomes /{name}. "
-        "If they are meant, keep them with --case union."
+        f"If they are meant, keep them with {MERGE.option('case').set_to('union')}."
     )
 
 
@@ -210,9 +214,10 @@ def _require_choice(findings: Findings, choices: Choices) -> None:
     if not findings.conflicts or choices.on_conflict is not OnConflict.ERROR:
         return
     places = list(dict.fromkeys(f"{one.path} ({one.what})" for one in findings.conflicts))
-    advice = "Choose what to keep with --on-conflict first or last"
+    keeping = MERGE.option("on_conflict").set_to
+    advice = f"Choose what to keep with {keeping('first')} or {keeping('last')}"
     if findings.case is not Case.CONCAT:
-        advice += ", or keep each file under its own group with --on-conflict group"
+        advice += f", or keep each file under its own group with {keeping('group')}"
     hints = [_FOLDS] * findings.look_like_folds + [_SHARDS] * findings.look_like_shards
     raise Undecided.about(
         findings,

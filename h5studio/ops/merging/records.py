@@ -50,12 +50,12 @@ class Choices:
     def typed(
         cls,
         *,
-        case: str | None,
-        concat: bool,
-        axis: int | None,
-        on_conflict: str,
-        like: StrPath | None,
-        layer_order: str | Sequence[str] | None,
+        case: str | None = None,
+        concat: bool = False,
+        axis: int | None = None,
+        on_conflict: str = OnConflict.ERROR,
+        like: StrPath | None = None,
+        layer_order: str | Sequence[str] | None = None,
         accept_order: bool = False,
         spare_rows: bool = False,
     ) -> "Choices":

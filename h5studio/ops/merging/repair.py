@@ -14,6 +14,7 @@ import numpy as np
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import LIKE
 from h5studio.core.plans import Table
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
@@ -31,6 +32,7 @@ from h5studio.models.keras.legacy import (
 from h5studio.models.keras.lost_order import propose
 from h5studio.models.keras.pieces import ANOTHER_MODEL, Pieces
 from h5studio.ops.merging.records import Case, Choices, Findings, Undecided
+from h5studio.ops.table import MERGE
 
 _SOUND_TOPS = 2_000  # after so many, the rest are not looked at
 
@@ -139,7 +141,7 @@ def restoration(keras: Pieces, choices: Choices) -> Restoration:
     if keras.lost_config and not is_restored:
         result.warnings.append(
             "The model's configuration is lost, so load_weights will work but load_model will "
-            "not. A whole model of the same architecture (--like) can restore it."
+            f"not. A whole model of the same architecture ({LIKE}) can restore it."
         )
     return result
 
@@ -189,8 +191,9 @@ def _from_order(result: Restoration, keras: Pieces, choices: Choices) -> None:
             Findings(Case.REPAIR, layers=result.proposal),
             Table("Proposed layer order", table.columns, table.rows),
             f"the order of the {counted(len(weighted), 'layer')} is lost, and Keras loads by order",
-            "Restore it from a file of the same architecture with --like FILE, confirm the "
-            "proposed order with --accept-order, or give your own with --layer-order A,B,C",
+            f"Restore it from a file of the same architecture with {LIKE}, confirm the "
+            f"proposed order with {MERGE.option('accept_order')}, "
+            f"or give your own with {MERGE.option('layer_order').set_to('A,B,C')}",
         )
     names = [layer.name for layer in ordered]
     result.names = names + sorted(set(keras.layers) - set(names))

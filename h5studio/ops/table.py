@@ -1,0 +1,447 @@
+"""The operations, as data. Commands, wizards, menus and advice follow from these rows.
+
+The module of the same name has `plan`, which takes the options by name, and `run`. It is imported
+only by the process that does the work.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from h5studio.core.options import CSV, FORCE, LIKE, LOSSY, ONLY, SPARE_ROWS, Option, switch
+
+
+class Operation(NamedTuple):
+    name: str
+    summary: str
+    help: str  # the command's, with its examples after a line that says so
+    options: tuple[Option, ...]
+    planner: str = "plan"  # another function, where `plan` takes a record of parsed options
+    previews: str = ""  # a keyword that has the plan say more, for a dry run or a wizard
+    survives_damage: bool = False  # a file that breaks HDF5 is planned again, without that object
+
+    def option(self, name: str) -> Option:
+        return next(option for option in self.options if option.name == name)
+
+    def given(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The values that differ from the defaults, in the order of the options."""
+        pairs = ((option, values.get(option.name)) for option in self.options)
+        return {option.name: value for option, value in pairs if option.is_given(value)}
+
+    def command(self, values: Mapping[str, Any]) -> list[str]:
+        given = self.given(values).items()
+        return [self.name, *(word for name, v in given for word in self.option(name).words(v))]
+
+
+def _input(missing: str, name: str = "file", label: str = "File", metavar: str = "FILE") -> Option:
+    """With `...` in its `metavar`, it takes several files."""
+    many, hint = metavar.endswith("..."), "Choose a file, or drop one here"
+    return Option(name, "", label, "", "input", metavar, many=many, missing=missing, hint=hint)
+
+
+def _out(help: str = "The file to write.", missing: str = "Choose the file to write.") -> Option:
+    return Option("out", "-o --output", "Output", help, "output", "OUT", missing=missing)
+
+
+def _axis(label: str, help: str) -> Option:
+    return Option("axis", "--axis", label, help, "integer", "N", hint="Automatic")
+
+
+def _on_conflict(label: str, help: str, stop: str, **more: str) -> Option:
+    choices = {"error": stop, "first": "Keep the first file's", "last": "Keep the last file's"}
+    return Option(
+        "on_conflict", "--on-conflict", label, help, default="error", choices=choices | more
+    )
+
+
+_COMPRESSIONS = "none, lzf, gzip, lz4, zstd or blosc; gzip and zstd take a level, as in gzip:6."
+
+SPLIT = Operation(
+    "split",
+    "Split a file into parts within a size limit",
+    """Split any file into parts that merge back into it, byte for byte.
+
+Each part is an HDF5 file that shows its share of the tensors.
+
+Examples:
+  h5studio split model.h5 --max-size 90MiB
+  h5studio split model.h5 --max-size "1,5 GB" -o upload
+  h5studio split model.safetensors --parts 4""",
+    (
+        _input("Choose the file to split, or drop it here."),
+        Option(
+            "max_size",
+            "--max-size",
+            "At most",
+            "No part is larger: 90MiB, 100 MB, or bytes.",
+            metavar="SIZE",
+            hint="90 MiB",
+        ),
+        Option(
+            "parts", "--parts", "Exactly", "Make N parts of about one size instead.", "integer", "N"
+        ),
+        Option(
+            "out_dir", "-o --output", "Folder", "Default: NAME_parts beside FILE.", "folder", "DIR"
+        ),
+        FORCE,
+    ),
+    survives_damage=True,
+)
+MERGE = Operation(
+    "merge",
+    "Merge parts, pieces or shards into one file",
+    """Merge parts, byte pieces, files with different objects, or shards into one file.
+
+It works out which of these it was given, and says so. One part, one piece or a folder stands
+for the whole set. Keras files damaged by a copying script are repaired, a single one too.
+
+Examples:
+  h5studio merge model_parts -o model.h5
+  h5studio merge model.h5.part* -o model.h5
+  h5studio merge a.h5 b.h5 -o both.h5 --on-conflict last
+  h5studio merge piece_*.h5 -o model.h5 --like other_fold.h5
+  h5studio merge shard_*.h5 -o data.h5 --concat""",
+    (
+        _input(
+            "Add the files to merge, or drop them here. One part is enough.",
+            "files",
+            "Files",
+            "FILE...",
+        ),
+        _out("Default: beside the first FILE.", missing="")._replace(hint="Beside the first file"),
+        Option(
+            "case",
+            "--case",
+            "Treat as",
+            "What the files are, if not what they appear to be.",
+            choices={
+                "parts": "Parts written by Split",
+                "pieces": "Byte pieces of one file",
+                "union": "Files holding different objects",
+                "repair": "Damaged by a script, to be repaired",
+                "concat": "Shards of the same datasets",
+            },
+            hint="Work it out",
+        ),
+        switch("concat", "--concat", "", "Join same-named datasets, in the order given."),
+        _axis("Axis", "The axis to join along. Default: that of last_index, or else 0."),
+        SPARE_ROWS,
+        _on_conflict(
+            "Conflicts",
+            "Where files disagree: stop, keep the first or last, or put each in its own group.",
+            "Choose what to keep…",
+            group="Keep each file under its own group",
+        ),
+        LIKE._replace(
+            help="Restore root attributes from this model.",
+            hint="A file of the same architecture, to restore what was lost",
+        ),
+        Option(
+            "layer_order",
+            "--layer-order",
+            "Change layer order",
+            "The order of the layers that have weights.",
+            metavar="A,B,C",
+        ),
+        switch("accept_order", "--accept-order", "", "Confirm the layer order that is proposed."),
+        FORCE,
+    ),
+    planner="plan_as_typed",
+)
+AVERAGE = Operation(
+    "average",
+    "Average the weights of folds or checkpoints",
+    """Average the weights of two or more folds or checkpoints of one model.
+
+Optimizer state is dropped. Integers, text and quantized layers are copied from the first fold.
+The ending of OUT chooses its format: .keras, .safetensors, .npz, or else HDF5.
+
+Examples:
+  h5studio average fold0.h5 fold1.h5 fold2.h5 -o mean.h5
+  h5studio average fold*.weights.h5 -o mean.weights.h5 --weights 2,1,1
+  h5studio average epoch{1,2,3}.keras -o ema.keras --method ema --decay 0.6
+  h5studio average fold*.h5 -o mean.h5 --layers 'dense*' --dry-run
+  h5studio average seed*.weights.h5 -o mean.weights.h5 --align --like model.keras""",
+    (
+        _input("Drop two or more folds here.", "folds", "Folds", "FOLD..."),
+        _out(),
+        Option(
+            "weights",
+            "--weights",
+            "Weight",
+            "How much each fold counts in the mean.",
+            metavar="N,N,...",
+        ),
+        Option(
+            "method",
+            "--method",
+            "Method",
+            "ema is the exponential moving average; give it the oldest fold first.",
+            default="mean",
+            choices={"mean": "Mean", "median": "Median", "ema": "Moving average, oldest first"},
+        ),
+        Option(
+            "decay",
+            "--decay",
+            "Decay",
+            "How much of the earlier folds is kept as each later one is added. Default: 0.5.",
+            metavar="D",
+        ),
+        Option(
+            "layers",
+            "--layers",
+            "Layers",
+            "Average only layers whose name, class or path matches; !PATTERN leaves layers out. "
+            "The other layers are copied from the first fold.",
+            metavar="PATTERN",
+            many=True,
+            hint="All, or such as dense*, !dense_2",
+        ),
+        switch("align", "--align", "Align", "First reorder hidden units, so that the folds match."),
+        LIKE,
+        FORCE,
+    ),
+    planner="plan_as_typed",
+)
+EXTRACT = Operation(
+    "extract",
+    "Copy chosen objects into a new file",
+    """Copy chosen objects of an HDF5 file into a new file, losing nothing.
+
+What they depend on comes along: dimension scales, named types, the targets of references and
+soft links, and the sources of virtual datasets.
+
+Examples:
+  h5studio extract data.h5 /train/images /train/labels -o train.h5
+  h5studio extract model.h5 /model_weights/dense -o dense.h5 --dry-run""",
+    (
+        _input("Choose the file to extract from."),
+        Option(
+            "chosen",
+            "",
+            "Objects",
+            metavar="PATH...",
+            many=True,
+            missing="Tick at least one object.",
+        ),
+        _out(),
+        FORCE,
+    ),
+)
+CONVERT = Operation(
+    "convert",
+    "Convert tensors to HDF5, safetensors or npz",
+    """Convert the tensors of SRC to the format that the output's name ends in.
+
+SRC is in any format that can be opened. Whatever the target cannot hold is listed first.
+
+Examples:
+  h5studio convert model.keras -o model.safetensors
+  h5studio convert run/ckpt-12 -o weights.h5 --drop-optimizer
+  h5studio convert model.weights.json -o whole.weights.h5
+  h5studio convert model.keras -o small.keras --drop-optimizer""",
+    (
+        _input("Choose the file to convert.", metavar="SRC"),
+        _out("A .h5, .safetensors or .npz file."),
+        switch(
+            "drop_optimizer",
+            "--drop-optimizer",
+            "Drop optimizer state",
+            "Leave out the optimizer's state, which only further training needs.",
+        ),
+        SPARE_ROWS,
+        FORCE,
+    ),
+)
+EXPORT = Operation(
+    "export",
+    "Write a dataset or a slice as .npy or CSV",
+    """Write the dataset at PATH, or a slice of it, as .npy or CSV. Every value is exact.
+
+Examples:
+  h5studio export data.h5 /images -o first.csv --slice "0,:,:"
+  h5studio export model.h5 /dense/dense/kernel:0 -o kernel.npy""",
+    (
+        _input("Choose the file to export from.", "source"),
+        Option("path", "", "Dataset", metavar="PATH", missing="Choose the dataset to export."),
+        _out("A .npy, .csv or .tsv file."),
+        Option(
+            "selection",
+            "--slice",
+            "Slice",
+            'As in NumPy: "0,:4".',
+            metavar="INDEX",
+            hint="All of it, or an index such as 0, :4",
+        ),
+        SPARE_ROWS,
+        FORCE,
+    ),
+)
+APPEND = Operation(
+    "append",
+    "Append rows to a dataset",
+    """Append the rows in DATA to the dataset PATH of FILE: all of them, or none.
+
+DATA is .npy, .npz, CSV or HDF5; name a dataset in it as shard.h5:/images. A missing FILE or
+dataset is created. A last_index attribute is honoured and kept up to date.
+
+Examples:
+  h5studio append train.h5 images more.npy
+  h5studio append train.h5 images more.npy --with label more.csv
+  h5studio append embeds.h5 embeds shard1.h5 shard2.h5:/other --axis 1""",
+    (
+        _input("Choose the file to append to."),
+        Option(
+            "path",
+            "",
+            "To",
+            "A path that does not exist yet makes a new dataset.",
+            metavar="PATH",
+            missing="Name the dataset to append to.",
+        ),
+        _input("Add a file of rows, or drop one here.", "data", "Data", "DATA..."),
+        Option(
+            "companions",
+            "--with",
+            "In step with",
+            "Also append DATA to the dataset PATH, in step. May be repeated.",
+            "dataset and input",
+            "PATH DATA",
+            many=True,
+            is_keyword=False,
+        ),
+        _axis("Axis", "Append along it. Default: the growable one."),
+        switch(
+            "one_row",
+            "--row",
+            "Each file is one row",
+            "Each DATA is one row, even of a new dataset.",
+        ),
+        Option(
+            "compression",
+            "--compression",
+            "",
+            f"For a new dataset: {_COMPRESSIONS}",
+            "text",
+            "NAME",
+        ),
+        LOSSY,
+        *CSV,
+    ),
+    planner="plan_as_typed",
+)
+REPACK = Operation(
+    "repack",
+    "Change chunks, compression or float width",
+    """Copy FILE with other chunks, compression, float width or growth, keeping all else.
+
+Examples:
+  h5studio repack embeds.h5 -o fast.h5 --chunks auto
+  h5studio repack train.h5 -o small.h5 --dry-run      (tries every compression)
+  h5studio repack train.h5 -o small.h5 --compression gzip:6 --floats float16
+  h5studio repack train.h5 -o more.h5 --growable --chunks rows --only images""",
+    (
+        _input("Choose the file to repack."),
+        _out(),
+        Option(
+            "chunks",
+            "--chunks",
+            "Chunks",
+            "rows suits reading and appending by row; auto keeps the last axes whole.",
+            metavar="rows|auto|N,N",
+            choices={
+                "rows": "By rows, for batches and appending",
+                "auto": "Automatic, with the last axes whole",
+            },
+            hint="Keep",
+        ),
+        Option(
+            "compression",
+            "--compression",
+            "Compression",
+            _COMPRESSIONS,
+            metavar="NAME",
+            choices={
+                "none": "None",
+                "lzf": "lzf: quick, built into h5py",
+                "gzip": "gzip: read by every program",
+                "gzip:9": "gzip:9: smaller, slow to write",
+                "lz4": "lz4: quickest, needs a plug-in",
+                "zstd": "zstd: small and quick, needs a plug-in",
+                "blosc": "blosc: quick, needs a plug-in",
+            },
+            hint="Keep",
+        ),
+        Option(
+            "floats",
+            "--floats",
+            "Floats",
+            "Store floats in this width. A value that would overflow is refused.",
+            choices={name: name for name in ("float16", "float32", "float64")},
+            hint="Keep",
+        ),
+        Option(
+            "growable",
+            "--growable/--fixed",
+            "Growth",
+            "Let rows be appended, or fix the shape.",
+            "flag",
+            choices={True: "Growable", False: "Fixed"},
+            hint="Keep",
+        ),
+        _axis("Axis of the rows", "The axis of the rows. Default: the growable one."),
+        ONLY,
+        FORCE,
+    ),
+    planner="plan_as_typed",
+    previews="compare",
+)
+FUEL = Operation(
+    "fuel",
+    "Write the split attribute that Fuel reads",
+    """Show or set the named splits, such as train and test, that Fuel and Batches read.
+
+Several files are joined into OUT, by default as one split each, named after the file.
+
+Examples:
+  h5studio fuel data.h5                               (shows its splits)
+  h5studio fuel data.h5 --split train=0:900 --split test=900:1000
+  h5studio fuel data.h5 --split train=80% --split valid=10% --split test=10%
+  h5studio fuel train.h5 test.h5 -o data.h5""",
+    (
+        _input("Add an HDF5 file, or drop one here.", "files", "Files", "FILE..."),
+        Option(
+            "requests",
+            "--split",
+            "Splits",
+            "A range or a share of the rows. When joining, NAME alone names the next file's rows.",
+            metavar="NAME=ROWS",
+            many=True,
+            hint="train=0:900, test=900:1000, or shares: train=90%",
+        ),
+        Option(
+            "sources",
+            "--source",
+            "Datasets",
+            "A dataset at the root to cover. Default: the largest, and all with as many rows.",
+            metavar="NAME",
+            many=True,
+            hint="The largest, and all with as many rows",
+        ),
+        _out("Write a new file.", missing=""),
+        _on_conflict(
+            "Where they differ",
+            "When joining: whose attribute or object to keep where the files differ.",
+            "Stop",
+        ),
+        SPARE_ROWS,
+        FORCE._replace(
+            label="Replace the splits that the file has",
+            help="Replace the output, or the splits that FILE has.",
+        ),
+    ),
+)
+
+OPERATIONS = {
+    operation.name: operation
+    for operation in (SPLIT, MERGE, AVERAGE, EXTRACT, CONVERT, EXPORT, APPEND, REPACK, FUEL)
+}
