@@ -6,6 +6,7 @@ from typing import Any
 
 Dims = tuple[int | None, ...]  # the shape of a tensor in a graph; None where a length varies
 Edge = tuple[str, int]  # a node's name, and the number of one of its outputs
+MAX_CALLS = 200_000  # in a graph, with functions and nested models written out
 
 
 @dataclass(frozen=True, slots=True)

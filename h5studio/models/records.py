@@ -11,11 +11,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-from h5studio.core.computation import Dims
+from h5studio.core.computation import MAX_CALLS, Dims
 from h5studio.core.records import DataType, Family, Node, Shape
 
 OUTSIDE = ""
-MAX_CALLS = 1_000_000  # in a graph, with those of nested models
 
 
 class Layout(StrEnum):
@@ -269,10 +268,12 @@ class Graph:
     @cached_property
     def call_count(self) -> int:
         """With those of a nested model counted once for each use of it."""
-        return sum(
-            max(1, len(layer.calls)) * (1 + (layer.graph.call_count if layer.graph else 0))
-            for layer in self.layers
-        )
+
+        def cost(layer: Layer) -> int:
+            inner = layer.graph.call_count if layer.graph else sum(map(cost, layer.wrapped))
+            return max(1, len(layer.calls)) * (1 + inner)
+
+        return sum(map(cost, self.layers))
 
     @cached_property
     def _layers(self) -> dict[str, Layer]:

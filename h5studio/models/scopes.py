@@ -8,7 +8,7 @@ from itertools import pairwise
 from h5studio.core import paths
 from h5studio.core.computation import Computation, GraphNode
 from h5studio.models.graph import INPUT
-from h5studio.models.keras.roles import class_from_name, role_rank
+from h5studio.models.keras.roles import class_from_name, role_rank, split_scopes
 from h5studio.models.records import OUTSIDE, Call, Graph, Input, Layer, Model, Port, Weight
 from h5studio.models.shapes import with_shapes
 from h5studio.models.tensorflow import as_operation, class_of_scope
@@ -35,8 +35,8 @@ def layers_of(computation: Computation, model: Model) -> Graph | None:
     if all(nodes[name].input_type for name in live):
         return None
     grouping = _Grouping(operations, nodes, live, weights)
+    graph = grouping.by(_scopes({x: bool(weights[x]) for x in live if not grouping.is_outer(x)}))
     # A scope that the data leaves and enters again is no layer.
-    graph = grouping.by(_scopes(name for name in live if not grouping.is_outer(name)))
     graph = graph if graph.is_wired else grouping.by({})
     is_chain = all(b.inputs == (a.name,) for a, b in pairwise(graph.layers))
     if is_chain and len(computation.outputs) == 1:
@@ -58,27 +58,36 @@ def _operations(computation: Computation, nodes: Mapping[str, GraphNode]) -> Gra
     )
 
 
-def _scopes(names: Iterable[str]) -> dict[str, str]:
-    """For each node, the name of its layer: the outermost scope that does any work of its own."""
-    steps = {name: name.split("/")[:-1] for name in names}
-    scoped = [own for own in steps.values() if own]
-    skipped = 0  # scopes around the whole model
-    while scoped and len({own[skipped] for own in scoped if own[skipped:]}) == 1:
-        if any(len(own) == skipped + 1 for own in scoped):
-            break
-        skipped += 1
-    members: dict[tuple[str, ...], set[str]] = {}
-    for own in scoped:
-        for depth in range(skipped + 1, len(own) + 1):
-            members.setdefault(tuple(own[:depth]), set()).add("".join(own[depth : depth + 1]))
+def _scopes(has_weights: Mapping[str, bool]) -> dict[str, str]:
+    """For each node, the name of its layer, or its own if it lies between layers."""
+    steps = {name: tuple(name.split("/")[:-1]) for name in has_weights}
+    members: dict[tuple[str, ...], set[str]] = {}  # the scopes in each; "" for its own nodes
+    weighted: dict[tuple[str, ...], set[str]] = {}
+    for name, own in steps.items():
+        for depth, member in enumerate((*own, "")):
+            members.setdefault(own[:depth], set()).add(member)
+            # The parts of a layer, such as attention's `query`, are no layers themselves.
+            if has_weights[name] and split_scopes([member])[0] not in ([], [""]):
+                weighted.setdefault(own[:depth], set()).add(member)
 
-    def layer_of(own: list[str]) -> str:
+    def is_layer(scope: tuple[str, ...]) -> bool:
         # A scope with nothing but one other in it is a layer too, as `norm/batchnorm` shows.
-        candidates = (tuple(own[:depth]) for depth in range(skipped + 1, len(own) + 1))
-        scope = next(key for key in candidates if "" in members[key] or len(members[key]) == 1)
-        return "/".join(scope[skipped:])
+        does_work = "" in members[scope] or len(members[scope]) == 1
+        return does_work and len(weighted.get(scope, ())) < 2
 
-    return {name: layer_of(own) for name, own in steps.items() if own}
+    around: tuple[str, ...] = ()  # the whole model
+    while len(inner := members.get(around, set()) - {""}) == 1:
+        scope = (*around, *inner)
+        if "" in members[scope] and is_layer(scope):
+            break
+        around = scope
+
+    def layer_of(name: str, own: tuple[str, ...]) -> str:
+        scopes = (own[:depth] for depth in range(len(around) + 1, len(own) + 1))
+        found = next(("/".join(scope) for scope in scopes if is_layer(scope)), name)
+        return found.removeprefix("".join(f"{step}/" for step in around))
+
+    return {name: layer_of(name, own) for name, own in steps.items()}
 
 
 class _Grouping:
@@ -174,7 +183,7 @@ class _Grouping:
         nodes = [self._nodes[name] for name in names]
         if nodes[0].input_type:
             return Layer(group, INPUT)
-        if names == [group]:
+        if len(names) == 1 and paths.name(names[0]) == paths.name(group):
             return Layer(group, nodes[0].op, weights=weights, config=nodes[0].settings)
         found = class_of_scope([node.op for node in nodes], weights)
         return Layer(group, class_from_name(paths.name(group)) or found, weights=weights)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from h5studio.core.computation import Dims
+from h5studio.core.computation import MAX_CALLS, Dims
 from h5studio.models.graph import fed_to_model
-from h5studio.models.records import MAX_CALLS, OUTSIDE, Call, Graph, Layer, Port
+from h5studio.models.records import OUTSIDE, Call, Graph, Layer, Port
 from h5studio.models.shape_rules import RULES, Applied
 
 _MAX_RANK = 32

@@ -206,6 +206,13 @@ def test_models_that_double_at_each_level_are_not_followed():
     assert not graph.is_wired
 
 
+def test_wrappers_that_double_at_each_level_are_not_followed():
+    layer = entry("GRU", "gru", units=2)
+    for _ in range(60):
+        layer = entry("Bidirectional", "both", layer=layer, batch_input_shape=[None, 3, 2])
+    assert with_shapes(read_graph(sequential([layer]))).layers[0].output_shape is None
+
+
 @pytest.mark.parametrize("name", ZOO)
 def test_a_damaged_configuration_raises_nothing(zoo, name):
     model, rng = model_of(zoo / name), random.Random(name)

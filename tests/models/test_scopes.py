@@ -1,11 +1,15 @@
 """Layers from TensorFlow's graphs and object graphs."""
 
 import json
+import random
+import shutil
 
 import numpy as np
 import pytest
 
 import h5studio
+from h5studio.core.computation import Computation, GraphNode
+from h5studio.models.scopes import layers_of
 from h5studio.models.summary import summary_of
 from tests.models.model_files import model_of
 from tests.models.test_graph import HERE, NETWORKS
@@ -56,6 +60,38 @@ def test_a_layer_that_is_called_twice_in_an_export_is_listed_once():
     assert (len(project.calls), project.output_shape, project.parameters) == (2, (None, 5), 35)
     assert [port.layer for port in model.graph.layer("both").calls[0].inputs] == ["project"] * 2
     assert sum(layer.parameters for layer in model.graph.layers) == model.parameters == 181
+
+
+def test_an_operation_between_layers_does_not_make_one_layer_of_the_model():
+    model = model_of(HERE / "twins_export")
+    first, second = (model.graph.layer(f"head/dense_{n}").weight("kernel") for n in (3, 4))
+    nodes = (
+        GraphNode("x", "Placeholder", shapes=((None, 10),), input_type="float32"),
+        GraphNode("first", "VarHandleOp", shapes=(first.shape,), tensor=first.path),
+        GraphNode("second", "VarHandleOp", shapes=(second.shape,), tensor=second.path),
+        GraphNode("net/a/MatMul", "MatMul", (("x", 0), ("first", 0))),
+        GraphNode("net/Exp", "Exp", (("net/a/MatMul", 0),)),
+        GraphNode("net/b/MatMul", "MatMul", (("net/Exp", 0), ("second", 0))),
+    )
+    graph = layers_of(Computation(nodes), model)
+    assert [(x.name, x.class_name, x.output_shape) for x in graph.layers if x.calls] == [
+        ("x", "InputLayer", (None, 10)),
+        ("a", "Dense", (None, 6)),
+        ("Exp", "Exp", (None, 6)),
+        ("b", "Dense", (None, 2)),
+    ]
+    assert sum(layer.parameters for layer in graph.layers) == model.parameters
+
+
+def test_a_damaged_graph_does_not_hide_the_weights(tmp_path):
+    folder = shutil.copytree(HERE / "twins_export", tmp_path / "export")
+    sound, rng = (folder / "saved_model.pb").read_bytes(), random.Random(0)
+    for _ in range(40):
+        damaged = bytearray(sound)
+        for place in rng.sample(range(len(sound)), 6):
+            damaged[place] = rng.randrange(128)
+        (folder / "saved_model.pb").write_bytes(damaged)
+        assert sum(count for (count,) in rows(folder, "parameters")) >= 181
 
 
 @needs_shared

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from h5studio.core import progress
-from h5studio.core.computation import Computation, Dims, Edge, GraphNode
+from h5studio.core.computation import MAX_CALLS, Computation, Dims, Edge, GraphNode
 from h5studio.files.spans import DamageError
-from h5studio.formats.tensor_tree import MAX_TENSORS
 from h5studio.formats.tensorflow.protobuf import (
     Message,
     Payload,
@@ -85,13 +84,15 @@ class _Writer:
         self, nodes: list[Message], scope: str, given: Mapping[str, Edge], depth: int
     ) -> dict[str, str]:
         """Returns the name under which each node is written."""
-        if depth > _MAX_DEPTH or len(self._taken) + len(nodes) > MAX_TENSORS:
-            limits = f"{_MAX_DEPTH} levels or {MAX_TENSORS:,} nodes"
-            raise DamageError(f"its functions are beyond the limit of {limits}")
+        if depth > _MAX_DEPTH or len(self._taken) + len(nodes) > MAX_CALLS:
+            limits = f"{_MAX_DEPTH} levels or {MAX_CALLS:,} nodes"
+            raise DamageError(f"with its functions, it is beyond the limit of {limits}")
         names = {node.text(1): self._unique(scope + node.text(1)) for node in nodes}
         for node in nodes:
             progress.advance(0)
             name, op, attributes = names[node.text(1)], node.text(2), node.mapping(5)
+            if not name:
+                raise DamageError("a node in it has no name")
             inputs = [given.get(own) or (names.get(own, ""), at) for own, at in _inputs(node)]
             called = (
                 attributes["f"].message(10).text(1) if op in _CALLS and "f" in attributes else op

@@ -102,6 +102,8 @@ def _wrapped(class_name: str, config: dict[str, Any]) -> list[Entry]:
     if class_name != "Bidirectional" or not entries:
         return entries
     forward = settings_of(entries[0])
+    if class_name in str(forward):
+        return []  # one inside another means nothing, and would double the work at each level
     backward = entries[0] | {"config": forward | {"go_backwards": not forward.get("go_backwards")}}
     return [*entries, backward][:2]
 
