@@ -11,7 +11,8 @@ from h5studio.analysis import stats
 from h5studio.analysis.batching import hand_out
 from h5studio.analysis.browsing_records import Delivered, Summary
 from h5studio.analysis.summing.cluster import ClusterNumbers, connect
-from h5studio.analysis.summing.numbers import Numbers
+from h5studio.analysis.summing.numbers import Numbers, can_summarize, numeric_columns
+from h5studio.analysis.summing.records import Binning
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
@@ -61,7 +62,7 @@ def summarize_all(
     source: Source,
     path: str,
     delivered: Delivered,
-    binning: stats.Binning,
+    binning: Binning,
     scheduler: str | None,
     spare_rows: bool = False,
 ) -> FileInfo:
@@ -82,7 +83,7 @@ def summarize_all(
 
 def _require_numbers(source: Source, node: Node) -> None:
     type = source.dataset(node.path).type
-    if type and not stats.can_summarize(type):
+    if type and not can_summarize(type):
         raise RefusedError(
             f"values of the type {type.name} are not numbers",
             file=source.file,
@@ -98,7 +99,7 @@ def _is_wanted(node: Node, top: Node) -> bool:
 
 def _columns(nodes: Iterator[Node]) -> Iterator[tuple[Node, str]]:
     for node in nodes:
-        names = stats.numeric_columns(node.type) if node.type and not node.problem else []
+        names = numeric_columns(node.type) if node.type and not node.problem else []
         for name in names or [""]:
             yield node, name
 
@@ -107,13 +108,13 @@ def _summarize(
     source: Source,
     node: Node,
     column: str,
-    binning: stats.Binning,
+    binning: Binning,
     client: Any,
     in_use: RowsInUse,
 ) -> Summary:
     if node.problem:
         return Summary(node, problem=node.problem, is_damaged=node.is_damaged)
-    if not stats.can_summarize(node.type):
+    if not can_summarize(node.type):
         return Summary(node)
     assert node.type is not None
     try:
@@ -128,7 +129,7 @@ def _summarize(
             numbers = ClusterNumbers(client, source, node.path, column, region)
         found = stats.measure(numbers, binning)
         is_first = (
-            node.type.family is not Family.COMPOUND or column == stats.numeric_columns(node.type)[0]
+            node.type.family is not Family.COMPOUND or column == numeric_columns(node.type)[0]
         )
         notes, warnings = (
             (said[node.path],) if is_first and node.path in said else ()

@@ -33,7 +33,6 @@ class Hit:
 class Search:
     hits: tuple[Hit, ...]
     capped: bool  # there are more
-    searched: int
     unreadable: int
 
     @property
@@ -41,23 +40,21 @@ class Search:
         return len(self.hits)
 
 
-def find(source: Source, query: str, path: str = paths.ROOT, *, limit: int = MAX_HITS) -> Search:
-    """Search below `path`, ignoring case. Hits also go to `progress.partial`, in lists.
+def find(source: Source, query: str, *, limit: int = MAX_HITS) -> Search:
+    """Search the file, ignoring case. Hits also go to `progress.partial`, in lists.
 
     Plain text is looked for in names, or in paths if it holds a `/`. A glob must match a whole
     name, or the end of a path. `@name`, `@name=value` and `@=value` search attributes alike.
     """
     match = _matcher(source, query.strip())
     hits: list[Hit] = []
-    searched = unreadable = 0
+    unreadable = 0
     capped = False
 
     def search() -> Iterator[Hit | None]:
-        nonlocal searched, unreadable, capped
-        top = source.node(paths.normalize(path))
-        for node in chain([top] * top.is_group, source.walk(top.path)):
+        nonlocal unreadable, capped
+        for node in chain([source.node(paths.ROOT)], source.walk()):
             progress.advance()
-            searched += 1
             is_damaged = node.is_damaged
             try:
                 detail = match(node)
@@ -75,7 +72,7 @@ def find(source: Source, query: str, path: str = paths.ROOT, *, limit: int = MAX
 
     progress.begin("Searching", None, "objects")
     hand_out(search())
-    return Search(tuple(hits), capped, searched, unreadable)
+    return Search(tuple(hits), capped, unreadable)
 
 
 def _matcher(source: Source, query: str) -> Callable[[Node], str | None]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.conventions.convention import Facts
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import chunk_shapes
 from h5studio.core.cells import cell_text
@@ -15,8 +16,6 @@ from h5studio.core.rows import growable_axes
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-
-Facts = tuple[tuple[str, str], ...]
 
 _LARGE_CHUNK = 8 << 20
 _SMALL_CHUNK = 4 << 10
@@ -129,7 +128,7 @@ def _rows(node: Node, storage: Storage) -> _Rows | None:
 def _ratio(node: Node, storage: Storage) -> float | None:
     """Of the written chunks alone: leaving chunks unwritten is no compression."""
     is_measurable = storage.chunks and storage.chunks_written and storage.stored_bytes
-    if not (is_measurable and _is_compressed(storage)) or _is_variable(node.type):
+    if not (is_measurable and _is_compressed(storage)) or _is_variable(node):
         return None
     written = (storage.chunks_written or 0) * math.prod(storage.chunks or ()) * _itemsize(node)
     return min(node.nbytes, written) / (storage.stored_bytes or 1)
@@ -139,8 +138,8 @@ def _is_compressed(storage: Storage) -> bool:
     return any(not name.lower().startswith(_NO_COMPRESSION) for name in storage.filters)
 
 
-def _is_variable(type: DataType | None) -> bool:
-    return type is not None and type.varies_in_size
+def _is_variable(node: Node) -> bool:
+    return bool(node.type and node.type.varies_in_size)
 
 
 def _facts(node: Node, storage: Storage, rows: _Rows | None) -> Facts:
@@ -162,7 +161,7 @@ def _facts(node: Node, storage: Storage, rows: _Rows | None) -> Facts:
         facts.append(("Filters", ", ".join(storage.filters) or "none"))
     if ratio := _ratio(node, storage):
         facts.append(("Ratio", f"{ratio:,.2f} to 1"))
-    if _is_variable(node.type):
+    if _is_variable(node):
         facts.append(("Size", "not known, as lengths vary"))
     else:
         is_here = storage.stored_bytes is not None and storage.layout != "virtual"
@@ -195,7 +194,7 @@ def _advise(node: Node, storage: Storage, rows: _Rows | None) -> list[Advice]:
             f"These chunks are slow to read by row: one row of {format_size(rows.size)} is "
             f"spread over {format_size(rows.decoded)} of them."
         )
-    elif size < _SMALL_CHUNK and count > _MANY_CHUNKS and not _is_variable(node.type):
+    elif size < _SMALL_CHUNK and count > _MANY_CHUNKS and not _is_variable(node):
         problem = (
             f"Chunks of {format_size(size)} are too small: each of the {count:,} costs a look-up "
             "and a read of its own."

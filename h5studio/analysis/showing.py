@@ -1,6 +1,7 @@
 """The work behind `show`: all about one object, as rows of text or as JSON."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from h5studio.analysis.browsing_records import Rows, Section, Shown, link_text, 
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.conventions.table import labelled_axes
 from h5studio.core import cells, paths, progress, regions
-from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.json_text import indented
-from h5studio.core.records import Attribute, DataType, Family, Node, Shape, Storage
+from h5studio.core.records import Attribute, DataType, Family, Node, Storage
 from h5studio.core.sizes import format_size
+from h5studio.core.slicing import cell_name
 from h5studio.core.source import Source
 from h5studio.core.text import counted, json_text, listed, shape_text
 
@@ -161,12 +163,9 @@ def _fitting(source: Source, node: Node, selection: str) -> str:
 def _read(source: Source, node: Node, selection: str) -> tuple[Any, list[range]]:
     """The values, with the indices along each axis that is left."""
     source.dataset(node.path)
-    try:
+    with blamed_on(source.file, node.path):
         index = regions.parse(selection)
         region, finish = regions.resolve(index, node.shape or ())
-    except RefusedError as error:
-        error.file, error.path = str(source.file), node.path
-        raise
     if (count := regions.count_of(region)) > MAX_VALUES:
         raise RefusedError(
             f"the slice has {counted(count, 'value')}, and at most {MAX_VALUES:,} are printed",
@@ -185,20 +184,19 @@ def _value_rows(values: Any, type: DataType, labels: list[range]) -> Rows:
         text = cells.cell_text(values, type)
         pretty = indented(text, cells.ATTRIBUTE_LIMIT) if type.family is Family.TEXT else ""
         return tuple((line,) for line in (pretty or text).split("\n"))
-    shape = tuple(map(len, labels))
     if type.family is Family.COMPOUND:
         columns = cells.columns(type)
         table = [_texts(column.pick(np.asarray(values)), column.type) for column in columns]
-        rows = zip(_indices(shape, labels), *table, strict=True)
+        rows = zip(_indices(labels), *table, strict=True)
         return (("", *(column.name for column in columns)), *rows)
     texts = _texts(values, type)
     if not (type.is_real or type.family is Family.COMPLEX):
-        return tuple(zip(_indices(shape, labels), texts, strict=True))
-    if len(shape) == 1:
+        return tuple(zip(_indices(labels), texts, strict=True))
+    if len(labels) == 1:
         width = _VALUES_PER_LINE
         starts = [f"[{index}]" for index in labels[0][::width]]
     else:
-        width, starts = shape[-1], list(_indices(shape[:-1], labels[:-1]))
+        width, starts = len(labels[-1]), list(_indices(labels[:-1]))
     texts += [""] * (-len(texts) % width if len(starts) > 1 else 0)
     return tuple(
         (start, *texts[row * width : (row + 1) * width]) for row, start in enumerate(starts)
@@ -214,6 +212,5 @@ def _texts(values: NDArray[Any], type: DataType) -> list[str]:
     return texts
 
 
-def _indices(shape: Shape, labels: list[range]) -> Iterator[str]:
-    for index in np.ndindex(shape):
-        yield f"[{', '.join(str(axis[at]) for axis, at in zip(labels, index, strict=True))}]"
+def _indices(labels: list[range]) -> Iterator[str]:
+    return map(cell_name, product(*labels))

@@ -8,63 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.summing import bins as stats_bins
-from h5studio.analysis.summing.numbers import Numbers, Sample, can_summarize, numeric_columns
+from h5studio.analysis.summing.numbers import Numbers, Sample
 from h5studio.analysis.summing.records import Binning, Histogram, Stats
 from h5studio.analysis.summing.tally import Tally, distinct, tally
 from h5studio.core import regions
-from h5studio.core.errors import Error, ReadError
+from h5studio.core.errors import ReadError, blamed_on
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 
-__all__ = [
-    "Binning",
-    "Histogram",
-    "Stats",
-    "can_summarize",
-    "estimate",
-    "measure",
-    "numeric_columns",
-    "summarize",
-]
-
 
 def summarize(
-    source: Source,
-    path: str,
-    region: Region | None = None,
-    *,
-    bins: int = 64,
-    range: tuple[float, float] | None = None,
-    robust: bool = False,
-    column: str | None = None,
-    stage: bool = True,
+    source: Source, path: str, region: Region | None = None, *, column: str = "", **binning: Any
 ) -> Stats:
-    """Exact statistics, in bounded memory, with a histogram of at most `bins` bins.
-
-    `range`, or `robust` for one that leaves out outliers, narrows the histogram alone.
-    Without `stage`, the bytes read count towards the caller's own stage of progress.
-    """
-    return measure(Numbers(source, path, region, column, stage=stage), Binning(bins, range, robust))
+    """Exact statistics, in bounded memory. The other keywords are the fields of `Binning`."""
+    return measure(Numbers(source, path, region, column, stage=True), Binning(**binning))
 
 
 def estimate(
-    source: Source,
-    path: str,
-    region: Region | None = None,
-    *,
-    bins: int = 64,
-    range: tuple[float, float] | None = None,
-    robust: bool = False,
-    column: str | None = None,
+    source: Source, path: str, region: Region | None = None, *, column: str = "", **binning: Any
 ) -> Stats:
     """Statistics of a sample of bounded cost. They are `exact` where the sample is everything."""
-    binning = Binning(bins, range, robust)
     numbers = Numbers(source, path, region, column, stage=False)
     if numbers.windows == [numbers.region]:
-        return measure(numbers, binning)
+        return measure(numbers, Binning(**binning))
     numbers = Sample(source, path, region, column, stage=False)
     numbers.is_small = False
-    found = measure(numbers, binning)
+    found = measure(numbers, Binning(**binning))
     count = found.count * numbers.count // sum(map(regions.count_of, numbers.windows))
     return replace(found, count=count, exact=False, sampled=found.count)
 
@@ -72,13 +41,9 @@ def estimate(
 def measure(numbers: Numbers, binning: Binning) -> Stats:
     # Data too large to keep is read once where the histogram can come from fine cells.
     cells = 0 if binning.range or numbers.is_small else stats_bins.cells_for(binning.bins)
-    try:
+    with blamed_on(numbers.source.file, numbers.path):
         found = numbers.fold(partial(tally, cells=cells), Tally())
         histogram = _histogram(numbers, found, binning)
-    except Error as error:
-        if error.file is None:
-            error.file, error.path = str(numbers.source.file), numbers.path
-        raise
     labels = sorted(found.labels.items()) if found.labels else []
     is_float = isinstance(found.least, float)
     return Stats(

@@ -50,3 +50,7 @@ class Convention:
 
     def check_growth(self, path: str, maxshape: MaxShape, axis: int | None) -> None:
         """Refuse a repack that gives a dataset these limits. `axis` is the user's word for it."""
+
+    def check_removal(self, removed: Sequence[str]) -> list[str]:
+        """Warnings about an edit that deletes these objects, or moves them elsewhere."""
+        return []

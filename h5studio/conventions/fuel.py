@@ -63,6 +63,14 @@ class Fuel(Convention):
     def check_concatenation(self, sources: Sequence[Source]) -> list[str]:
         return [f"The attribute {ATTRIBUTE} is not renumbered; h5studio fuel can set it anew."]
 
+    def check_removal(self, removed: Sequence[str]) -> list[str]:
+        try:
+            named = dict.fromkeys(share.path for share in read_splits(self.source))
+        except ReadError:
+            return []
+        lost = [path for path in named if any(paths.is_within(path, top) for top in removed)]
+        return [f"The Fuel splits will still name {listed(lost)}. Set them anew."] * bool(lost)
+
 
 def stored_splits(shares: Sequence[Share]) -> NDArray[Any]:
     """The attribute's value. Its field of objects, `indices`, is for null references."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from h5studio.conventions.table import conventions_of
 from h5studio.core import paths, regions
-from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.records import Node
 from h5studio.core.rows import Filled
 from h5studio.core.source import Source
@@ -40,12 +40,9 @@ class RowsInUse:
     def find(self, path: str, axis: int | None = None, *, default: int = 0) -> Filled | None:
         """None where no count applies. Raises `RefusedError` where it is wrong or unclear."""
         path = paths.normalize(path)
-        try:
+        with blamed_on(self._source.file, path):
             found = (each.filled(path, axis, default, self._together) for each in self._conventions)
             return next(filter(None, found), None)
-        except RefusedError as error:
-            error.file, error.path = str(self._source.file), path
-            raise
 
     def trim(self, node: Node) -> Node:
         """The dataset as if it ended with its data. A refusal becomes a warning, and cuts none."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from h5studio.conventions.convention import Convention, Facts
-from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.errors import ReadError, blamed_on
 from h5studio.core.records import Axis
 from h5studio.core.rows import MaxShape
 from h5studio.core.source import Source
@@ -53,8 +53,9 @@ def check_concatenation(sources: Sequence[Source]) -> list[str]:
 def check_growth(source: Source, limits: Mapping[str, MaxShape], axis: int | None) -> None:
     for convention in conventions_of(source):
         for path, maxshape in limits.items():
-            try:
+            with blamed_on(source.file, path):
                 convention.check_growth(path, maxshape, axis)
-            except RefusedError as error:
-                error.file, error.path = str(source.file), path
-                raise
+
+
+def check_removal(source: Source, removed: Sequence[str]) -> list[str]:
+    return [warning for each in conventions_of(source) for warning in each.check_removal(removed)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from h5studio.conventions import table as conventions
 from h5studio.core.source import Source
 from h5studio.edits import dangling, keras_names
 from h5studio.edits.changes import Delete, Move, Review, Step, changes_of
@@ -14,7 +15,11 @@ def warnings(before: Pending, steps: Sequence[Step]) -> list[str]:
     if not removals:
         return []
     after = overlay(before.base, [*before.steps, *steps])
-    return [*dangling.warnings(before, after), *keras_names.warnings(before, after, removals)]
+    return [
+        *dangling.warnings(before, after),
+        *keras_names.warnings(before, after, removals),
+        *conventions.check_removal(before, [change.path for change in removals]),
+    ]
 
 
 def review(source: Source, step: Step) -> Review:

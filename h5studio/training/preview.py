@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.class_names import read_class_names
+from h5studio.analysis.class_names import MOST_CLASSES, Labels
 from h5studio.analysis.previews.pixels import plottable, to_pixels
 from h5studio.conventions import fuel as splits
 from h5studio.core import progress, regions
-from h5studio.core.cells import texts
 from h5studio.core.errors import RefusedError
-from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import natural_key
 from h5studio.formats.detect import open_source
@@ -23,7 +21,6 @@ from h5studio.training.gather import Gatherer
 from h5studio.training.loader import Loader
 from h5studio.training.schedule import Schedule
 
-MOST_CLASSES = 1000
 _PAGES = 16
 _MOST_SHOWN = 256
 _SHOWN_BYTES = 48 << 20
@@ -82,15 +79,16 @@ def pages(loader: Loader, epoch: int, number: int) -> Pages:
         numbers, batches = numbers[at : at + 1], [batches[at]]
         shown = next(regions.runs(gatherer.sizes(batches[0][:shown]), _SHOWN_BYTES)).stop
     data = _gathered(found, 0, [rows[:shown] for rows in batches])
-    naming = _Labels(loader) if loader.labels else None
-    labels = naming.name_each(_gathered(found, 1, batches)) if naming else None
-    notes = (*found.notes, *filter(None, [naming.names.note if naming else ""]))
+    naming = _labels_of(loader) if loader.labels else None
+    labels = _gathered(found, 1, batches) if naming else []
+    notes = (*found.notes, *filter(None, [naming.note if naming else ""]))
     made = {}
     for place, rows in enumerate(batches):
         values, note = _shrunk(data[place])
         if len(values) < len(rows):
             note = f"The first {len(values):,} of {len(rows):,} rows. {note}"
-        captions, classes = labels[place] if labels else ([], {})
+        captions = naming.captions(labels[place][:_MOST_SHOWN]) if naming else []
+        classes = naming.count(labels[place]) if naming else {}
         ranks = np.argsort(np.argsort(rows[:shown]))
         stored = column.stored_rows(np.sort(rows[:shown]))[ranks].tolist()
         page = Page(
@@ -103,7 +101,7 @@ def pages(loader: Loader, epoch: int, number: int) -> Pages:
 def balance(loader: Loader) -> dict[str, int]:
     """The exact count of each class over all rows; empty where the labels are not classes."""
     found = survey([loader.file], loader.datasets, {}, loader.split)
-    column, labels = found.segments[0].columns[1], _Labels(loader)
+    column, labels = found.segments[0].columns[1], _labels_of(loader)
     step = max(1, regions.BLOCK_BYTES // max(16, column.row_bytes))
     counts: Counter[str] = Counter()
     gatherer = _gatherer(found, 1)
@@ -153,49 +151,6 @@ def _shrunk(values: NDArray[Any]) -> tuple[NDArray[Any] | list[bytes], str]:
     return pixels, " ".join([*notes, scaling])
 
 
-class _Labels:
-    """Labels as text: numbers, one-hot rows, enums or strings, by class name where one is given."""
-
-    def __init__(self, loader: Loader) -> None:
-        with open_source(loader.file) as source:
-            described = source.dataset(loader.labels).type
-            assert described is not None
-            self._type = described
-            self.names = read_class_names(source, loader.labels)
-
-    def name_each(self, batches: Sequence[NDArray[Any]]) -> list[tuple[list[str], dict[str, int]]]:
-        return [(self._captions(values[:_MOST_SHOWN]), self.count(values)) for values in batches]
-
-    def count(self, values: NDArray[Any]) -> dict[str, int]:
-        classes = self._classes(values)
-        if classes is None:
-            return {}
-        found, counts = np.unique(classes, return_counts=True)
-        if len(found) > MOST_CLASSES:
-            return {}
-        total: Counter[str] = Counter()
-        for name, count in zip(self._named(found), counts.tolist(), strict=True):
-            total[name] += count
-        return dict(total)
-
-    def _captions(self, values: NDArray[Any]) -> list[str]:
-        classes = self._classes(values)
-        if classes is not None:
-            return self._named(classes)
-        return [", ".join(texts(row[:8], self._type)) for row in values.reshape(len(values), -1)]
-
-    def _classes(self, values: NDArray[Any]) -> NDArray[Any] | None:
-        table = values.reshape(len(values), -1)
-        if table.shape[1] > 1:
-            is_one_hot = self._type.is_real and np.isin(table, (0, 1)).all()
-            return table.argmax(axis=1) if is_one_hot and (table.sum(axis=1) == 1).all() else None
-        if self._type.family is not Family.FLOAT:
-            return table[:, 0]
-        numbers = table[:, 0].astype(np.float64)
-        is_whole = (np.abs(numbers) < 2**53).all() and (numbers == numbers.round()).all()
-        return numbers.astype(np.int64) if is_whole else None
-
-    def _named(self, classes: NDArray[Any]) -> list[str]:
-        if classes.dtype.kind not in "iu" or self._type.enum:
-            return texts(classes, self._type, limit=60)
-        return [self.names.of(label) for label in classes.tolist()]
+def _labels_of(loader: Loader) -> Labels:
+    with open_source(loader.file) as source:
+        return Labels(source, loader.labels)

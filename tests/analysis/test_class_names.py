@@ -41,7 +41,9 @@ def test_every_image_gets_its_own_name_or_none(tmp_path, labels, names, expected
     expected = [word.replace("_", " ") for word in expected.split()]
     file = write(tmp_path / "set.h5", labels, names)
     with open_source(file) as source:
-        alone = [read_captions(source, "/labels", range(n, n + 1))[0] for n in range(len(labels))]
+        alone = [
+            read_captions(source, "/labels", range(n, n + 1))[0][0] for n in range(len(labels))
+        ]
     assert alone == expected
     loader = Loader(file, "/images", "/labels", 8, False, 0, None)
     pages = preview.pages(loader, 0, 0)
@@ -52,4 +54,4 @@ def test_every_image_gets_its_own_name_or_none(tmp_path, labels, names, expected
 
 def test_the_zeros_of_spare_rows_are_no_class(tmp_path):
     with open_source(write(tmp_path / "set.h5", [1, 2, 3, 0, 0], last_index=3)) as source:
-        assert read_captions(source, "/labels", range(3)) == PETS
+        assert read_captions(source, "/labels", range(3))[0] == PETS

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from h5studio.analysis.diff.comparing import compare, compare_series
+from h5studio.analysis.diff.comparing import EXACT, compare_series
 from h5studio.analysis.diff.records import Drift, Tolerance
 from h5studio.core.errors import RefusedError
 from h5studio.formats.detect import open_source
@@ -15,9 +15,9 @@ from tests.models.model_files import as_v3, mlp, sequential, write_legacy, write
 from tests.samples import MODELS, needs_shared, public_files
 
 
-def compared(a, b, *args, **options):
+def compared(a, b, tolerance=EXACT, **options):
     with open_source(a) as first, open_source(b) as second:
-        return compare(first, second, *args, **options)
+        return compare_series(first, second, tolerance=tolerance, **options)[0]
 
 
 def kinds(a, b, *args, **options):

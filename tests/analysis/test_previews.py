@@ -96,7 +96,7 @@ def test_a_dataset_that_shrank_is_refused(source):
 
 
 def test_one_hot_labels_are_captioned_by_class(source):
-    assert read_captions(source, "/one_hot", range(2)) == ["2", "0"]
+    assert read_captions(source, "/one_hot", range(2)) == (["2", "0"], "")
 
 
 @pytest.mark.parametrize(

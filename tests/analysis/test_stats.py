@@ -11,8 +11,8 @@ from hypothesis.extra import numpy as arrays
 
 from h5studio.analysis import stats
 from h5studio.analysis.summing.bins import cells_for, edges_for
+from h5studio.analysis.summing.numbers import numeric_columns
 from h5studio.analysis.summing.tally import Tally, tally
-from h5studio.core import progress
 from h5studio.core.errors import RefusedError
 from h5studio.formats.detect import open_source
 
@@ -216,7 +216,7 @@ def test_columns_arrays_and_ragged_rows(tmp_path):
         file.create_dataset("array", (3,), np.dtype(("i2", (2,))), chunks=(1,))[0] = [4, 8]
         file.create_dataset("ragged", (3,), h5py.vlen_dtype("i4"), chunks=(1,))[1] = [1, 2, 6]
     with open_source(tmp_path / "a.h5") as source:
-        assert stats.numeric_columns(source.node("/table").type) == ["at.xy[0]", "at.xy[1]", "n"]
+        assert numeric_columns(source.node("/table").type) == ["at.xy[0]", "at.xy[1]", "n"]
         column = stats.summarize(source, "/table", column="at.xy[1]")
         array, ragged = stats.summarize(source, "/array"), stats.summarize(source, "/ragged")
         with pytest.raises(RefusedError, match=r"Choose from at\.xy"):
@@ -264,18 +264,3 @@ def test_an_estimate_is_labelled_bounded_and_spread_out(summary, create):
 def test_an_estimate_of_little_data_is_the_exact_result(summary):
     data = np.arange(1000.0)
     assert summary(data, run=stats.estimate) == summary(data)
-
-
-def test_progress_adds_up_within_a_callers_stage(summary):
-    class Count(progress.Listener):
-        done = stages = 0
-
-        def begin(self, label, total, unit):
-            self.stages += 1
-
-        def advance(self, amount):
-            self.done += amount
-
-    with progress.listening(count := Count()):
-        summary(np.zeros(LARGE, "f4"), stage=False, range=(0, 1))
-    assert (count.stages, count.done) == (0, 4 * LARGE)

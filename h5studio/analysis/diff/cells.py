@@ -51,13 +51,13 @@ def beyond(a: Array, b: Array, gaps: Array, tolerance: Tolerance) -> Array:
     mask: Array = gaps > (tolerance.absolute if limit is None else limit)
     odd = ~np.isfinite(gaps)
     if odd.any():
-        mask[odd] = ~(_same(a[odd].real, b[odd].real) & _same(a[odd].imag, b[odd].imag))
+        mask[odd] = ~(same(a[odd].real, b[odd].real) & same(a[odd].imag, b[odd].imag))
     return mask
 
 
-def _same(a: Array, b: Array) -> Array:
-    same: Array = (a == b) | (np.isnan(a) & np.isnan(b))
-    return same
+def same(a: Array, b: Array) -> Array:
+    mask: Array = (a == b) | (np.isnan(a) & np.isnan(b))
+    return mask
 
 
 def unequal(a: Array, b: Array, rank: int, tolerance: Tolerance) -> Array:

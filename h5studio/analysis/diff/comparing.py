@@ -2,7 +2,9 @@
 
 import operator
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 
+from h5studio.analysis.browsing_records import link_text
 from h5studio.analysis.diff.attributes import attribute_differences, type_change
 from h5studio.analysis.diff.objects import Listing, Matches, match
 from h5studio.analysis.diff.pieces import Side
@@ -26,13 +28,6 @@ from h5studio.files.spans import FileSpan
 from h5studio.models.records import Layout, portable
 
 EXACT = Tolerance()
-
-
-def compare(
-    first: Source, second: Source, tolerance: Tolerance = EXACT, *, weights_only: bool = False
-) -> Comparison:
-    """Everything by which `second` differs from `first`."""
-    return compare_series(first, second, tolerance=tolerance, weights_only=weights_only)[0]
 
 
 def compare_series(
@@ -62,24 +57,17 @@ def compare_series(
     return comparisons
 
 
+@dataclass
 class _Comparer:
-    def __init__(
-        self,
-        first: Listing,
-        second: Listing,
-        matches: Matches,
-        tolerance: Tolerance,
-        weights_only: bool,
-        with_norms: bool,
-    ) -> None:
-        self._first, self._second = first, second
-        self._matches = matches
-        self._tolerance = tolerance
-        self._weights_only = weights_only
-        self._with_norms = with_norms
-        self._changes: list[Change] = []
-        self._measured: set[Hashable] = set()
-        self._unfollowed = 0
+    _first: Listing
+    _second: Listing
+    _matches: Matches
+    _tolerance: Tolerance
+    _weights_only: bool
+    _with_norms: bool
+    _changes: list[Change] = field(default_factory=list)
+    _measured: set[Hashable] = field(default_factory=set)
+    _unfollowed: int = 0
 
     def run(self) -> Comparison:
         matches = self._matches
@@ -237,8 +225,7 @@ def _target(node: Node) -> tuple[str, ...] | None:
 
 def _described(node: Node) -> str:
     if node.link:
-        target = ":".join(filter(None, (node.link.file, node.link.target)))
-        return f"{'an' if node.link.kind == 'external' else 'a'} {node.link.kind} link to {target}"
+        return f"{'an' if node.link.kind == 'external' else 'a'} {link_text(node)}"
     if node.is_dataset and node.type:
         return f"a dataset ({shape_text(node.shape)}, {node.type.name})"
     return f"a {node.kind}"

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from h5studio.analysis.diff.cells import Array, subtract
+from h5studio.analysis.diff.cells import Array, same, subtract
 from h5studio.analysis.diff.records import Change
 from h5studio.analysis.previews.sampling import Values, at_most
-from h5studio.analysis.stats import Stats, summarize
+from h5studio.analysis.stats import summarize
+from h5studio.analysis.summing.records import Stats
 from h5studio.core import regions
 from h5studio.core.records import Shape
 from h5studio.core.source import Source
@@ -65,7 +66,7 @@ def pictures(
     with np.errstate(all="ignore"):
         ours, theirs = (_matrix(side, rows, columns) for side in sides)
         b, a, difference = subtract(theirs, ours)
-    difference[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
+    difference[same(a, b)] = 0
     kind = np.float32 if max(ours.itemsize, theirs.itemsize) <= 4 else np.float64
     return Pictures(rows, columns, a.astype(kind), b.astype(kind), difference.astype(float))
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.analysis.class_names import ClassNames, read_class_names
+from h5studio.analysis.class_names import Labels
 from h5studio.analysis.previews.pixels import to_pixels
 from h5studio.analysis.previews.sampling import PATIENCE, Values, at_most
 from h5studio.core import progress
-from h5studio.core.cells import texts
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.records import Family, Node
 from h5studio.core.sizes import format_size
@@ -89,7 +88,7 @@ def read_files(source: Source, path: str, items: range, labels: str) -> Page:
         files.append(read_file(source, path, items[len(files)]))
         progress.advance(len(files[-1]))
     read = items[: len(files)]
-    return Page(read, files, *_captions(source, labels, read), is_cut_short=read != items)
+    return Page(read, files, *read_captions(source, labels, read), is_cut_short=read != items)
 
 
 def read_page(source: Source, path: str, slicing: Slicing, items: range, labels: str) -> Page:
@@ -98,48 +97,29 @@ def read_page(source: Source, path: str, slicing: Slicing, items: range, labels:
     side = int((_THUMBNAIL_PIXELS / max(1, len(items))) ** 0.5)
     height, width = slicing.sizes[1:3]
     step = at_most(range(max(height, width)), side).step
-    region = slicing.region(items, range(0, height, step), range(0, width, step))
-    asked = len(items)
+    pixel_spans, asked = (range(0, height, step), range(0, width, step)), len(items)
     # Fewer pictures, rather than a long wait, where each one costs a large chunk.
-    while len(items) > 1 and values.cost(region) > max(PATIENCE, _one(values, slicing, items) * 2):
+    budget = max(PATIENCE, 2 * values.cost(slicing.region(items[:1])))
+    while len(items) > 1 and values.cost(slicing.region(items, *pixel_spans)) > budget:
         items = items[: len(items) // 2]
-        region = slicing.region(items, range(0, height, step), range(0, width, step))
+    region = slicing.region(items, *pixel_spans)
     pixels, note = to_pixels(slicing.arrange(values.read(region)), colour=len(slicing.shown) == 4)
-    captions, problem = _captions(source, labels if slicing.shown[0] == 0 else "", items)
+    captions, problem = read_captions(source, labels if slicing.shown[0] == 0 else "", items)
     reduced = f"Reduced: 1 pixel in {step} each way." if step > 1 else ""
     words = " ".join(filter(None, [reduced, note, problem]))
     return Page(items, np.ascontiguousarray(pixels), captions, words, len(items) < asked)
 
 
-def _one(values: Values, slicing: Slicing, items: range) -> int:
-    return values.cost(slicing.region(items[:1]))
-
-
-def _captions(source: Source, labels: str, items: range) -> tuple[list[str], str]:
+def read_captions(source: Source, labels: str, items: range) -> tuple[list[str], str]:
     """The captions, or why there are none, and what to know about them."""
     if not labels:
         return [], ""
     try:
-        names = read_class_names(source, labels)
-        return read_captions(source, labels, items, names), names.note
+        naming, dataset = Labels(source, labels), Values.of(source, labels)
+        region = (items, *(range(size) for size in dataset.shape[1:]))
+        if dataset.element.family is not Family.TEXT:
+            return naming.captions(dataset.read(region)), naming.note
+        rows = dataset.read_texts(region, 200).reshape(len(items), -1)
+        return [", ".join(row[:8]) for row in rows], naming.note
     except Error as error:
         return [], f"No captions: {error}"
-
-
-def read_captions(
-    source: Source, labels: str, items: range, names: ClassNames | None = None
-) -> list[str]:
-    names = names or read_class_names(source, labels)
-    dataset = Values.of(source, labels)
-    region = (items, *(range(size) for size in dataset.shape[1:]))
-    if dataset.element.family is Family.TEXT:
-        return [
-            ", ".join(row[:8]) for row in dataset.read_texts(region, 200).reshape(len(items), -1)
-        ]
-    rows = dataset.read(region).reshape(len(items), -1)
-    if rows.shape[1] == 1:
-        pairs = zip(rows[:, 0].tolist(), texts(rows, dataset.element), strict=True)
-        return [((names.names and names.names.get(label)) or text)[:200] for label, text in pairs]
-    if dataset.element.is_real and np.isin(rows, (0, 1)).all() and (rows.sum(axis=1) == 1).all():
-        return [names.of(place) for place in rows.argmax(axis=1).tolist()]
-    return [", ".join(texts(row[:8], dataset.element)) for row in rows]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.previews.pixels import plottable
 from h5studio.analysis.previews.sampling import GLANCE, Values
+from h5studio.conventions.table import labelled_axes
 from h5studio.core import paths
 from h5studio.core.cells import texts
 from h5studio.core.errors import Error
@@ -33,7 +34,7 @@ class Ruler:
 def read_ruler(dataset: Values, axis: int, positions: range) -> Ruler | None:
     """The first usable scale of an axis, at these positions or at some of them."""
     try:
-        axes = dataset.source.axes(dataset.node.path)
+        axes = labelled_axes(dataset.source, dataset.node.path)
     except Error:
         return None
     for path in axes[axis].scales if axis < len(axes) and positions else ():

@@ -93,7 +93,7 @@ class Values:
                 return values
             if whole is None:
                 whole = np.empty(regions.shape_of(region), values.dtype)
-            whole[_within(block, outer)] = values
+            whole[regions.positions(block, outer)] = values
             progress.advance(cost * regions.count_of(block) // regions.count_of(outer))
         assert whole is not None
         return whole
@@ -156,8 +156,3 @@ def _touched(region: Region, unit: Shape) -> list[int]:
         min(len(span), span[-1] // edge - span[0] // edge + 1) if span else 0
         for span, edge in zip(region, unit, strict=False)
     ]
-
-
-def _within(block: Region, region: Region) -> tuple[slice, ...]:
-    starts = [outer.index(span[0]) for span, outer in zip(block, region, strict=True)]
-    return tuple(slice(at, at + len(span)) for at, span in zip(starts, block, strict=True))

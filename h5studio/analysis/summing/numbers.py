@@ -122,11 +122,10 @@ class Numbers:
         size = self.type.itemsize
         self.begin(self.count * size)
         for block in blocks:
-            if isinstance(block, Fill) and self._stage:
+            if isinstance(block, Fill):
                 self.begin((self.count - block.count) * size)
             else:
-                count = block.count if isinstance(block, Fill) else regions.count_of(block.region)
-                progress.advance(count * size if self._stage or self.passes == 1 else 0)
+                progress.advance(regions.count_of(block.region) * size)
             yield block
 
     def begin(self, size: int) -> None:

@@ -10,6 +10,8 @@ MAX_BINS = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Binning:
+    """At most `bins` bins. `range`, or `robust` to leave out outliers, narrows only these."""
+
     bins: int = 64
     range: tuple[float, float] | None = None
     robust: bool = False

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 from h5studio.analysis.diff import pictures as drawing
 from h5studio.analysis.diff.pictures import Pictures
 from h5studio.analysis.diff.records import Change
-from h5studio.analysis.stats import Stats
+from h5studio.analysis.summing.records import Stats
 from h5studio.core.errors import Error
 from h5studio.core.records import Document
 from h5studio.core.slicing import cell_name

@@ -16,7 +16,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from h5studio.analysis.stats import Stats, can_summarize, estimate, numeric_columns, summarize
+from h5studio.analysis.stats import estimate, summarize
+from h5studio.analysis.summing.numbers import can_summarize, numeric_columns
+from h5studio.analysis.summing.records import Stats
 from h5studio.core import cells, regions
 from h5studio.core.errors import Error
 from h5studio.core.plans import Table

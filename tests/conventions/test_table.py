@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+import h5studio
+from h5studio.analysis.describe import describe
+from h5studio.analysis.showing import show
+from h5studio.conventions import table
+from h5studio.conventions.convention import Convention
+from h5studio.core.records import Axis
+from h5studio.ops import fuel
+
+
+@pytest.fixture
+def file(tmp_path):
+    with h5py.File(tmp_path / "set.h5", "w") as out:
+        out["x"], out["y"], out["other"] = np.ones((10, 2)), np.ones(10), [1, 2]
+    fuel.run(fuel.plan([tmp_path / "set.h5"], ["train=0:8", "test=8:10"]))
+    return tmp_path / "set.h5"
+
+
+def test_the_table_loads_no_convention_until_it_is_asked():
+    code = "import sys, h5studio.conventions.rows_in_use; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_splits_are_facts_of_the_file(file):
+    with h5studio.open(file) as source:
+        assert table.facts(source) == {
+            "Fuel splits": (("train", "8 rows, 0:8\nx, y"), ("test", "2 rows, 8:10\nx, y"))
+        }
+
+
+def test_an_edit_that_takes_a_dataset_from_the_splits_warns(file):
+    with h5studio.edit(file) as editor:
+        editor.delete("/other")
+    warned = pytest.warns(h5studio.ResultWarning, match="splits will still name /y")
+    with warned, h5studio.edit(file) as editor:
+        editor.delete("/y")
+
+
+def test_views_show_the_axes_that_a_convention_labels(file, monkeypatch):
+    class Named(Convention):
+        def label_axes(self, path, axes):
+            return Axis("time"), *axes[1:]
+
+    monkeypatch.setattr(table, "conventions_of", lambda source: [Named(source)])
+    with h5studio.open(file) as source:
+        assert describe(source, "/x").axes == (Axis("time"), Axis())
+        assert ("Axis 0", "time") in show(source, "/x", None, as_json=False).sections[0].rows
