@@ -1,10 +1,9 @@
 """The sample files that come with H5 Studio."""
 
-import os
 import shutil
-import sys
 from pathlib import Path
 
+from h5studio.files import session
 from h5studio.files.output import Staging
 from h5studio.files.resources import resource
 
@@ -15,16 +14,10 @@ IMAGES = "shapes.h5"
 
 def working_copies(folder: Path | None = None) -> list[Path]:
     """Copies that can be edited and written beside, as the installed files cannot."""
-    folder = folder or _cache_folder() / "h5studio" / "samples"
+    folder = folder or session.cache_folder() / "h5studio" / "samples"
     copies = [folder / name for name in (*FOLDS, *INDEPENDENT_FOLDS, IMAGES)]
     if missing := [copy for copy in copies if not copy.exists()]:
         with Staging(force=True) as staging:
             for copy in missing:
                 shutil.copyfile(resource("demo", copy.name), staging.add(copy))
     return copies
-
-
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA"):
-        return Path(chosen)
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")

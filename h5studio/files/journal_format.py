@@ -1,4 +1,4 @@
-"""The bytes of a journal. docs/editing.md describes them."""
+"""The bytes of a journal. docs/saving.md describes them."""
 
 import contextlib
 import os
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from h5studio.files.ownership import give_owner
 from h5studio.files.rawfile import Bytes, RawFile
 
 MAGIC = b"H5STUDIO JOURNAL"
@@ -92,8 +93,7 @@ class Journal:
         try:
             # It holds the file's bytes, so it is for those who may use the file.
             with contextlib.suppress(OSError):
-                if hasattr(os, "chown"):
-                    os.chown(path, state.st_uid if os.geteuid() == 0 else -1, state.st_gid)
+                give_owner(path, state)
                 path.chmod(stat.S_IMODE(state.st_mode) & 0o666 | 0o600)
             head = _HEAD.pack(
                 MAGIC, VERSION, len(origin.witnesses), origin.size, origin.modified_ns

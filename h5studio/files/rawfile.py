@@ -38,6 +38,11 @@ class RawFile:
     def state(self) -> os.stat_result:
         return os.fstat(self.descriptor)
 
+    def lasting_name(self) -> Path | None:
+        """A path that leads to it while it is open, even once it is deleted or replaced."""
+        name = Path(f"/proc/{os.getpid()}/fd/{self.descriptor}")
+        return name if sys.platform == "linux" else None
+
     def read_into(self, offset: int, buffer: memoryview) -> int:
         """Fill the buffer, or as much of it as the file reaches. Any thread may call this."""
         done = 0

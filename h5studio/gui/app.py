@@ -11,10 +11,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QtMsgType, qInstallMessageHandler
+from PySide6.QtCore import QDir, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from h5studio.gui.shell.single_instance import Instance, private_folder
+from h5studio.files import session
+from h5studio.gui.shell.single_instance import Instance
 from h5studio.gui.shell.window import MainWindow
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def run(
 ) -> int:
     app = _create_application(on_fatal)
     is_alone = new_window or app.platformName() == "offscreen"
-    folder = None if is_alone else private_folder()
+    folder = None if is_alone else session.private_folder(QDir.tempPath())
     instance = Instance(folder) if folder else None
     if instance and instance.hand_over(files):
         return 0
@@ -40,7 +41,7 @@ def run(
         if os.environ.get("H5STUDIO_THEME", window.settings.get("theme", "")) == "dark":
             _dress(app, window)
         window.show()
-        if sys.platform != "darwin":  # whose first events are the files, with nowhere to go yet
+        if not session.FILES_ARRIVE_AS_EVENTS:  # which would have nowhere to go yet
             _paint(app, window)
         return _carry_on(app, window, files, reader, instance) if window.isVisible() else 0
     finally:
@@ -116,7 +117,7 @@ def _carry_on(
     if instance:
         startup.finished.connect(instance.listen)
         instance.files_received.connect(come_forward)
-    if sys.platform == "darwin":
+    if session.FILES_ARRIVE_AS_EVENTS:
         from h5studio.gui.shell.file_open_event import FileOpenFilter
 
         app.installEventFilter(events := FileOpenFilter(window))

@@ -1,10 +1,10 @@
 """A little shared memory that outlives a crash of the child, and costs nothing to write."""
 
-import mmap
 import os
 import struct
-import sys
 from typing import Self
+
+from h5studio.files import processes
 
 _SIZE = 16384
 _BEAT, _CHUNK, _ABANDONED, _PLACE = 0, 4, 8, 16
@@ -18,24 +18,11 @@ class SharedStatus:
     def __init__(self, key: str) -> None:
         self.key = key
         self._beats = 0
-        if sys.platform == "win32":
-            self._memory = mmap.mmap(-1, _SIZE, tagname=key)
-        else:
-            self._memory = mmap.mmap(int(key), _SIZE)
+        self._memory = processes.shared_memory(key, _SIZE)
 
     @classmethod
     def create(cls) -> Self:
-        if sys.platform == "win32":
-            return cls(f"h5studio-{os.urandom(16).hex()}")
-        if hasattr(os, "memfd_create"):
-            descriptor = os.memfd_create("h5studio")
-        else:
-            import tempfile
-
-            with tempfile.TemporaryFile() as unnamed:
-                descriptor = os.dup(unnamed.fileno())
-        os.ftruncate(descriptor, _SIZE)
-        return cls(str(descriptor))
+        return cls(processes.new_shared_memory(_SIZE))
 
     @property
     def descriptors(self) -> tuple[int, ...]:

@@ -1,10 +1,10 @@
 """Telling a hang from slow work."""
 
-import sys
 import time
 from dataclasses import dataclass
 from typing import Literal
 
+from h5studio.files import processes
 from h5studio.workers.shared_status import SharedStatus
 
 # Counting processor time keeps a busy computer from making slow work look hung.
@@ -77,8 +77,7 @@ class Watchdog:
                 transferred,
                 process.memory_info().rss,
                 status in (psutil.STATUS_DISK_SLEEP, psutil.STATUS_STOPPED),
-                # Elsewhere every process counts as running.
-                sys.platform == "linux" and status == psutil.STATUS_RUNNING,
+                processes.SHOWS_WHO_WAITS and status == psutil.STATUS_RUNNING,
             )
         except psutil.Error:
             return None

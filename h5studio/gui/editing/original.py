@@ -1,9 +1,7 @@
 """Keeping the contents that unsaved edits were made on, whatever becomes of the file."""
 
 import contextlib
-import os
 import shutil
-import sys
 import tempfile
 import threading
 import weakref
@@ -11,7 +9,7 @@ from pathlib import Path
 
 from h5studio.core.errors import Error
 from h5studio.files import journal, output
-from h5studio.files.disk import open_regular
+from h5studio.files.location import OpenSpan
 from h5studio.files.output import Stamp
 
 MOST_COPIED_BYTES = 256 << 20
@@ -42,10 +40,8 @@ class Original:
                 held.callback(output.remove_leftovers, [kept])
                 kept.touch(0o600, exist_ok=False)
                 shutil.copyfile(file, kept)
-            elif sys.platform == "linux":
-                kept = Path(
-                    f"/proc/{os.getpid()}/fd/{held.enter_context(open_regular(file)).fileno()}"
-                )
+            elif name := held.enter_context(OpenSpan(file)).raw.lasting_name():
+                kept = name
             else:
                 return
             found = Stamp.of(kept)

@@ -2,15 +2,14 @@
 
 import json
 import os
-import stat
-import sys
 import time
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QDir, QLockFile, QObject, Signal
+from PySide6.QtCore import QLockFile, QObject, Signal
 
+from h5studio.files import session
 from h5studio.gui.settings import settings_file
 
 if TYPE_CHECKING:
@@ -19,21 +18,6 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 8.0
 _LONGEST_MESSAGE = 16 << 20
 _RECEIVED = b"ok\n"
-
-
-def private_folder() -> Path | None:
-    """A folder that only this user can enter, or None if somebody else got there first."""
-    if sys.platform == "win32":
-        return Path(QDir.tempPath())  # inside the user's profile
-    base = os.environ.get("XDG_RUNTIME_DIR") or QDir.tempPath()
-    folder = Path(base, f"h5studio-{os.getuid()}")
-    try:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        state = folder.lstat()
-    except OSError:
-        return None
-    is_private = state.st_uid == os.getuid() and not state.st_mode & 0o077
-    return folder if is_private and stat.S_ISDIR(state.st_mode) else None
 
 
 class Instance(QObject):
@@ -45,7 +29,7 @@ class Instance(QObject):
         super().__init__()
         setting = [os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY")]
         name = f"h5studio-{zlib.crc32(ascii([*setting, settings_file()]).encode()):08x}"
-        self.address = name if sys.platform == "win32" else str(folder / name)
+        self.address = session.socket_address(folder, name)
         self._lock = QLockFile(str(folder / f"{name}.lock"))
         self._lock.setStaleLockTime(0)
 

@@ -1,7 +1,6 @@
 """Links of a kind that another program defined, carried over with their private data."""
 
 import ctypes
-import sys
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_ssize_t, c_void_p
 from typing import Any
 
@@ -9,6 +8,7 @@ import h5py
 from h5py._objects import phil
 
 from h5studio.core.errors import RefusedError
+from h5studio.files import processes
 from h5studio.hdf5.clone.objects import NewName
 
 _Traverse = ctypes.CFUNCTYPE(c_int64, c_char_p, c_int64, c_void_p, c_size_t, c_int64, c_int64)
@@ -39,8 +39,8 @@ def copy_foreign_link(source: Any, name: bytes, kind: int, to: NewName) -> None:
         return size
 
     stand_in = _LinkClass(1, kind, b"", traverse=_Traverse(lambda *_: -1), query=_Query(take))
-    # h5py wraps none of these calls. Its modules lead to the library, except on Windows.
-    hdf5 = ctypes.PyDLL("hdf5.dll" if sys.platform == "win32" else h5py.defs.__file__)
+    # h5py wraps none of these calls.
+    hdf5 = ctypes.PyDLL(processes.library_behind(h5py.defs.__file__, "hdf5"))
     with phil:
         status = hdf5.H5Lregister(ctypes.byref(stand_in))
         if status >= 0:

@@ -4,37 +4,23 @@ Left to itself HDF5 gives the fill value for whatever it cannot find or open.
 """
 
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import h5py
-import psutil
 from h5py import h5d, h5p
 
 from h5studio.core import regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.text import encode
+from h5studio.files.processes import allow_open_files
 from h5studio.hdf5.reading import external_values as elsewhere
 from h5studio.hdf5.reading.files import OpenFile
 from h5studio.hdf5.reading.source import Hdf5Source
 
 _MOST_SOURCE_FILES = 4000  # HDF5 holds them all open, at half a megabyte each
-
-
-def allow_open_files(count: int) -> bool:
-    """Raise this process's limit so that `count` more files can be open, if the system lets it."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < (needed := psutil.Process().num_fds() + count + 128):
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-            return bool(resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= needed)
-    return True
 
 
 def require_reachable(source: Hdf5Source, path: str) -> None:

@@ -16,9 +16,9 @@ from h5studio.core.records import Attribute, DataType, Kind, Node
 from h5studio.core.text import encode
 from h5studio.files.buffers import new_buffer
 from h5studio.files.location import OpenSpan
+from h5studio.files.processes import allow_open_files
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.merging import equality
-from h5studio.hdf5.merging.reach import allow_open_files
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.links import address_of
 from h5studio.hdf5.reading.source import Hdf5Source

@@ -9,6 +9,7 @@ from pathlib import Path
 from h5studio.core.errors import NotFoundError, RefusedError, WriteError, reason
 from h5studio.files import journal, output
 from h5studio.files.locks import BusyError, ChangedError, Lock, ReadOnlyError, busy
+from h5studio.files.ownership import can_be_replaced, give_owner
 from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.transactions import superblock
 
@@ -21,8 +22,7 @@ class Hold:
         real = Path(os.path.realpath(file))
         try:
             with contextlib.ExitStack() as held:
-                self.raw = RawFile(real)
-                held.callback(self.raw.close)
+                self.raw = held.enter_context(RawFile(real))
                 is_free = (
                     may_replace and can_be_replaced(self.raw.state()) and not journal.find(real)
                 )
@@ -55,10 +55,8 @@ class Hold:
             )
 
     def pass_permissions_to(self, successor: Path) -> None:
-        state = self.raw.state()
-        if hasattr(os, "chown"):
-            with contextlib.suppress(OSError):
-                os.chown(successor, state.st_uid, state.st_gid)
+        with contextlib.suppress(OSError):
+            give_owner(successor, self.raw.state())
         # Also access lists and extended attributes. Some file systems have no permissions at all.
         with contextlib.suppress(PermissionError):
             shutil.copystat(self.raw.path, successor)
@@ -72,15 +70,6 @@ class Hold:
 
     def close(self) -> None:
         self._held.close()
-
-
-def can_be_replaced(state: os.stat_result) -> bool:
-    """A new file would be parted from the other hard links, and might not get the owner."""
-    if state.st_nlink > 1:
-        return False
-    if not hasattr(os, "geteuid") or os.geteuid() == 0:
-        return True
-    return state.st_uid == os.geteuid() and state.st_gid in {os.getegid(), *os.getgroups()}
 
 
 def changed(file: Path) -> ChangedError:

@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import sys
 import weakref
 from functools import partial
 from typing import Any
 
 from h5studio.core import progress
 from h5studio.files import journal as recovery
-from h5studio.files import output
+from h5studio.files import output, processes
 from h5studio.files.journal_format import MOST_RECORD_BYTES, Journal, Origin, Record, journal_path
 from h5studio.files.rawfile import Bytes, RawFile
 from h5studio.hdf5.transactions.access import changed
@@ -226,5 +225,4 @@ class GuardedFile:
 
 
 _OPEN: weakref.WeakSet[GuardedFile] = weakref.WeakSet()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=lambda: [*map(GuardedFile.disown, _OPEN)])
+processes.after_fork(lambda: [*map(GuardedFile.disown, _OPEN)])

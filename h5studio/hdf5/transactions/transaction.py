@@ -20,12 +20,13 @@ from h5studio.core.text import encode, listed, printable
 from h5studio.files import journal, output
 from h5studio.files.locks import Lock
 from h5studio.files.output import Stamp
+from h5studio.files.ownership import can_be_replaced
 from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.clone.datasets import lossy_filters
 from h5studio.hdf5.clone.objects import OutsideError, resolve
 from h5studio.hdf5.reading.filters import missing_text, pipeline
 from h5studio.hdf5.transactions import superblock
-from h5studio.hdf5.transactions.access import Hold, can_be_replaced, changed, explained
+from h5studio.hdf5.transactions.access import Hold, changed, explained
 from h5studio.hdf5.transactions.file import GuardedFile
 from h5studio.hdf5.transactions.signals import signals_held
 
@@ -82,7 +83,7 @@ class Transaction:
         if expected and not expected.is_current():
             raise changed(expected.file)
         if copy_of:
-            with contextlib.closing(RawFile(copy_of, os.O_RDONLY)) as source:
+            with RawFile(copy_of, os.O_RDONLY) as source:
                 self._guard = self._stage(source)
             if _unmark(self._guard):
                 progress.notice(

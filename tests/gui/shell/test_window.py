@@ -25,12 +25,12 @@ from PySide6.QtWidgets import (
 )
 
 import h5studio
+from h5studio.files.session import private_folder
 from h5studio.gui import theme
 from h5studio.gui.actions.command_palette import CommandPalette
 from h5studio.gui.actions.shortcut_list import show_shortcuts
 from h5studio.gui.settings import Settings, settings_file
 from h5studio.gui.shell.file_open_event import FileOpenFilter
-from h5studio.gui.shell.single_instance import private_folder
 from h5studio.gui.shell.window import MainWindow
 from h5studio.gui.widgets import faults
 from h5studio.gui.wizards.average import AverageWizard
@@ -265,10 +265,10 @@ def test_damaged_settings_stop_nothing(qapp, text):
 
 def test_a_channel_folder_that_others_can_enter_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
-    folder = private_folder()
+    folder = private_folder("unused")
     assert folder.stat().st_mode & 0o777 == 0o700
     folder.chmod(0o755)
-    assert private_folder() is None
+    assert private_folder("unused") is None
 
 
 def test_the_command_shown_means_the_same_to_a_shell():
