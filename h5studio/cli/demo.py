@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from h5studio.cli import printing
-from h5studio.cli.window import has_display, launch
+from h5studio.cli.window import launch
 from h5studio.core.errors import UnexpectedError
 from h5studio.files import demo as samples
+from h5studio.files.session import has_display
 
 _EXAMPLES = """\b
 Examples:

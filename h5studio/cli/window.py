@@ -2,18 +2,12 @@
 
 import gc
 import os
-import sys
 from pathlib import Path
 
 from h5studio.cli import printing
 from h5studio.cli.main import COMMANDS
 from h5studio.core.errors import Error
-
-
-def has_display() -> bool:
-    if sys.platform in ("win32", "darwin"):
-        return True
-    return any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+from h5studio.files.session import has_display
 
 
 def launch(args: list[str], *, new_window: bool = False) -> int:

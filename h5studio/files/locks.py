@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import platform
 import re
 import sys
 import zlib
@@ -12,6 +11,7 @@ from typing import Literal
 
 from h5studio.core import progress
 from h5studio.core.errors import WriteError
+from h5studio.files.output import host_tag
 from h5studio.files.rawfile import RawFile
 
 if sys.platform != "win32":
@@ -95,7 +95,7 @@ def _flock(raw: RawFile, file: Path) -> Literal["exclusive", "shared"] | None:
 def _claim(file: Path) -> Path:
     """Claim first and look for rivals second, so that two can both lose but never both win."""
     prefix = f".h5studio-{zlib.crc32(os.fsencode(file.name.casefold())):08x}-"
-    host = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+    host = host_tag()
     mine = file.with_name(f"{prefix}{host}-{os.getpid()}-{os.urandom(4).hex()}.lock")
     progress.temporary(mine)
     mine.touch(exist_ok=False)

@@ -19,6 +19,7 @@ from h5studio.core.errors import (
 )
 from h5studio.core.options import FORCE
 from h5studio.core.sizes import format_size
+from h5studio.files.rawfile import RawFile
 from h5studio.files.stamps import Stamp as Stamp
 from h5studio.files.write_behind import WriteBehind
 
@@ -101,9 +102,8 @@ def write_failure(error: BaseException, file: Path) -> WriteError:
 def sync(path: Path) -> None:
     """Flush a file, or a folder's entries where the system can, to the disk."""
     if not path.is_dir():
-        # Not `os.open`: in its default text mode, Windows cuts off a last byte of 0x1A.
-        with open(path, "r+b", buffering=0) as stream:
-            os.fsync(stream.fileno())
+        with RawFile(path) as raw:
+            raw.sync()
         return
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY)
@@ -144,12 +144,13 @@ def _take_back(renames: Renames) -> bool:
 
 def temporary_in(folder: Path) -> Path:
     """A fresh hidden name that a supervisor, or failing that the next writer, will clear away."""
-    path = folder / f".h5studio-{_host()}-{os.getpid()}-{os.urandom(4).hex()}.partial"
+    path = folder / f".h5studio-{host_tag()}-{os.getpid()}-{os.urandom(4).hex()}.partial"
     progress.temporary(path)
     return path
 
 
-def _host() -> str:
+def host_tag() -> str:
+    """Tells the files of this computer from those of others that share a folder."""
     import platform
     import zlib
 
@@ -162,7 +163,7 @@ def sweep(folder: Path) -> None:
         import psutil
 
         match = _TEMPORARY.fullmatch(path.name)
-        if match and match[1] == _host() and not psutil.pid_exists(int(match[2])):
+        if match and match[1] == host_tag() and not psutil.pid_exists(int(match[2])):
             with contextlib.suppress(OSError):
                 path.unlink()
 

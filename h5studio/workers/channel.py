@@ -1,9 +1,7 @@
 """Messages between a process and its child, over the child's standard pipes."""
 
-import contextlib
 import pickle
 import struct
-import sys
 from io import RawIOBase
 from typing import Any
 
@@ -47,12 +45,3 @@ def _read(pipe: RawIOBase, length: int) -> bytearray:
             raise EOFError
         rest = rest[count:]
     return data
-
-
-def widen(pipe: RawIOBase) -> None:
-    """Fewer, larger reads mean fewer waits for the interpreter lock in a busy window."""
-    if sys.platform == "linux":
-        import fcntl
-
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(pipe.fileno(), fcntl.F_SETPIPE_SZ, 1 << 20)

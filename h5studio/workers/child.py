@@ -16,12 +16,12 @@ from typing import Any, cast
 
 from h5studio.core import options, progress
 from h5studio.core.errors import CrashError, Error, RefusedError, UnexpectedError, reason
+from h5studio.files import processes
 from h5studio.workers import channel
 from h5studio.workers.shared_status import SharedStatus
 
 _REPORT_EVERY = 0.1
 _BEAT_EVERY = 0.5
-_PR_SET_PDEATHSIG = 1
 
 
 class _Abandoned(BaseException):
@@ -94,7 +94,7 @@ def serve(slate_key: str, interface: str, *preload: str) -> None:
     # Filter plug-ins print to standard output, which would corrupt the channel.
     os.dup2(2, 1)
     shared_status = SharedStatus(slate_key)
-    _die_with_parent()
+    processes.die_with_parent()  # where it cannot, `_keep_beating` does it
     threading.Thread(target=_keep_beating, args=(shared_status, os.getppid()), daemon=True).start()
     # A failure comes again with the first call that needs the module, and is then reported.
     with contextlib.suppress(Exception):
@@ -151,27 +151,11 @@ def _explain(error: Exception, file: str, path: str) -> Error:
     return fault
 
 
-def _die_with_parent() -> None:
-    """Only the kernel can end a process that hangs in HDF5; elsewhere `_keep_beating` does it."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 def _keep_beating(shared_status: SharedStatus, parent: int) -> None:
-    while _is_alive(parent):
+    while processes.is_parent_alive(parent):
         # This call waits for h5py's lock, so the beat stops while one HDF5 call goes on and on.
         if version := getattr(sys.modules.get("h5py.h5"), "get_libversion", None):
             version()
         shared_status.beat()
         time.sleep(_BEAT_EVERY)
     os._exit(1)
-
-
-def _is_alive(parent: int) -> bool:
-    if os.name == "posix":
-        return os.getppid() == parent
-    import psutil
-
-    return bool(psutil.pid_exists(parent))

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from h5studio.core.errors import StoppedError, reason
 from h5studio.core.options import Interface
+from h5studio.files import processes
 from h5studio.workers import channel
 from h5studio.workers.shared_status import SharedStatus
 
@@ -24,11 +25,7 @@ def _command() -> tuple[list[str], dict[str, str]]:
         return [sys.executable, "--worker"], environment
     # -P keeps the working folder, which may hold anyone's files, off the import path.
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-    python = sys.executable
-    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
-        # A virtual environment's python.exe only starts the real one, which is the one to watch.
-        environment["__PYVENV_LAUNCHER__"] = python
-        python = getattr(sys, "_base_executable", python)
+    python = processes.python_to_start(environment)
     return [python, "-P", "-m", "h5studio", "--worker"], environment
 
 
@@ -65,12 +62,11 @@ class ChildProcess:
                 advice="Close other programs and try again",
             ) from error
         self.pid = self._process.pid
-        if background and hasattr(os, "setpriority"):
-            with contextlib.suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, self.pid, os.nice(0) + 5)
+        if background:
+            processes.lower_priority(self.pid)
         self._requests = cast(RawIOBase, self._process.stdin)
         self._answers = cast(RawIOBase, self._process.stdout)
-        channel.widen(self._answers)
+        processes.widen_pipe(self._answers.fileno())
         self._inbox: queue.Queue[channel.Frames | None] = queue.Queue(_INBOX_SIZE)
         self._ended = False
         threading.Thread(target=self._pump, name="h5studio-pump", daemon=True).start()

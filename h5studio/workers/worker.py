@@ -3,8 +3,6 @@
 import contextlib
 import errno
 import shutil
-import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +14,7 @@ from h5studio.core import progress
 from h5studio.core.errors import CrashError, StoppedError, UnreportedError
 from h5studio.core.options import Interface
 from h5studio.core.progress import Status
+from h5studio.files import processes
 from h5studio.files.output import remove_leftovers, write_failure
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
@@ -25,14 +24,6 @@ _POLL_SECONDS = 0.25
 # Trying again after a hang stops here, so that a command on a damaged file ends within 20 s.
 _PATIENCE_SECONDS = 8.0
 _DAMAGED = "The file is probably damaged here: get it again, or restore it from a backup"
-# Exit statuses that something else caused: signals, and on Windows the ways to end a task.
-_FROM_OUTSIDE = (
-    {1, 15, 0xFFFFFFFF, 0xC000013A, 0xC0000017}
-    if sys.platform == "win32"
-    else {-number for number in signal.valid_signals()}
-    - {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL}
-    - {-signal.SIGTRAP}
-)
 _FULL_BELOW_BYTES = 1 << 16
 
 Blamed = dict[tuple[str, str], CrashError]
@@ -176,7 +167,7 @@ class Worker:
                 f"the working process got no answer from the disk or the network{during}",
                 advice=f"{nothing}Check that the file can be reached, and try again",
             )
-        if not verdict and status in _FROM_OUTSIDE:
+        if not verdict and processes.was_ended_from_outside(status):
             return StoppedError(
                 f"the system ended the working process{during}, perhaps for lack of memory",
                 advice=f"{nothing}Close other programs and try again",
