@@ -47,7 +47,7 @@ class Work:
 
 
 @dataclass
-class _Survey:
+class _RowCounts:
     lengths: dict[str, tuple[int, ...]] = field(default_factory=dict)  # rows in each file
     sizes: dict[str, int] = field(default_factory=dict)
     joined: union.Union | None = None
@@ -166,8 +166,8 @@ def _candidates(source: Source) -> list[Node]:
     return [node for node in datasets if node.path not in aids]
 
 
-def _alone(source: Source, spare_rows: bool) -> _Survey:
-    found, in_use = _Survey(), RowsInUse(source, spare_rows=spare_rows)
+def _alone(source: Source, spare_rows: bool) -> _RowCounts:
+    found, in_use = _RowCounts(), RowsInUse(source, spare_rows=spare_rows)
     for node in _candidates(source):
         filled = in_use.find(node.path)
         axis = filled.axis if filled else 0
@@ -183,12 +183,12 @@ def _alone(source: Source, spare_rows: bool) -> _Survey:
     return found
 
 
-def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict, spare_rows: bool) -> _Survey:
+def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict, spare_rows: bool) -> _RowCounts:
     result = concatenation.prepare(
         sources, on_conflict=on_conflict, without=[splits.ATTRIBUTE], spare_rows=spare_rows
     )
     conflicts = [f"{each.path} ({each.what})" for each in result.union.conflicts]
-    found = _Survey({}, {}, result.union, [result.table], result.notes, result.warnings)
+    found = _RowCounts({}, {}, result.union, [result.table], result.notes, result.warnings)
     if conflicts and on_conflict is OnConflict.ERROR:
         raise FilesDisagreeError(
             f"the files disagree about {listed(conflicts)}",
@@ -204,14 +204,14 @@ def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict, spare_rows: 
     return found
 
 
-def _warn_of_axis(path: str, axis: int, found: _Survey) -> None:
+def _warn_of_axis(path: str, axis: int, found: _RowCounts) -> None:
     if axis:
         found.warnings.append(
             f"{path} has its rows along axis {axis}. Batches follows that, but Fuel takes axis 0."
         )
 
 
-def _note_old_splits(source: Source, found: _Survey, *, may_go: bool) -> None:
+def _note_old_splits(source: Source, found: _RowCounts, *, may_go: bool) -> None:
     if splits.ATTRIBUTE not in source.attrs(paths.ROOT):
         return
     shares = splits.read_splits(source)
@@ -226,7 +226,7 @@ def _note_old_splits(source: Source, found: _Survey, *, may_go: bool) -> None:
     found.notes.append(f"These replace {what} in {source.file.name}.")
 
 
-def _chosen_sources(found: _Survey, named: Sequence[str], file: Path) -> list[str]:
+def _chosen_sources(found: _RowCounts, named: Sequence[str], file: Path) -> list[str]:
     """By default, the largest dataset and all that have as many rows."""
     lengths: Mapping[str, tuple[int, ...]] = found.lengths
     if not lengths:
@@ -260,7 +260,7 @@ def _chosen_sources(found: _Survey, named: Sequence[str], file: Path) -> list[st
 
 
 def _remark_on_rows(
-    rows: Mapping[str, range], count: int, found: _Survey, *, by_file: bool
+    rows: Mapping[str, range], count: int, found: _RowCounts, *, by_file: bool
 ) -> None:
     for (name, one), (other, two) in itertools.combinations(rows.items(), 2):
         if shared := len(range(max(one.start, two.start), min(one.stop, two.stop))):
