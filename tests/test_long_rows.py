@@ -11,10 +11,10 @@ from h5studio.analysis.previews import cells
 from h5studio.analysis.previews.sampling import Values
 from h5studio.core import regions
 from h5studio.core.slicing import Slicing
+from h5studio.formats.selected import Selected
 from h5studio.hdf5.clone import value_copy as copying
 from h5studio.hdf5.merging import equality
 from h5studio.hdf5.reading import value_reader as reading
-from h5studio.ops.converting.tensor_blocks import Selected
 from h5studio.training import preview
 from h5studio.training.gather import Gatherer
 from h5studio.training.loader import Loader

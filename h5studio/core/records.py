@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
 from pathlib import Path
 from typing import Any, Literal
 
@@ -123,6 +123,11 @@ class Node:
         return bool(self.problem) and self.link is None and self.kind is not Kind.DATASET
 
     @property
+    def is_undecodable(self) -> bool:
+        """Sound, but of a type that is not read here, as a pickle is."""
+        return bool(self.problem and self.type and self.type.family is Family.OPAQUE)
+
+    @property
     def count(self) -> int:
         return 0 if self.shape is None else math.prod(self.shape)
 
@@ -170,10 +175,26 @@ class Storage:
     warnings: tuple[str, ...] = ()
 
 
+class Trait(Flag):
+    """What can be done with a file, and what it is sure to hold. Ask this, not for its format."""
+
+    NONE = 0
+    NATIVE = auto()  # the HDF5 library opens the file itself, and so can change it in place
+    CLONEABLE = auto()  # its objects can be copied faithfully, from `Source.originals`
+    PLACED = auto()  # `Source.placement` says where in the file its values lie
+    ARCHIVE = auto()  # a whole model in one file, which its library knows only by the ending
+    MODEL = auto()  # it holds a model, whatever its tensors are called
+    NUMBERED = auto()  # its weights have numbers for names, as in Keras 3
+    VARIABLES = auto()  # its tensors are the variables of a TensorFlow graph
+    CONSTANTS = auto()  # its tensors are the constants of a graph, each named as its node
+    UNTRAINED = auto()  # a graph whose trained weights are in another file
+    TABLE = auto()  # text in rows and columns, whose types were worked out
+
+
 @dataclass(frozen=True, slots=True)
 class FileInfo:
     file: Path
-    format: str  # the key in the table of formats, such as `hdf5` or `safetensors`
+    format: str  # the key in the table of formats, to show, and to tell whether two are alike
     title: str  # the same for people
     size: int
     files: tuple[Path, ...]  # every file on disk that this source is made of
@@ -185,13 +206,16 @@ class FileInfo:
     is_being_written: bool = False  # or its writer stopped without closing it
     user_block: int = 0  # how many bytes lie before the HDF5 content
     faults: tuple[str, ...] = ()  # those warnings that mean damage, though the values can be read
+    traits: Trait = Trait.NONE
+    unconverted: tuple[str, ...] = ()  # notes on what no other format has a place for
+    expendable: tuple[str, ...] = ()  # the paths of its own bookkeeping, which nobody would miss
 
     @property
     def read_only(self) -> str:
         """Why the file cannot be edited and what to do instead, or nothing if it can."""
         if self.is_part:
             return "A part is read-only, because a change would break its set. Merge it first."
-        if self.format != "hdf5":
+        if Trait.NATIVE not in self.traits:
             return f"Only HDF5 files can be edited ({self.title}). Convert it to HDF5 first."
         return ""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from h5studio.core import paths, progress, regions
 from h5studio.core.computation import Computation
 from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.placement import Placement
 from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Storage
 from h5studio.core.regions import Region
 from h5studio.core.sizes import format_size
@@ -38,6 +39,14 @@ class Fill:
 
     count: int
     value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """An HDF5 file that a source is made of. What `open` gives is only for `hdf5.clone`."""
+
+    size: int
+    open: Callable[[], Any]
 
 
 class Source(ABC):
@@ -80,6 +89,14 @@ class Source(ABC):
     def computation(self) -> Computation | None:
         """The graph of operations, if the file holds one. Raises `ReadError` if it is damaged."""
         return None
+
+    def originals(self) -> Sequence[Original]:
+        """What to clone, given `Trait.CLONEABLE`. One that is not complete refuses to open."""
+        return ()
+
+    def placement(self, nodes: Sequence[Node]) -> Placement:
+        """Where the values lie, given `Trait.PLACED`. `nodes` are all that `walk` gives."""
+        return Placement()
 
     def keeps_order(self, path: str) -> bool:
         """Whether the order of `names` means something, such as the order of creation."""

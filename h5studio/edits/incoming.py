@@ -7,7 +7,7 @@ from pathlib import Path
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Sealed
-from h5studio.core.records import Kind
+from h5studio.core.records import Kind, Trait
 from h5studio.core.source import Source
 from h5studio.edits import attributes, origins, structure
 from h5studio.edits.changes import Import, Paste, Step, joined
@@ -32,7 +32,7 @@ def bring(
         raise RefusedError("this is the file being edited", file=file, advice="Duplicate instead")
     other = origins.opened(stamp, csv)
     path = paths.normalize(path or paths.ROOT)
-    if isinstance(other, Hdf5Source) and other.info().format == "hdf5":
+    if isinstance(other, Hdf5Source) and Trait.NATIVE in other.info().traits:
         return _paste(source, to, stamp, other, path)
     found = [node.path for node in other.walk(path) if node.is_dataset]
     if not found:

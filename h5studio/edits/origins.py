@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
-from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage
+from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage, Trait
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
 from h5studio.edits.changes import Import, NewDataset
@@ -44,7 +44,7 @@ def opened(stamp: Stamp, csv: CsvOptions | None = None) -> Source:
         _open.pop(key).close()
     if (stamp, csv) not in _open:
         source = open_incoming(stamp.file, csv=csv or CsvOptions())
-        if isinstance(source, Hdf5Source) and source.info().format == "hdf5":
+        if Trait.NATIVE in source.info().traits:
             source.close()
             source = _Apart(stamp.file)
         _open[stamp, csv] = source
@@ -84,7 +84,7 @@ class NewValues(Source):
             _require_current(change.source)
 
     def info(self) -> FileInfo:
-        return FileInfo(self.file, "hdf5", "HDF5", 0, (self.file,))
+        return FileInfo(self.file, "hdf5", "HDF5", 0, (self.file,), traits=Trait.NATIVE)
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         return Node(path, Kind.DATASET, self._change.shape, self.type.described)

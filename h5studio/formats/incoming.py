@@ -1,6 +1,5 @@
 """Data that a person brings to import or append: CSV, or any format that can be opened."""
 
-import os
 from pathlib import Path
 
 from h5studio.core import paths
@@ -8,11 +7,11 @@ from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError, RefusedError, StrPath
 from h5studio.core.records import Node
 from h5studio.core.source import Source
-from h5studio.files.disk import open_regular
+from h5studio.files.location import is_file, read_head
+from h5studio.files.unrecognised import HEAD_BYTES
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.delimited.source import open_csv
-from h5studio.formats.detect import identify, open_source
-from h5studio.formats.format import HEAD_BYTES
+from h5studio.formats.detect import format_of, open_source
 
 _OTHER_TEXT = (
     "version https://git-lfs",
@@ -30,13 +29,12 @@ _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 
 def is_csv(file: StrPath) -> bool:
     """Whether this is text in no other format that can be opened."""
-    if not os.path.isfile(file):
+    if not is_file(Path(file)):
         return False
     try:
-        identify(file)
+        format_of(file)
     except ReadError:
-        with open_regular(Path(file)) as stream:
-            text = head_text(stream.read(HEAD_BYTES))
+        text = head_text(read_head(Path(file), HEAD_BYTES))
         is_binary = any(char < "\t" for char in text)
         return bool(text) and not is_binary and not text.lstrip().lower().startswith(_OTHER_TEXT)
     return False
@@ -51,8 +49,7 @@ def open_incoming(file: StrPath, csv: CsvOptions | None = None) -> Source:
         return open_source(path)
     except ReadError:
         if path.is_file():
-            with open_regular(path) as stream:
-                head = stream.read(HEAD_BYTES)
+            head = read_head(path, HEAD_BYTES)
             is_zipped = head.startswith(b"PK") and b"[Content_Types]" in head
             if path.suffix.lower() in _WORKBOOKS or is_zipped or head.startswith(b"\xd0\xcf\x11"):
                 problem = "this is a spreadsheet's workbook"

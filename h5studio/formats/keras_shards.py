@@ -1,7 +1,7 @@
 """Sharded Keras weights: the HDF5 files that a `.weights.json` lists, seen as one."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,24 @@ from numpy.typing import NDArray
 
 from h5studio.core import paths, regions
 from h5studio.core.errors import NotFoundError, ReadError
-from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage
+from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage, Trait
 from h5studio.core.regions import Region
-from h5studio.core.source import Block, Fill, Source
+from h5studio.core.source import Block, Fill, Original, Source
 from h5studio.core.text import counted
-from h5studio.formats.shard_index import read_weight_map
+from h5studio.formats import hdf5
+from h5studio.formats.shard_index import is_shard_index, read_weight_map
 from h5studio.formats.tensor_tree import MAX_NAME, beyond_limit, total_size
-from h5studio.hdf5.reading.source import Hdf5Source
 
 _OPEN_SHARDS = 16
 _NOTE = "Sharded Keras weights hold no configuration, so the order of the layers is not stored."
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return is_shard_index(path, head, ".weights.h5")
+
+
+def open_source(path: Path) -> Source:
+    return KerasShards(path)
 
 
 class KerasShards(Source):
@@ -86,7 +94,7 @@ class KerasShards(Source):
 
     def _shard(self, shard: Path) -> Source:
         if shard not in self._open:
-            self._open[shard] = Hdf5Source(shard)
+            self._open[shard] = hdf5.open_source(shard)
             if len(self._open) > _OPEN_SHARDS:
                 self._open.popitem(last=False)[1].close()
         self._open.move_to_end(shard)
@@ -109,8 +117,21 @@ class KerasShards(Source):
         title = f"Keras weights in {counted(len(self.shards), 'shard')}"
         warnings = tuple(self._problems.values())
         return FileInfo(
-            self.file, "keras-shards", title, total_size(files), files, (_NOTE,), warnings
+            self.file,
+            "keras-shards",
+            title,
+            total_size(files),
+            files,
+            (_NOTE,),
+            warnings,
+            traits=Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED,
         )
+
+    def originals(self) -> Sequence[Original]:
+        for node in self._nodes.values():
+            if node.problem and not node.link and not node.is_undecodable:
+                raise ReadError(node.problem, file=self.file, path=node.path)
+        return [each for shard in self.shards for each in self._shard(shard).originals()]
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = self._known(path)

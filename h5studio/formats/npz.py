@@ -1,13 +1,11 @@
-"""NumPy's `.npy`, and `.npz`, which is a zip of them. Nothing is ever unpickled."""
+"""NumPy's `.npz`, which is a zip of `.npy` files. Nothing is ever unpickled."""
 
-import ast
 import functools
-import math
 import re
-import warnings
+import zipfile
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,63 +13,35 @@ import numpy as np
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
-from h5studio.core.numpy_types import data_type
-from h5studio.core.records import DataType, Family, FileInfo, Shape
-from h5studio.core.text import counted, listed
-from h5studio.files.output import Stamp
-from h5studio.files.spans import Checked, DamageError, FileSpan, Span
+from h5studio.core.output_values import OutputTensor
+from h5studio.core.records import FileInfo
+from h5studio.core.source import Source
+from h5studio.core.text import listed
+from h5studio.files.spans import Checked, DamageError, Span, damage_text
 from h5studio.files.zip_members import Member, list_members
-from h5studio.formats.raw_arrays import read_array
+from h5studio.formats.npy import array_tensor, read_header, write_array
+from h5studio.formats.npy_types import npy_element
+from h5studio.formats.selected import Selected
 from h5studio.formats.tensor_tree import (
     Tensor,
     TensorSource,
-    blaming,
-    checked_shape,
-    damage_text,
     spoil_overlapping,
     total_size,
     with_faults,
 )
+from h5studio.formats.writing import Writer, safe_paths
+from h5studio.formats.zip_names import zip_names
 
-MAGIC = b"\x93NUMPY"
-MAX_HEADER_BYTES = 1 << 20
-_PICKLED = (
-    "it holds pickled Python objects, which are not read because unpickling can run code. "
-    "Save it as an array of numbers or text."
-)
+_UNSAFE_IN_ZIP = re.compile(r"[\x00\\\ud800-\udfff]|(?<![^/])\.\.(?=/)|(?<=^/[A-Za-z]):")
 
 
-@dataclass(frozen=True, slots=True)
-class _Header:
-    raw: bytes
-    shape: Shape
-    dtype: np.dtype[Any]
-    fortran: bool
-
-    @property
-    def data_bytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+def recognises(path: Path, head: bytes) -> bool:
+    names = zip_names(path, head)
+    is_empty = head.startswith(b"PK\x05\x06") and path.suffix.lower() == ".npz"
+    return is_empty or (any(name.endswith(".npy") for name in names) and "data.pkl" not in names)
 
 
-def open_npy(file: Path) -> TensorSource:
-    span = FileSpan(Stamp.of(file))
-    with blaming(file):
-        header = _read_header(span)
-    tensor = _tensor(
-        "array", header, span.size, lambda: span.part(len(header.raw), header.data_bytes)
-    )
-    notes = ("An .npy file holds one array and no name for it; it is shown as /array.",)
-    info = FileInfo(file, "npy", "NumPy array", span.size, (file,), notes)
-    if not tensor.problem and (rest := span.size - len(header.raw) - header.data_bytes):
-        warning = (
-            f"The file goes on for {counted(rest, 'byte')} after its array, as when numpy.save is "
-            "called twice on it. Only the first array is read; save each in a file of its own."
-        )
-        info = replace(info, warnings=(warning,))
-    return TensorSource(info, [tensor])
-
-
-def open_npz(file: Path) -> TensorSource:
+def open_source(file: Path) -> TensorSource:
     members = list_members(file)
     # Only the arrays in use keep their decoders and pages, however many there are.
     open_data = functools.lru_cache(maxsize=4)(_checked_data)
@@ -98,12 +68,14 @@ def _checked_data(member: Member, header: bytes) -> Span:
 def _member_tensor(name: str, member: Member, open_data: Callable[[Member, bytes], Span]) -> Tensor:
     progress.advance(0)
     try:
-        header = _read_header(member.open())
+        header = read_header(member.open())
     except DamageError as error:
         return Tensor(name, None, None, None, damage_text(error))
     except ReadError as error:
         return Tensor(name, None, None, None, error.explanation)
-    tensor = _tensor(name, header, member.entry.file_size, lambda: open_data(member, header.raw))
+    tensor = array_tensor(
+        name, header, member.entry.file_size, lambda: open_data(member, header.raw)
+    )
     compression = ("Compression", "deflate" if member.is_deflated else "none")
     facts = (*tensor.facts, compression, ("Checksum", "CRC-32"))
     size = member.entry.compress_size
@@ -111,56 +83,22 @@ def _member_tensor(name: str, member: Member, open_data: Callable[[Member, bytes
     return replace(tensor, stored_bytes=size, facts=facts, extents=(extent,))
 
 
-def _tensor(name: str, header: _Header, size: int, data: Callable[[], Span]) -> Tensor:
-    shape, dtype, fortran = header.shape, header.dtype, header.fortran
-    if dtype.hasobject:
-        return Tensor(name, shape, DataType("object", Family.OPAQUE, 8), None, _PICKLED)
-    if size < len(header.raw) + header.data_bytes:
-        problem = damage_text(DamageError("it has fewer bytes than its shape needs"))
-        return Tensor(name, shape, data_type(dtype), None, problem)
-    return Tensor(
-        name,
-        shape,
-        data_type(dtype),
-        lambda region: read_array(data(), shape, dtype, region, fortran=fortran),
-        stored_bytes=header.data_bytes,
-        facts=(("Order", "Fortran (by column)" if fortran else "C (by row)"),),
-        fortran=fortran,
-    )
+class NpzWriter(Writer):
+    def element(self, source: Source, selected: Selected) -> tuple[np.dtype[Any], list[str]]:
+        return npy_element(source, selected)
+
+    def renamed(self, held: Collection[str]) -> dict[str, str]:
+        return safe_paths(held, _UNSAFE_IN_ZIP)
+
+    def write(self, source: Source, file: Path, tensors: Mapping[str, OutputTensor]) -> None:
+        write_npz(file, tensors.values())
 
 
-def _read_header(span: Span) -> _Header:
-    start = span.read(0, 12)
-    version = start[6]
-    if not start.startswith(MAGIC) or version not in (1, 2, 3):
-        raise DamageError("it does not begin as a NumPy array does")
-    at = 10 if version == 1 else 12
-    length = int.from_bytes(start[8:at], "little")
-    if length > MAX_HEADER_BYTES:
-        raise DamageError("its header is beyond the limit of 1 MiB")
-    raw = span.read(0, at + length)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            fields = _literal(raw[at:].decode("utf-8" if version == 3 else "latin-1").strip())
-            dtype = np.lib.format.descr_to_dtype(fields["descr"])
-        sizes, fortran = fields["shape"], fields["fortran_order"]
-        if dtype.subdtype or not isinstance(fortran, bool):
-            raise ValueError(dtype)
-    except (
-        SyntaxError,
-        ValueError,
-        TypeError,
-        LookupError,
-        RecursionError,
-        MemoryError,
-        OverflowError,
-    ):
-        raise DamageError("its header does not describe an array") from None
-    return _Header(raw, checked_shape(sizes), dtype, fortran)
+writer = NpzWriter
 
 
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except SyntaxError:
-        return ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text))  # Python 2 wrote 3L
+def write_npz(file: Path, tensors: Iterable[OutputTensor]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for tensor in tensors:
+            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as stream:
+                write_array(stream, tensor)

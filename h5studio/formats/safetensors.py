@@ -2,33 +2,39 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from h5studio.core import progress
+import numpy as np
+
+from h5studio.core import cells, paths, progress
+from h5studio.core.attribute_names import STORED_NAME
 from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import named_type, numpy_dtype
-from h5studio.core.records import Attribute, DataType, Family, FileInfo
+from h5studio.core.output_values import OutputTensor
+from h5studio.core.records import Attribute, DataType, Family, FileInfo, Trait
 from h5studio.core.sizes import format_size
-from h5studio.core.text import counted, listed, printable
-from h5studio.files.output import Stamp
-from h5studio.files.spans import DamageError, FileSpan, Span
+from h5studio.core.source import Source
+from h5studio.core.text import counted, decode, listed, printable
+from h5studio.files.location import FileSpan
+from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.formats.raw_arrays import read_array
-from h5studio.formats.shard_index import read_weight_map
+from h5studio.formats.selected import Selected, UnfitError
+from h5studio.formats.shard_index import is_shard_index, read_weight_map
 from h5studio.formats.tensor_tree import (
     Tensor,
     TensorSource,
     beyond_limit,
-    blaming,
     checked_shape,
-    damage_text,
     spoil_overlapping,
     text_attribute,
     total_size,
     with_faults,
 )
+from h5studio.formats.writing import ENUM_NAMES_LOST, Writer, safe_paths, write_values
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own
 METADATA_KEY = "__metadata__"
@@ -45,15 +51,31 @@ TYPES = {
     "F8_E4M3FNUZ": "float8_e4m3fnuz",
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
 }
+_CODES = {name: code for code, name in TYPES.items()}
+_MOST_METADATA_BYTES = MAX_HEADER_BYTES // 2
+_UNSAFE_TEXT = re.compile("[\ud800-\udfff]")
 _NOTE = "safetensors holds named tensors only: no graph, configuration or order of layers."
 
 
-def open_safetensors(file: Path) -> TensorSource:
-    span = FileSpan(Stamp.of(file))
+def recognises(path: Path, head: bytes) -> bool:
+    has_header = head[4:8] == bytes(4) and re.match(rb'\s*\{\s*["}]', head[8:]) is not None
+    return has_header or (not head.startswith(b"PK") and is_shard_index(path, head, ".safetensors"))
+
+
+def open_source(file: Path) -> TensorSource:
+    span = FileSpan(file)
     if span.size < 8 or span.read(4, 4) != bytes(4):
         return _open_set(file)
     tensors, attributes, faults = _read(file)
-    info = FileInfo(file, "safetensors", "safetensors", total_size([file]), (file,), (_NOTE,))
+    info = FileInfo(
+        file,
+        "safetensors",
+        "safetensors",
+        total_size([file]),
+        (file,),
+        (_NOTE,),
+        traits=Trait.MODEL,
+    )
     return TensorSource(with_faults(info, faults), tensors, lambda: attributes)
 
 
@@ -88,12 +110,21 @@ def _open_set(file: Path) -> TensorSource:
         attributes |= {item.name: item for item in metadata}
     files = (file, *(shard for shard in by_shard if shard.is_file()))
     title = f"safetensors in {counted(len(by_shard), 'shard')}"
-    info = FileInfo(file, "safetensors", title, total_size(files), files, (_NOTE,), tuple(warnings))
+    info = FileInfo(
+        file,
+        "safetensors",
+        title,
+        total_size(files),
+        files,
+        (_NOTE,),
+        tuple(warnings),
+        traits=Trait.MODEL,
+    )
     return TensorSource(with_faults(info, faults), tensors, lambda: list(attributes.values()))
 
 
 def _read(file: Path) -> tuple[list[Tensor], list[Attribute], list[str]]:
-    span = FileSpan(Stamp.of(file))
+    span = FileSpan(file)
     with blaming(file):
         length = int.from_bytes(span.read(0, 8), "little")
         if length > MAX_HEADER_BYTES:
@@ -181,3 +212,62 @@ def _tensor(name: str, entry: Any, data: Span, data_start: int) -> Tensor:
         facts=(("Offset in the file", f"{data_start + start:,}"),),
         extents=(("", data_start + start, data_start + stop),),
     )
+
+
+class SafetensorsWriter(Writer):
+    def element(self, source: Source, selected: Selected) -> tuple[np.dtype[Any], list[str]]:
+        dtype = selected.dtype(source)
+        if dtype.name not in _CODES:
+            raise UnfitError(f"{selected.type.name} values")
+        return dtype, [ENUM_NAMES_LOST] * (selected.type.family is Family.ENUM)
+
+    def renamed(self, held: Collection[str]) -> dict[str, str]:
+        return safe_paths(held, _UNSAFE_TEXT, f"/{METADATA_KEY}")
+
+    def metadata(self, source: Source) -> dict[str, str]:
+        found, room = {}, _MOST_METADATA_BYTES
+        for item in source.attributes(paths.ROOT):
+            if item.type.family is Family.TEXT and item.shape == () and item.value is not None:
+                text = cells.decode_text(item.value)
+                if len(text) <= room and not _UNSAFE_TEXT.search(text + item.name):
+                    found[item.name] = text
+                    room -= len(text)
+        return found
+
+    def write(self, source: Source, file: Path, tensors: Mapping[str, OutputTensor]) -> None:
+        # A name that is no path, as with a leading slash, goes back to what it was.
+        is_own = source.info().format == "safetensors"
+        named = []
+        for path, tensor in tensors.items():
+            stored = source.attrs(path).get(STORED_NAME) if is_own else None
+            named.append(tensor if stored is None else replace(tensor, path=f"/{decode(stored)}"))
+        write_safetensors(file, named, self.metadata(source))
+
+
+writer = SafetensorsWriter
+
+
+def write_safetensors(
+    file: Path, tensors: Sequence[OutputTensor], metadata: Mapping[str, str] | None = None
+) -> None:
+    # Widest types first, so that every tensor is aligned for readers that map the file.
+    placed = sorted(range(len(tensors)), key=lambda index: -tensors[index].dtype.itemsize)
+    starts, end = {}, 0
+    for index in placed:
+        starts[index] = end
+        end += tensors[index].nbytes
+    header: dict[str, Any] = {METADATA_KEY: dict(metadata)} if metadata else {}
+    for index, tensor in enumerate(tensors):
+        header[tensor.name] = {
+            "dtype": _CODES[tensor.dtype.name],
+            "shape": list(tensor.shape),
+            "data_offsets": [starts[index], starts[index] + tensor.nbytes],
+        }
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with open(file, "wb") as stream:
+        stream.write(len(text).to_bytes(8, "little") + text)
+        for index, tensor in enumerate(tensors):
+            stream.seek(8 + len(text) + starts[index])
+            is_big = tensor.dtype.str[0] == ">"
+            write_values(stream, tensor, tensor.dtype.newbyteorder("<") if is_big else tensor.dtype)

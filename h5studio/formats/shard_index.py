@@ -4,10 +4,10 @@ import json
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError
 from h5studio.core.sizes import format_size
-from h5studio.files.output import Stamp
-from h5studio.files.spans import FileSpan
+from h5studio.files.location import FileSpan
 from h5studio.formats.tensor_tree import beyond_limit
 
 MAX_INDEX_BYTES = 100_000_000
@@ -16,7 +16,7 @@ _ADVICE = "Restore the index that was saved with the shards, or open one shard b
 
 def read_weight_map(file: Path) -> dict[str, list[Path]]:
     """The shards of each name. They are looked for beside the index, and nowhere else."""
-    span = FileSpan(Stamp.of(file))
+    span = FileSpan(file)
     if span.size > MAX_INDEX_BYTES:
         raise beyond_limit(file, "the index's size", format_size(MAX_INDEX_BYTES))
     try:
@@ -49,3 +49,11 @@ def _shards(file: Path, name: str, value: object) -> list[Path]:
     if not bases or not all(base and base.isprintable() and len(base) < 256 for base in bases):
         raise ReadError(f'"{name}" is not mapped to a file name', file=file, advice=_ADVICE)
     return [file.parent / base for base in bases]
+
+
+def is_shard_index(path: Path, head: bytes, ending: str) -> bool:
+    text = head_text(head)
+    if text.lstrip().startswith("{") and '"weight_map"' in text and f'{ending}"' in text:
+        return True
+    is_named = path.name.lower().endswith((f"{ending}.index.json", ending.replace(".h5", ".json")))
+    return is_named and path.suffix.lower() == ".json" and "{" in text

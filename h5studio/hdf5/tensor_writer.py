@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from h5studio.core import paths
 from h5studio.core.numpy_types import is_extra
+from h5studio.core.output_values import OutputTensor
 from h5studio.core.records import Attribute
 from h5studio.core.text import encode
-from h5studio.formats.tensor_writers import OutputTensor
 from h5studio.hdf5.clone.files import create_file
 
 TREE_RULE = (

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.errors import ReadError
-from h5studio.core.records import Kind, Node
+from h5studio.core.records import Kind, Node, Trait
 from h5studio.core.source import Source
 from h5studio.models import named, scopes
 from h5studio.models.graph import leaves, with_stored
@@ -24,13 +24,10 @@ _PROBED_NODES = 48
 _PROBED_NAMES = 8
 _KERNEL_NAME = re.compile(r"(kernel|.[./](weights?|W)|/[wW][0-9]+)(:0)?$")
 _V3_VARIABLES = re.compile(r"/layers/.+/vars|/.+/vars/[0-9]+")
-_DATA_FORMATS = ("hdf5", "npz", "npy")
-_FORMAT_LAYOUTS = {
-    "keras": Layout.V3,
-    "keras-shards": Layout.V3,
-    "tf-checkpoint": Layout.TENSORFLOW,
-    "saved_model": Layout.TENSORFLOW,
-    "graphdef": Layout.GRAPH,
+_LAYOUTS = {
+    Trait.NUMBERED: Layout.V3,
+    Trait.VARIABLES: Layout.TENSORFLOW,
+    Trait.CONSTANTS: Layout.GRAPH,
 }
 _known: WeakKeyDictionary[Source, Model] = WeakKeyDictionary()
 
@@ -40,7 +37,7 @@ def is_model(source: Source) -> bool:
     info = source.info()
     if info.is_part:
         return False
-    if info.format not in _DATA_FORMATS:
+    if Trait.MODEL in info.traits:
         return True
     try:
         return _keras_layout(source) is not None or any(
@@ -48,6 +45,10 @@ def is_model(source: Source) -> bool:
         )
     except ReadError:
         return False
+
+
+def _promised_layout(traits: Trait) -> Layout:
+    return next((_LAYOUTS[trait] for trait in traits if trait in _LAYOUTS), Layout.PLAIN)
 
 
 def _probe(source: Source) -> Iterator[Node]:
@@ -117,7 +118,7 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
     outline = leaves(graph)
     nodes = list_objects(source) if nodes is None else nodes
     source = Walked(source, nodes)
-    layout = _keras_layout(source) or _FORMAT_LAYOUTS.get(info.format, Layout.PLAIN)
+    layout = _keras_layout(source) or _promised_layout(info.traits)
     model = Model(
         source.file,
         layout,
@@ -139,7 +140,7 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
             model, layers=tuple(layers), missing=tuple(missing), order_known=bool(outline)
         )
     elif not model.layers and not model.missing:
-        layout = _FORMAT_LAYOUTS.get(info.format, Layout.PLAIN)
+        layout = _promised_layout(info.traits)
         own = [node for node in own if is_tensor(node) and not node.link]
         layers, is_ordered = named.read_layers(source, own, layout, outline)
         model = replace(model, layout=layout, layers=tuple(layers), order_known=is_ordered)
@@ -155,7 +156,7 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
     return replace(
         model,
         title=_keras_title(model, attrs)
-        if model.layout.is_keras and info.format == "hdf5"
+        if model.layout.is_keras and Trait.NATIVE in info.traits
         else info.title,
         graph=graph,
         notes=(*notes, *model.notes, *_order_notes(model)),

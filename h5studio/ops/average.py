@@ -5,36 +5,32 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
-
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
+from h5studio.core.placement import Run
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.files.output import Staging, Stamp, check_outputs, remove_leftovers, temporary_in
-from h5studio.formats.detect import open_source
-from h5studio.formats.keras_archive import open_weights
-from h5studio.formats.keras_zip import write_keras
-from h5studio.hdf5.reading.files import open_file
+from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.formats.detect import format_of, open_source
+from h5studio.formats.table import Format
 from h5studio.hdf5.reading.named_files import protect_named_files
 from h5studio.models import Layout, Model, similarity
 from h5studio.models.alignment import aligning as align
 from h5studio.models.pairing import Pairing, pair_strictly
 from h5studio.models.similarity import NonFinite
-from h5studio.ops.averaging import cautions, outputs, overlay, report, writers
+from h5studio.ops import output_names as outputs
+from h5studio.ops.averaging import cautions, overlay, report, writers
 from h5studio.ops.averaging import options as choices
 from h5studio.ops.averaging.blend import Blender
-from h5studio.ops.averaging.fold import Fold, Run
+from h5studio.ops.averaging.fold import Fold
 from h5studio.ops.averaging.fold_contents import survey_all
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
-from h5studio.ops.converting.targets import Target
-from h5studio.ops.converting.tensors import Choice
+from h5studio.ops.tensor_list import Choice, can_copy
 
 MAX_FOLDS = 200
-_CLONED_FORMATS = ("hdf5", "keras")
 _UNCHANGED = Options()
 
 
@@ -43,13 +39,12 @@ class Averaging:
     files: tuple[Path, ...]
     method: Method
     weights: tuple[float, ...]
-    target: Target
-    first_format: str
+    target: Format
     selection: Selection
     runs: tuple[Mapping[str, Run], ...]
     alignment: align.Alignment | None
     known_non_finite: frozenset[NonFinite]
-    choice: Choice | None  # None where the first fold is cloned
+    choice: Choice | None  # None where the first fold is copied
     is_overlay: bool
 
     @property
@@ -71,10 +66,13 @@ def plan(
         like = [options.like] if options.like else []
         inputs = tuple(map(Stamp.of, [*(file for info in infos for file in info.files), *like]))
         surveys = survey_all(sources)
-        models, runs = [found.model for found in surveys], tuple(found.runs for found in surveys)
-        first, form = models[0], infos[0].format
+        models = [found.model for found in surveys]
+        runs = tuple(found.placement.runs for found in surveys)
+        first, form = models[0], format_of(folds[0])
         suggested = outputs.suggested_name(folds, form, first.layout, method)
-        target = outputs.target_of(output, form, suggested)
+        target = outputs.target_of(output, suggested)
+        advice = f"The first fold must be one too; or choose a name such as {suggested}"
+        is_copy = can_copy(target, sources[0], output, advice)
         pairing = pair_strictly(models)
         selection = select(sources, models, pairing.rows, choices.patterns_of(options))
         check_outputs([output], inputs, force=force)
@@ -88,29 +86,27 @@ def plan(
             with _as_folds(sources, runs, alignment) as aligned:
                 likeness = similarity.measure(aligned, selection.distinct)
         non_finite = frozenset(item for item in unaligned.non_finite if weights[item.fold])
-        is_clone = form in _CLONED_FORMATS and target in (Target.HDF5, Target.KERAS)
-        choice = None if is_clone else writers.choose_tensors(target, sources[0], selection)
+        choice = None if is_copy else writers.choose_tensors(target, sources[0], selection)
         work = Averaging(
             tuple(folds),
             method,
             weights,
             target,
-            form,
             selection,
             runs,
             alignment,
             non_finite,
             choice,
-            target is Target.HDF5 and overlay.is_possible(surveys[0], selection),
+            target == form and overlay.is_possible(surveys[0].placement, selection),
         )
         notes = [
             *pairing.notes,
             *_type_notes(selection, labels[0]),
-            *_check_first(work, sources[0]),
+            *_check_first(work, sources[0], form),
         ]
         unlike = [] if alignment else cautions.of_likeness(likeness, labels, method.noun)
         obstacle = _obstacle(sources, models, pairing) if unlike else None
-    needed = work.size * (2 if target is Target.KERAS else 1)
+    needed = work.size * target.module.writer().room
     check_outputs([output], inputs, force=force, needed_bytes=needed)
     needs_like = bool(obstacle) and not first.graph_known and first.layout is Layout.V3
     if unlike and (needs_like or not obstacle):
@@ -167,27 +163,14 @@ def run(plan: Plan[Averaging]) -> Outcome:
 
 
 def _write(work: Averaging, first: Source, blender: Blender, temporary: Path) -> list[str]:
+    writer = work.target.module.writer()
     if work.choice:
-        writers.write_tensors(work.target, first, work.selection, work.choice, blender, temporary)
+        writers.write_tensors(writer, first, work.selection, work.choice, blender, temporary)
         return []
     if work.is_overlay:
         overlay.write(first.file, work.runs[0], work.selection, blender, temporary)
         return []
-    with _open_first(work) as template:
-        if work.target is Target.HDF5:
-            return writers.write_clone(template, first.file, work.selection, blender, temporary)
-        weights = temporary_in(temporary.parent)
-        try:
-            notes = writers.write_clone(template, first.file, work.selection, blender, weights)
-            progress.begin("Packing the model", weights.stat().st_size)
-            write_keras(temporary, first.file, weights)
-        finally:
-            remove_leftovers([weights])
-    return notes
-
-
-def _open_first(work: Averaging) -> h5py.File:
-    return (open_weights if work.first_format == "keras" else open_file)(work.files[0])
+    return writers.write_copy(writer, first, work.selection, blender, temporary)
 
 
 @contextmanager
@@ -221,16 +204,16 @@ def _check_request(folds: Sequence[Path], options: Options) -> None:
         )
 
 
-def _check_first(work: Averaging, first: Source) -> list[str]:
+def _check_first(work: Averaging, first: Source, form: Format) -> list[str]:
     """Refuse a first fold that cannot be the pattern for the output; else say what is not kept."""
     if work.choice:
         return writers.tensor_notes(work.target, first, work.choice)
     if work.is_overlay:
         return []
-    with _open_first(work) as template:
-        writers.places_in(template, first.file, work.selection)
-    if work.first_format == "keras" and work.target is Target.HDF5:
-        return ["The output holds the weights alone. Name it .keras to keep the whole model."]
+    work.target.module.writer().check_copy(first, [row[0].path for row in work.selection.averaged])
+    if form.is_written and form != work.target:
+        ending = form.endings[0]
+        return [f"The output holds the weights alone. Name it {ending} to keep the whole model."]
     return []
 
 

@@ -1,44 +1,31 @@
 """Converting the tensors of any format to HDF5, safetensors or npz."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from h5studio.conventions.last_index import RowsInUse
-from h5studio.core import paths, progress
-from h5studio.core.attribute_names import CONFIG, METADATA, VARIABLES
+from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
+from h5studio.core.output_values import Alterations
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
-from h5studio.core.records import FileInfo, Node
+from h5studio.core.records import FileInfo, Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.files.output import Staging, Stamp, check_outputs, remove_leftovers, temporary_in
+from h5studio.files.output import Staging, Stamp, check_outputs
 from h5studio.formats.detect import open_source
-from h5studio.formats.keras_archive import KerasArchive, open_weights
-from h5studio.formats.keras_shards import KerasShards
-from h5studio.formats.keras_zip import write_keras
-from h5studio.formats.table import KERAS_WEIGHTS
-from h5studio.formats.tensorflow.bundle import OBJECT_GRAPH
-from h5studio.hdf5.clone import Clone, create_file
-from h5studio.hdf5.reading.files import open_file
+from h5studio.formats.table import Format, format_named
 from h5studio.hdf5.reading.named_files import protect_named_files
-from h5studio.hdf5.tensor_writer import write_attributes
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
-from h5studio.ops.converting.targets import Target, target_of
-from h5studio.ops.converting.tensors import Choice, choose, refuse_unreadable, write_chosen
-
-_MADE_OF_HDF5 = ("hdf5", "keras", "keras-shards")
+from h5studio.ops.tensor_list import Choice, can_copy, choose, write_chosen
 
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
     file: Path
-    target: Target
+    target: Format
     dropped: frozenset[str]  # with all below them
-    choice: Choice | None  # None where HDF5 is cloned
+    choice: Choice | None  # None where the file is copied
     count: int
     size: int
 
@@ -52,40 +39,35 @@ def plan(
     force: bool = False,
 ) -> Plan[Conversion]:
     output = Path(out).absolute()
-    target = target_of(output)
+    target = _target_of(output)
+    writer = target.module.writer()
     with open_source(file) as source:
         info = source.info()
         inputs = tuple(map(Stamp.of, info.files))
         check_outputs([output], inputs, force=force)
         protect_named_files(output, inputs)
-        if target is Target.KERAS and info.format != "keras":
-            raise RefusedError(
-                f"a .keras model needs Keras's configuration, which {info.title} does not have",
-                file=output,
-                advice="End the name with .weights.h5, .safetensors or .npz",
-            )
+        advice = "End the name with .weights.h5, .safetensors or .npz"
+        is_copy = can_copy(target, source, output, advice)
         progress.begin("Listing the objects")
         nodes = list(source.walk())
         model = read_model(source, nodes) if drop_optimizer or is_model(source) else None
         roots = frozenset(model.optimizer_roots if model and drop_optimizer else ())
-        kept = [node for node in nodes if not _is_within(roots, node.path)]
-        is_clone = info.format in _MADE_OF_HDF5 and target in (Target.HDF5, Target.KERAS)
+        drops = Alterations(roots).drops
+        kept = [node for node in nodes if not drops(node.path)]
+        gone = [node for node in nodes if node.is_dataset and drops(node.path)]
         in_use = RowsInUse(source, spare_rows=spare_rows)
-        if target in (Target.NPZ, Target.SAFETENSORS):  # which have no place for last_index
-            kept = [in_use.trim(node) for node in kept]
-        choice = None if is_clone else choose(source, kept, target)
-        gone = [node for node in nodes if node.is_dataset and _is_within(roots, node.path)]
-        is_untrained = info.format == "graphdef" and source.attrs()[VARIABLES] > 0
-        if choice is None:
-            if info.format == "keras-shards":
-                refuse_unreadable(source, kept)
-            _open_hdf5(source, _hdf5_files(source)[0]).close()  # refuses a truncated file
-            count = sum(node.is_dataset and not node.link for node in kept)
-            size = _cloned_size(source, gone)
+        if is_copy:
+            writer.check_copy(source)
+            choice, count = None, sum(node.is_dataset and not node.link for node in kept)
+            unpacked = sum(original.size for original in source.originals())
+            size = max(0, max(info.size, unpacked) - _stored(gone))
         else:
+            if not writer.is_tree:  # and so has no place for last_index
+                kept = [in_use.trim(node) for node in kept]
+            choice = choose(source, kept, writer)
             _refuse_nothing(source, choice, target)
             count, size = len(choice.entries), sum(entry.nbytes for entry in choice.entries)
-    check_outputs([output], inputs, force=force, needed_bytes=size * (1 + (target is Target.KERAS)))
+    check_outputs([output], inputs, force=force, needed_bytes=size * writer.room)
     work = Conversion(Path(file).absolute(), target, roots, choice, count, size)
     notes, warnings = _losses(info, work)
     notes += in_use.summary
@@ -96,9 +78,9 @@ def plan(
         state = format_size(sum(weight.nbytes for weight in model.optimizer))
         notes.append(f"{state} of it is optimizer state, which only further training needs.")
     layout = model.layout if model else Layout.PLAIN
-    if is_clone and target is Target.HDF5 and (problem := loader_problem(output.name, layout)):
+    if is_copy and target.is_native and (problem := loader_problem(output.name, layout)):
         warnings.append(f"{problem}. Name it {name_for(layout, output.name)}.")
-    if is_untrained:
+    if Trait.UNTRAINED in info.traits:
         warnings.append("Only constants are written: the trained weights are not in this file.")
     report = Report(
         f"Convert {counted(count, 'tensor')} to {target.title}",
@@ -110,15 +92,16 @@ def plan(
     return Plan(report, inputs, (output,), Sealed(work), force)
 
 
-def _is_within(roots: frozenset[str], path: str) -> bool:
-    return bool(roots) and not roots.isdisjoint(paths.lineage(path))
-
-
-def _cloned_size(source: Source, gone: list[Node]) -> int:
-    size = source.info().size
-    if isinstance(source, KerasArchive):
-        size = max(size, source.contents.open(KERAS_WEIGHTS).size)
-    return max(0, size - _stored(gone))
+def _target_of(output: Path) -> Format:
+    target = format_named(output)
+    if target is None or not target.is_written:
+        raise RefusedError(
+            "its name does not say which format to write",
+            file=output,
+            advice="End it with .h5, .safetensors or .npz; to write one dataset as .npy or CSV, "
+            "use Export",
+        )
+    return target
 
 
 def _stored(nodes: list[Node]) -> int:
@@ -126,7 +109,7 @@ def _stored(nodes: list[Node]) -> int:
     return sum(node.nbytes if node.stored_bytes is None else node.stored_bytes for node in own)
 
 
-def _refuse_nothing(source: Source, choice: Choice, target: Target) -> None:
+def _refuse_nothing(source: Source, choice: Choice, target: Format) -> None:
     if not choice.entries:
         kinds = listed(list(dict.fromkeys(what for _, what in choice.left_out)), most=3)
         raise RefusedError(
@@ -165,19 +148,19 @@ def _tables(choice: Choice | None, gone: list[Node]) -> tuple[Table, ...]:
 
 def _losses(info: FileInfo, work: Conversion) -> tuple[list[str], list[str]]:
     """Notes on what has no place in the target, and warnings where that is data."""
-    notes, warnings, title = [], list(info.warnings), work.target.title
+    notes: list[str] = []
+    warnings, title = list(info.warnings), work.target.title
     if info.is_part:
         warnings.append("This is one part of a split file. Merge the parts to convert all of it.")
-    if info.format in ("graphdef", "saved_model"):
-        notes.append("The graph is not converted, so the result cannot be run by itself.")
-    if info.format == "keras" and work.target is not Target.KERAS:
-        notes += info.notes[1:]
+    if info.format != work.target.key:
+        notes += info.unconverted
     if choice := work.choice:
-        if lost := [path for path, _ in choice.left_out if path != f"/{OBJECT_GRAPH}"]:
+        if lost := [path for path, _ in choice.left_out if path not in info.expendable]:
             count = counted(len(lost), "object")
             warnings.append(f"{title} cannot hold {count}, left out: {listed(lost, most=3)}.")
         if choice.renamed:
-            notes.append(f"{counted(len(choice.renamed), 'tensor')} renamed. {choice.rule}")
+            rule = work.target.module.writer().naming_rule
+            notes.append(f"{counted(len(choice.renamed), 'tensor')} renamed. {rule}")
         if names := choice.lost_attributes:
             examples = listed(list(dict.fromkeys(names)), most=4)
             notes.append(
@@ -188,56 +171,15 @@ def _losses(info: FileInfo, work: Conversion) -> tuple[list[str], list[str]]:
 
 def run(plan: Plan[Conversion]) -> Outcome:
     work, (output,) = plan.work.open(), plan.outputs
+    writer = work.target.module.writer()
     notes: list[str] = []
     with Staging(plan.inputs, force=plan.force) as staging, open_source(work.file) as source:
         file = staging.add(output)
         source.verify()
         progress.begin(f"Writing {output.name}", work.size)
-        if work.choice is not None:
-            write_chosen(source, file, work.target, work.choice)
-        elif work.target is Target.KERAS:
-            notes = _write_model(source, file, work)
+        if work.choice is None:
+            notes = writer.copy(source, file, Alterations(work.dropped))
         else:
-            notes = _clone(source, file, functools.partial(_is_within, work.dropped))
+            write_chosen(source, file, writer, work.choice)
     written = f"{counted(work.count, 'tensor')}, {format_size(output.stat().st_size)}"
     return Outcome(Report(f"Wrote {output} ({written})", notes=tuple(notes)), (output,))
-
-
-def _hdf5_files(source: Source) -> list[Path]:
-    return source.shards if isinstance(source, KerasShards) else [source.file]
-
-
-def _open_hdf5(source: Source, file: Path) -> Any:
-    return open_weights(file) if isinstance(source, KerasArchive) else open_file(file)
-
-
-def _clone(
-    source: Source, file: Path, skip: Callable[[str], bool], *, documents: bool = True
-) -> list[str]:
-    first, *others = _hdf5_files(source)
-    with _open_hdf5(source, first) as original, create_file(file, like=original) as copy:
-        clone = Clone(copy)
-        clone.copy(original, skip=skip)
-        notes = clone.finish()
-        for shard in others:
-            with open_file(shard) as original:
-                clone = Clone(copy)
-                clone.copy(original, skip=skip)
-                notes += clone.finish()
-        if documents and isinstance(source, KerasArchive):
-            items = source.attributes(paths.ROOT)
-            write_attributes(copy, [item for item in items if item.name in (CONFIG, METADATA)])
-    return notes
-
-
-def _write_model(source: Source, file: Path, work: Conversion) -> list[str]:
-    weights = temporary_in(file.parent)
-    try:
-        notes = _clone(
-            source, weights, functools.partial(_is_within, work.dropped), documents=False
-        )
-        progress.begin("Packing the model", work.size)
-        write_keras(file, work.file, weights)
-    finally:
-        remove_leftovers([weights])
-    return notes

@@ -16,6 +16,7 @@ from h5studio.conventions.last_index import RowsInUse
 from h5studio.core import cells, progress, regions
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.formulas import defused
+from h5studio.core.output_values import OutputTensor
 from h5studio.core.plans import Outcome, Plan, Report, Sealed
 from h5studio.core.records import DataType, Family
 from h5studio.core.sizes import format_size
@@ -24,9 +25,10 @@ from h5studio.core.text import counted, shape_text
 from h5studio.files.output import Staging, Stamp, check_outputs
 from h5studio.formats.delimited.layout import PLAIN_HEADER
 from h5studio.formats.detect import open_source
-from h5studio.formats.tensor_writers import OutputTensor, npy_dtype, write_npy
+from h5studio.formats.npy import write_npy
+from h5studio.formats.npy_types import npy_element
+from h5studio.formats.selected import Selected, UnfitError
 from h5studio.hdf5.reading.named_files import protect_named_files
-from h5studio.ops.converting.tensor_blocks import Selected, UnfitError, fixed_dtype, npy_changes
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _SHEET = (1_048_576, 16_384)  # the rows and columns that Excel and LibreOffice can open
@@ -118,7 +120,7 @@ def _select(
 
 def _npy_type(source: Source, selected: Selected) -> tuple[np.dtype[Any], list[str]]:
     try:
-        dtype = npy_dtype(fixed_dtype(source, selected))
+        dtype, changes = npy_element(source, selected)
     except UnfitError as unfit:
         raise RefusedError(
             f".npy cannot hold {unfit}",
@@ -126,9 +128,7 @@ def _npy_type(source: Source, selected: Selected) -> tuple[np.dtype[Any], list[s
             path=selected.node.path,
             advice="Export it as CSV",
         ) from None
-    return dtype, [
-        f"In .npy, {change}." for change in npy_changes(selected, selected.dtype(source))
-    ]
+    return dtype, [f"In .npy, {change}." for change in changes]
 
 
 def _table_shape(selected: Selected) -> tuple[int, int]:

@@ -16,19 +16,14 @@ from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.output import Staging, Stamp, check_outputs
 from h5studio.formats.detect import open_source
-from h5studio.formats.keras_archive import open_weights
 from h5studio.hdf5.clone import Clone, create_file, needed_by
-from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.named_files import protect_named_files
 from h5studio.models import is_model
-
-_OPENERS = {"hdf5": open_file, "keras": open_weights}
 
 
 @dataclass(frozen=True, slots=True)
 class Extraction:
     file: Path
-    format: str
     paths: tuple[str, ...]
     size: int
 
@@ -41,7 +36,7 @@ def plan(
     progress.begin("Looking through the file")
     with open_source(file) as source:
         info = source.info()
-        if info.format not in _OPENERS:
+        if len(source.originals()) != 1:
             raise RefusedError(
                 f"only objects of an HDF5 file can be extracted, and this is: {info.title}",
                 file=file,
@@ -49,7 +44,7 @@ def plan(
             )
         inputs = tuple(map(Stamp.of, info.files))
         tops = _outermost([_checked(source, path) for path in chosen])
-        with _OPENERS[info.format](file) as h5:
+        with source.originals()[0].open() as h5:
             needed = {} if tops == [paths.ROOT] else needed_by(h5, tops)
         every = _in_file_order(source, _outermost([*tops, *needed]))
         sizes = {path: _measure(source, path) for path in every}
@@ -72,17 +67,19 @@ def plan(
         tuple(notes),
         warnings,
     )
-    work = Extraction(file, info.format, tuple(every), size)
+    work = Extraction(file, tuple(every), size)
     return Plan(report, inputs, (output,), Sealed(work), force)
 
 
 def run(plan: Plan[Extraction]) -> Outcome:
     work, output = plan.work.open(), plan.outputs[0]
-    with Staging(plan.inputs, force=plan.force) as staging, _OPENERS[work.format](work.file) as h5:
-        with open_source(work.file) as source:
-            source.verify()
+    with Staging(plan.inputs, force=plan.force) as staging, open_source(work.file) as source:
+        source.verify()
         progress.begin("Extracting", work.size)
-        with create_file(staging.add(output), like=h5) as destination:
+        with (
+            source.originals()[0].open() as h5,
+            create_file(staging.add(output), like=h5) as destination,
+        ):
             clone = Clone(destination)
             clone.copy_attributes(h5)
             for path in work.paths:

@@ -14,7 +14,7 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress, regions
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import NotFoundError, RefusedError
-from h5studio.core.records import Family, Node, Shape
+from h5studio.core.records import Family, Node, Shape, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.formats.delimited.options import CsvOptions
@@ -64,10 +64,10 @@ class IncomingRows:
     ) -> None:
         info = self.source.info()
         self.node = _dataset(self.source, name, path)
-        self.notes, self.warnings = [], [*info.warnings] * (info.format in ("npy", "npz"))
-        self.is_table = info.format == "csv"
-        if self.is_table:
-            self.notes, self.warnings = [*info.notes], [*info.warnings]
+        self.is_table = Trait.TABLE in info.traits
+        self.notes = [*info.notes] * self.is_table
+        # A file of many objects may warn of others than this one.
+        self.warnings = [] if info.traits & (Trait.NATIVE | Trait.MODEL) else [*info.warnings]
         if self.node.shape is None or self.node.type is None:
             raise RefusedError("it holds no values", advice="Choose another dataset")
         self._region = regions.whole(self.node.shape)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from h5studio.analysis.checking import check
-from h5studio.formats import keras_archive
 from h5studio.formats.detect import open_source
+from h5studio.formats.keras import archive as keras_archive
 from tests.models.model_files import (
     as_v3,
     batch_norm,

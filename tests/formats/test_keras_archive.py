@@ -6,7 +6,6 @@ import pytest
 
 from h5studio.core.errors import ReadError
 from h5studio.formats.detect import open_source
-from h5studio.formats.keras_archive import open_weights
 from tests.formats.model_samples import KEPT, described, expected, flip
 
 NAME = "mlp/shared_fold0.keras"
@@ -39,7 +38,7 @@ def test_every_packing_reads_alike_and_unpacks_nothing(form, tmp_path):
         assert source.attrs()["model_config"] == contents["config.json"]
         assert json.loads(source.attrs()["metadata"])["keras_version"] == "3.16.0"
         assert source.info().format == "keras"
-    with open_weights(model) as weights:
+    with open_source(model) as source, source.originals()[0].open() as weights:
         assert weights["layers/dense/vars/0"].shape == (13, 32)
     assert list(tmp_path.iterdir()) == [model]
 

@@ -7,7 +7,9 @@ from safetensors.numpy import load_file
 
 from h5studio.core import paths
 from h5studio.core.errors import Error
-from h5studio.formats.tensor_writers import OutputTensor, write_npz, write_safetensors
+from h5studio.core.output_values import OutputTensor
+from h5studio.formats.npz import write_npz
+from h5studio.formats.safetensors import write_safetensors
 from h5studio.hdf5.tensor_writer import tree_paths, write_hdf5
 
 ARRAY = np.arange(120, dtype=">i4").reshape(2, 3, 4, 5)

@@ -6,7 +6,7 @@ import numpy as np
 
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.numpy_types import data_type
-from h5studio.core.records import FileInfo
+from h5studio.core.records import FileInfo, Trait
 from h5studio.core.text import encode
 from h5studio.formats.delimited.options import DECIMALS, DELIMITERS, CsvOptions
 from h5studio.formats.delimited.table import Table, read_table
@@ -19,7 +19,17 @@ def open_csv(file: Path, options: CsvOptions) -> TensorSource:
     attributes = (array_attribute(COLUMNS, names),) if table.text.layout.header else ()
     tensor = Tensor("table", table.shape, data_type(table.dtype), table.read, attributes=attributes)
     size = table.text.stamp.size
-    info = FileInfo(file, "csv", "CSV", size, (file,), table.notes, table.warnings, facts(table))
+    info = FileInfo(
+        file,
+        "csv",
+        "CSV",
+        size,
+        (file,),
+        table.notes,
+        table.warnings,
+        facts(table),
+        traits=Trait.TABLE,
+    )
     return TensorSource(info, [tensor])
 
 

@@ -20,15 +20,13 @@ from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import decode, encode
 from h5studio.files.location import FileSpan
-from h5studio.files.spans import Checked, DamageError, Span
+from h5studio.files.spans import Checked, DamageError, Span, blaming, damage_text
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import (
     MAX_TENSORS,
     Tensor,
     beyond_limit,
-    blaming,
     checked_shape,
-    damage_text,
     spoil_overlapping,
     text_attribute,
 )

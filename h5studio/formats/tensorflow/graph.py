@@ -16,14 +16,13 @@ from h5studio.core.numpy_types import numpy_dtype
 from h5studio.core.records import Attribute, DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import decode
-from h5studio.files.spans import DamageError, Span
+from h5studio.files.spans import DamageError, Span, damage_text
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import (
     MAX_TENSORS,
     Tensor,
     array_attribute,
     checked_shape,
-    damage_text,
     flat_indices,
     text_attribute,
 )

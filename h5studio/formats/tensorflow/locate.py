@@ -1,7 +1,6 @@
 """Finding a checkpoint's index from whichever of its names a person gives."""
 
 import codecs
-import os
 import re
 import warnings
 from pathlib import Path, PureWindowsPath
@@ -9,10 +8,10 @@ from pathlib import Path, PureWindowsPath
 from h5studio.core.encodings import head_text
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.text import decode, encode, listed, natural_key
-from h5studio.files.output import Stamp
-from h5studio.files.spans import FileSpan
-from h5studio.formats.table import CHECKPOINT_MEMBER, TABLE_MAGIC
+from h5studio.files.location import FileSpan, is_file, is_folder
+from h5studio.formats.tensorflow.table import TABLE_MAGIC
 
+CHECKPOINT_MEMBER = re.compile(r"(.+)\.(?:index|meta|data-[0-9]{5}-of-[0-9]{5})", re.DOTALL)
 STATE_FILE = "checkpoint"
 _STATE_BYTES = 1 << 16
 _LATEST = re.compile(
@@ -31,15 +30,14 @@ def find_index(path: Path) -> tuple[Path, list[str]]:
 
     It may not exist.
     """
-    if os.path.isfile(index_of(path)) and not os.path.isfile(path):
+    if is_file(index_of(path)) and not is_file(path):
         return index_of(path), []
-    if os.path.isdir(path):
+    if is_folder(path):
         state = path / STATE_FILE
         return _latest(state) if state.is_file() else (_only_index(path), [])
     if member := CHECKPOINT_MEMBER.fullmatch(path.name):
         return index_of(path.with_name(member[1])), []
-    span = FileSpan(Stamp.of(path))
-    if span.size > 48 and span.read(span.size - len(TABLE_MAGIC)) == TABLE_MAGIC:
+    if ends_as_table(path):
         raise ReadError(
             "this is a checkpoint in the single-file format that TensorFlow used before 1.0, "
             "or an index that has lost its name",
@@ -47,6 +45,11 @@ def find_index(path: Path) -> tuple[Path, list[str]]:
             advice="Load it in TensorFlow and save it again; or end an index's name with .index",
         )
     return _latest(path)
+
+
+def ends_as_table(path: Path) -> bool:
+    span = FileSpan(path)
+    return span.size > 48 and span.read(span.size - len(TABLE_MAGIC)) == TABLE_MAGIC
 
 
 def _indexes(folder: Path) -> list[str]:
@@ -66,7 +69,7 @@ def _only_index(folder: Path) -> Path:
 
 
 def _latest(state: Path) -> tuple[Path, list[str]]:
-    span = FileSpan(Stamp.of(state))
+    span = FileSpan(state)
     text = head_text(span.read(0, min(span.size, _STATE_BYTES))).replace("\r", "\n")
     present = _indexes(state.parent)
     advice = f"Open {listed(present, most=3)} instead" if present else "Put the files beside it"
@@ -81,7 +84,7 @@ def _latest(state: Path) -> tuple[Path, list[str]]:
     for place in places:
         member = CHECKPOINT_MEMBER.fullmatch(place.name)
         index = Path(f"{place.parent / (member[1] if member else place.name)}.index")
-        if os.path.isfile(index):
+        if is_file(index):
             others = [name for name in present if name != index.name]
             note = f"This is the latest checkpoint, {index.stem}; also here: {listed(others)}."
             return index, [note] if others else []

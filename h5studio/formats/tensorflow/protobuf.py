@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from h5studio.core.text import decode
 from h5studio.files.spans import DamageError, Span
 
+LENGTH_PATTERN = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _INLINE_BYTES = 1024
 _WINDOW_BYTES = 1 << 14
 MAX_FIELD_BYTES = 256 << 20

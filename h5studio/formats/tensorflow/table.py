@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import google_crc32c
 
 from h5studio.files.spans import DamageError, Span
-from h5studio.formats.table import TABLE_MAGIC
 from h5studio.formats.tensorflow.protobuf import varint
 
+TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 MAX_BLOCK_BYTES = 64 << 20
 _MAX_KEY_BYTES = 1 << 16
 _FOOTER_BYTES = 48

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from h5studio.core.paths import ROOT, name, parent
+from h5studio.core.records import Trait
 from h5studio.gui.actions.action import DATASET, FILE, OBJECT, Action
 from h5studio.gui.subject import OpenFile
 from h5studio.gui.workspace import Workspace
@@ -187,7 +188,7 @@ class Tools:
 
     def _is_hdf5(self) -> bool:
         subject = self._workspace.subject
-        return subject is not None and subject.owner.info.format == "hdf5"
+        return subject is not None and Trait.NATIVE in subject.owner.info.traits
 
     def _is_editable(self) -> bool:
         subject = self._workspace.subject

@@ -7,13 +7,11 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QPushButton, QWidget
 
 from h5studio.core.text import printable
+from h5studio.formats.table import NAME_PATTERNS
 from h5studio.gui import icons
 from h5studio.gui.widgets.labels import menu_text, sentence
 
-DATA_FILES = (
-    "HDF5 files and model weights (*.h5 *.hdf5 *.hdf *.he5 *.h5ad *.nc *.nxs *.mat *.keras"
-    " *.safetensors *.npz *.npy *.index *.pb *.json checkpoint);;All files (*)"
-)
+DATA_FILES = f"HDF5 files and model weights ({' '.join(NAME_PATTERNS)});;All files (*)"
 ANY_FILE = "All files (*)"
 
 

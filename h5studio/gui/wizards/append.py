@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QSpinBox
 from h5studio.core import paths
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
+from h5studio.formats.table import format_named
 from h5studio.gui.widgets.csv_options import CsvOptionsBox
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.wizards.base import Incomplete, Wizard
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from h5studio.ops import append
 else:
     append = remote("h5studio.ops.append")
-
-_ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf", ".safetensors")
 
 
 def axis_box() -> QSpinBox:
@@ -83,7 +82,7 @@ class AppendWizard(Wizard):
 
     def _offer_csv(self) -> None:
         files = [*self.data.files(), *filter(None, [self.companion_data.path()])]
-        texts = (file for file in files if file.suffix.lower() not in _ARRAY_SUFFIXES)
+        texts = (file for file in files if format_named(file) is None)
         self.csv.set_file(next(texts, None))
 
     def take_files(self, files: list[Path]) -> None:

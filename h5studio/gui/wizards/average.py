@@ -16,8 +16,8 @@ from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.likeness import LikenessPicture
 from h5studio.gui.workspace import Workspace
 from h5studio.ops.averaging.options import DEFAULT_DECAY, Method, Options, number_in
-from h5studio.ops.averaging.outputs import guessed_name
 from h5studio.ops.averaging.report import Details
+from h5studio.ops.output_names import guessed_name
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

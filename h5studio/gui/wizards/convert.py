@@ -1,6 +1,5 @@
 """The wizard that converts a file's tensors to another format."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout
 
 from h5studio.core.plans import Outcome, Plan
+from h5studio.formats.table import WRITTEN
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.wizards.output_format import OutputFormat
 from h5studio.gui.workspace import Workspace
-from h5studio.ops.converting.targets import Target
+from h5studio.ops.output_names import converted_name
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 
@@ -24,7 +24,6 @@ else:
     convert = remote("h5studio.ops.convert")
 
 _INTRO = "Write the tensors of any model or data file as HDF5, safetensors or npz."
-_ENDING = re.compile(r"(\.weights|\.safetensors(?=\.index))?(\.index)?(\.[^.]*)?\Z", re.IGNORECASE)
 
 
 class ConvertWizard(Wizard):
@@ -32,7 +31,7 @@ class ConvertWizard(Wizard):
         super().__init__(workspace, "Convert", "Convert", _INTRO)
         self.source = PathField("File", "input", placeholder="Choose a file, or drop one here")
         self.output = PathField("Output", "output")
-        self.format = OutputFormat(self.output, {t.title: t.endings for t in Target})
+        self.format = OutputFormat(self.output, {t.title: t.endings for t in WRITTEN})
         self.drop_optimizer = QCheckBox("Drop optimizer state")
         self.drop_optimizer.setToolTip("It is needed only to go on training")
         self.spare_rows = SpareRows()
@@ -46,8 +45,8 @@ class ConvertWizard(Wizard):
         self.form.addRow("Format", row)
         self.form.addRow("Output", self.output)
         self.shorten()
-        self.source.changed.connect(self._source_changed)
-        self.format.activated.connect(self._suggest)
+        self.source.changed.connect(lambda: self._suggest())
+        self.format.activated.connect(lambda: self._suggest(self.format.ending))
         self.watch(self.source.changed, self.output.changed, self.drop_optimizer.toggled)
         self.watch(self.spare_rows.toggled)
         self.take_files(list(files))
@@ -56,20 +55,10 @@ class ConvertWizard(Wizard):
         if files:
             self.source.set_path(files[0])
 
-    def _source_changed(self) -> None:
+    def _suggest(self, ending: str = "") -> None:
         file = self.source.path()
-        is_hdf5 = file is not None and file.name.lower().endswith(Target.HDF5.endings)
-        self._suggest(ending=(Target.SAFETENSORS if is_hdf5 else Target.HDF5).endings[0])
-
-    def _suggest(self, *_: object, ending: str = "") -> None:
-        file = self.source.path()
-        if file is None or not file.name:
-            return
-        stem, ending = _ENDING.sub("", file.name, count=1) or "model", ending or self.format.ending
-        if ending == ".h5" and file.name.endswith((".keras", ".weights.json", ".weights.h5")):
-            ending = ".weights.h5"  # Keras chooses its loader by the name
-        name = f"{stem}_converted{ending}" if stem + ending == file.name else stem + ending
-        self.output.suggest(file.with_name(name))
+        if file is not None and file.name:
+            self.output.suggest(file.with_name(converted_name(file, ending)))
 
     def plan_call(self) -> Call[Plan[Any]]:
         file, output = self.source.path(), self.output.path()

@@ -13,8 +13,7 @@ from h5studio.core.errors import ReadError, StrPath, reason
 from h5studio.core.sizes import format_size
 from h5studio.files.disk import open_regular, read_fully
 from h5studio.files.journal import recover
-from h5studio.formats.format import HEAD_BYTES
-from h5studio.formats.unsupported import unrecognised
+from h5studio.files.unrecognised import HEAD_BYTES, unrecognised
 from h5studio.hdf5.reading.superblock import Superblock, find_signature, read_superblock
 
 # What h5py raises on a damaged file.
@@ -34,13 +33,13 @@ _FETCH_AGAIN = "Download or copy it again; if it was cut into pieces, join them 
 _BEING_WRITTEN = "another program is writing this file, or stopped without closing it"
 
 
-def open_file(path: StrPath) -> Any:
+def open_file(path: StrPath, stream: BinaryIO | None = None) -> Any:
     """An `h5py.File` for reading. Unlike a `Source`, it refuses a file that is not complete."""
-    file = OpenFile(Path(path))
+    file = OpenFile(Path(path), stream)
     if file.is_truncated:
         file.close()
         raise ReadError(file.truncation, file=path, advice=_FETCH_AGAIN)
-    if not file.is_native:
+    if stream is None and not file.is_native:
         file.close()
         raise ReadError(
             _BEING_WRITTEN,

@@ -2,9 +2,10 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,15 +14,16 @@ from numpy.typing import NDArray
 
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError, StrPath
-from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Reference, Storage
+from h5studio.core.placement import Placement
+from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Reference, Storage, Trait
 from h5studio.core.regions import Region
 from h5studio.core.sizes import format_size
-from h5studio.core.source import Block, Fill, Source
+from h5studio.core.source import Block, Fill, Original, Source
 from h5studio.core.text import decode, encode
 from h5studio.hdf5.parts.header import RESERVED_GROUP
 from h5studio.hdf5.reading import attributes, layout, members, types
 from h5studio.hdf5.reading.dataset import Header
-from h5studio.hdf5.reading.files import HDF5_ERRORS, OpenFile
+from h5studio.hdf5.reading.files import HDF5_ERRORS, OpenFile, open_file
 from h5studio.hdf5.reading.links import (
     BrokenLinkError,
     NotFollowedError,
@@ -29,6 +31,7 @@ from h5studio.hdf5.reading.links import (
     Resolver,
     address_of,
 )
+from h5studio.hdf5.reading.placement import find_placement
 from h5studio.hdf5.reading.references import References
 from h5studio.hdf5.reading.value_reader import LARGE_CHUNK, Values
 
@@ -72,6 +75,9 @@ class Hdf5Source(Source):
         with suppress(ReadError):
             is_part = self.node(RESERVED_GROUP, follow=False).kind is Kind.GROUP
         notes = ("Another program is writing this file (SWMR).",) * superblock.is_swmr
+        traits = Trait.NATIVE | Trait.CLONEABLE
+        if self._is_placed:
+            traits |= Trait.PLACED
         return FileInfo(
             self.file,
             "hdf5",
@@ -85,7 +91,18 @@ class Hdf5Source(Source):
             is_truncated=opened.is_truncated,
             is_being_written=opened.is_being_written,
             user_block=superblock.offset,
+            traits=traits,
         )
+
+    @property
+    def _is_placed(self) -> bool:
+        return self._opened.is_native and self._opened.is_on_disk
+
+    def originals(self) -> Sequence[Original]:
+        return [Original(self._opened.size, partial(open_file, self.file))]
+
+    def placement(self, nodes: Sequence[Node]) -> Placement:
+        return find_placement(self.h5, self.info(), nodes) if self._is_placed else Placement()
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         with self._reading(path, "it cannot be looked up"):

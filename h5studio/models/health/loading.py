@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from h5studio.core import paths
 from h5studio.core.attribute_names import CONFIG
-from h5studio.core.records import Node
+from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.models import Layout, Model, find_damage, keras_loader, loader_problem, name_for
@@ -18,21 +18,23 @@ _SHARD = re.compile(r"_[0-9]{5}\.weights\.h5$")
 
 
 def loading_faults(source: Source, model: Model, nodes: Sequence[Node]) -> Iterator[Finding]:
-    kind = source.info().format
-    if kind not in ("hdf5", "keras", "keras-shards"):
+    traits = source.info().traits
+    if Trait.CLONEABLE not in traits:
         return
     if model.layout is Layout.PLAIN:
         if model.weights and all(_KERAS_2_PATH.fullmatch(item.path) for item in model.weights):
             message = "The weights lie where Keras 2 puts them, but no attribute lists them"
             yield Finding(paths.ROOT, "lost-lists", message)
         return
-    is_shard = kind == "hdf5" and model.layout is Layout.V3 and _SHARD.search(source.file.name)
+    is_shard = (
+        Trait.NATIVE in traits and model.layout is Layout.V3 and _SHARD.search(source.file.name)
+    )
     if is_shard and model.missing:
         yield Finding(paths.ROOT, "shard", "This is one shard of a model", Severity.CAUTION)
     for path in () if is_shard else model.missing:
         yield Finding(path, "missing-weight", "The model calls for this, but the file lacks it")
     source = Walked(source, nodes)
-    yield from _naming(source, model, kind)
+    yield from _naming(source, model, traits)
     yield from _damage(source)
     if model.config is None and CONFIG in source.attribute_names(paths.ROOT):
         yield Finding(paths.ROOT, "bad-config", "The configuration cannot be read as JSON")
@@ -44,13 +46,13 @@ def loading_faults(source: Source, model: Model, nodes: Sequence[Node]) -> Itera
             yield Finding(node.path, "linked-weight", f"This is a link ({node.link.kind})")
 
 
-def _naming(source: Source, model: Model, kind: str) -> Iterator[Finding]:
+def _naming(source: Source, model: Model, traits: Trait) -> Iterator[Finding]:
     name = source.file.name
-    if kind == "hdf5" and (problem := loader_problem(name, model.layout)):
+    if Trait.NATIVE in traits and (problem := loader_problem(name, model.layout)):
         severity = Severity.FAULT if keras_loader(name) else Severity.CAUTION
         message = f"{problem}. Name it {name_for(model.layout, name)}"
         yield Finding(paths.ROOT, "wrong-name", message, severity)
-    elif kind == "keras" and source.file.is_file() and not name.endswith(".keras"):
+    elif Trait.ARCHIVE in traits and not name.endswith(".keras"):
         better = name_for(Layout.LEGACY, name).removesuffix(".h5") + ".keras"
         message = (
             f"This is a .keras archive, which Keras reads only under such a name. Name it {better}"

@@ -11,13 +11,14 @@ import numpy as np
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
+from h5studio.core.placement import Run
 from h5studio.core.regions import Region
 from h5studio.files.buffers import page_aligned
 from h5studio.models.pairing import Row
 from h5studio.models.similarity import NonFinite, faults_in
 from h5studio.ops.averaging import arithmetic
 from h5studio.ops.averaging.arithmetic import Array
-from h5studio.ops.averaging.fold import Fold, Run, dtype_of
+from h5studio.ops.averaging.fold import Fold, dtype_of
 
 _THREADS = 2
 _BYTES_AHEAD = 12 << 20

@@ -2,48 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from h5py import h5t
 from numpy.typing import NDArray
 
 from h5studio.core import regions
+from h5studio.core.placement import Run
 from h5studio.core.records import Attribute, FileInfo, Node, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
-from h5studio.files.blocks import BlockReader
+from h5studio.files.location import OpenSpan
 from h5studio.models import Weight
 from h5studio.models.alignment.aligning import Reordering
-
-PLAIN_FLOATS = {"float16": h5t.IEEE_F16LE, "float32": h5t.IEEE_F32LE, "float64": h5t.IEEE_F64LE}
-
-
-class Run(NamedTuple):
-    """A tensor whose values lie side by side in the fold's file.
-
-    Reading it needs no HDF5, whose lock allows one thread and whose every call is slow.
-    """
-
-    offset: int
-    shape: Shape
-    dtype: np.dtype[Any]
-
-    def start_of(self, region: Region) -> int:
-        """The index of the region's first value."""
-        index = 0
-        for axis, size in zip(region, self.shape, strict=True):
-            index = index * size + axis.start
-        return index
-
-    def is_contiguous(self, region: Region) -> bool:
-        last = tuple(range(axis[-1], axis[-1] + 1) for axis in region)
-        return self.start_of(last) - self.start_of(region) + 1 == regions.count_of(region)
 
 
 def dtype_of(source: Source, weight: Weight) -> np.dtype[Any]:
     """The type of a tensor's values as they are read, in this machine's byte order."""
-    if weight.type.name in PLAIN_FLOATS:
+    if weight.type.name in ("float16", "float32", "float64"):
         return np.dtype(weight.type.name)
     dtype = source.read_region(weight.path, tuple(range(min(1, n)) for n in weight.shape)).dtype
     return dtype if dtype.isnative else dtype.newbyteorder("=")
@@ -58,7 +34,7 @@ class Fold(Source):
         self.file = source.file
         self._source, self._runs, self._reordering = source, runs, reordering or {}
         self._held: dict[str, NDArray[Any]] = {}
-        self._reader = BlockReader(source.file) if runs else None
+        self._reader = OpenSpan(source.file) if runs else None
 
     def run(self, path: str) -> Run | None:
         return None if path in self._reordering else self._runs.get(path)
@@ -66,7 +42,7 @@ class Fold(Source):
     def read_run(self, run: Run, start: int, out: NDArray[Any]) -> None:
         """Fill `out` with the values from index `start` on. Any thread may call this."""
         assert self._reader is not None
-        self._reader.read_into(out.view(np.uint8).data, run.offset + start * out.itemsize)
+        self._reader.read_into(run.offset + start * out.itemsize, out.view(np.uint8).data)
 
     def read_region(self, path: str, region: Region) -> NDArray[Any]:
         if path not in self._reordering:

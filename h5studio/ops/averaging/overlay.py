@@ -1,6 +1,6 @@
 """Writing the average as the first fold's own bytes, with other values where its tensors lie.
 
-HDF5 then has nothing to create, so the disk is busy from the start.
+No library then has anything to create, so the disk is busy from the start.
 """
 
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from h5studio.core import progress
-from h5studio.files.blocks import BlockReader, BlockWriter, new_buffer
+from h5studio.core.placement import Placement, Run
+from h5studio.files.blocks import BlockWriter, new_buffer
+from h5studio.files.location import OpenSpan
 from h5studio.ops.averaging.blend import Blender
-from h5studio.ops.averaging.fold import Run
-from h5studio.ops.averaging.fold_contents import FoldContents
 from h5studio.ops.averaging.selection import Selection
 
 
-def is_possible(first: FoldContents, selection: Selection) -> bool:
+def is_possible(first: Placement, selection: Selection) -> bool:
     """Whether nothing is left out, and every value to be replaced lies plainly in the file."""
     placed = all(row[0].path in first.runs or not row[0].count for row in selection.averaged)
     return first.is_self_contained and placed and not (selection.dropped or selection.dropped_roots)
@@ -28,10 +28,10 @@ def write(
     by_offset = {runs[row[0].path].offset: row for row in selection.averaged[::-1] if row[0].count}
     rows = [by_offset[offset] for offset in sorted(by_offset)]
     buffer = new_buffer()
-    with BlockReader(first) as reader, BlockWriter(output) as writer:
+    with OpenSpan(first) as reader, BlockWriter(output) as writer:
 
         def copy_up_to(offset: int) -> None:
-            for stored in reader.blocks(writer.position, offset - writer.position, buffer):
+            for stored in reader.views(writer.position, offset - writer.position, buffer):
                 writer.write(stored)
                 progress.advance(len(stored))
 
@@ -41,4 +41,4 @@ def write(
             copy_up_to(offset)
             writer.write(values.astype(run.dtype, copy=False).ravel().view(np.uint8).data, offset)
             progress.advance(values.nbytes)
-        copy_up_to(first.stat().st_size)
+        copy_up_to(reader.size)

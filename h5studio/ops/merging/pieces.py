@@ -16,7 +16,7 @@ from h5studio.files.buffers import new_buffer
 from h5studio.files.location import FileSpan, OpenSpan, files_in, read_head
 from h5studio.files.new_file import CheckedWriter
 from h5studio.files.spans import Joined
-from h5studio.formats.detect import identify, open_source
+from h5studio.formats.detect import format_of, open_source
 from h5studio.hdf5.reading.superblock import SIGNATURE, read_superblock
 from h5studio.ops.merging.piece_names import (
     Series,
@@ -83,7 +83,7 @@ def _is_tensor_file(head: bytes) -> bool:
 
 def _opens(file: Path) -> bool:
     try:
-        if identify(file) != "hdf5":
+        if not format_of(file).is_native:
             with open_source(file) as source:
                 return not any(node.problem for node in source.walk())
     except ReadError:

@@ -3,7 +3,7 @@
 from h5studio.analysis.describe import Description
 from h5studio.core import paths
 from h5studio.core.attribute_names import NODES
-from h5studio.core.records import Family
+from h5studio.core.records import Family, Trait
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View, ViewSpec
 from h5studio.gui.workspace import Workspace
@@ -42,7 +42,7 @@ def _is_quantized(subject: Subject) -> bool:
 
 
 def _has_nodes(subject: Subject) -> bool:
-    is_tensorflow = subject.owner.info.format in ("graphdef", "saved_model", "tf-checkpoint")
+    is_tensorflow = bool(subject.owner.info.traits & (Trait.CONSTANTS | Trait.VARIABLES))
     has_nodes = NODES in subject.description.attribute_names
     return is_tensorflow and subject.path == paths.ROOT and has_nodes
 

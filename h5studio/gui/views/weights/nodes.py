@@ -2,6 +2,7 @@
 
 from PySide6.QtWidgets import QLineEdit
 
+from h5studio.core.records import Trait
 from h5studio.core.text import counted
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.framed import FramedView
@@ -49,5 +50,5 @@ class NodesView(FramedView):
         self.done(f"{matching}{counted(nodes.total, 'node')}{listed}.")
 
     def _follow(self, row: Row) -> None:
-        if self.subject and row[1] == "Const" and self.subject.owner.info.format == "graphdef":
+        if self.subject and row[1] == "Const" and Trait.CONSTANTS in self.subject.owner.info.traits:
             self.workspace.go_to(self.subject.file, f"/{row[0]}")

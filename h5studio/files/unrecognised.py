@@ -8,6 +8,9 @@ from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError
 from h5studio.core.sizes import format_size
 
+HEAD_BYTES = 4096
+UNREAD_ENDINGS = (".pt", ".pth", ".onnx", ".csv", ".zip")
+
 _DOWNLOAD = "Download it again from the file's direct (raw) link"
 _UNPACK = "Unpack it, then open what is inside"
 _RESAVE = "It is never loaded here, as that can run code in it. Save the weights as safetensors"

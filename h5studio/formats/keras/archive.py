@@ -1,24 +1,24 @@
-"""A `.keras` model: a zip, or a folder, of HDF5 weights and JSON. It is read in place."""
+"""Reading a `.keras` model in place."""
 
-import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG, METADATA
-from h5studio.core.errors import ReadError, StrPath
+from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import TEXT
-from h5studio.core.records import Attribute, FileInfo
+from h5studio.core.records import Attribute, FileInfo, Trait
 from h5studio.core.sizes import format_size
+from h5studio.core.source import Original
 from h5studio.core.text import listed
-from h5studio.files.output import Stamp
-from h5studio.files.spans import AGAIN, DamageError, FileSpan, Span, SpanStream
+from h5studio.files.location import FileSpan
+from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.files.zip_members import list_members
-from h5studio.formats.table import KERAS_WEIGHTS
-from h5studio.formats.tensor_tree import blaming, damage_text, text_attribute, total_size
-from h5studio.hdf5.reading.files import OpenFile
+from h5studio.formats.keras import KERAS_WEIGHTS
+from h5studio.formats.tensor_tree import text_attribute, total_size
+from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.source import Hdf5Source
 
 MAX_JSON_BYTES = 256 << 20
@@ -61,13 +61,13 @@ class Contents:
 
     def open(self, name: str, *, checked: bool = True) -> Span:
         if self.is_folder:
-            return FileSpan(Stamp.of(self.path / name))
+            return FileSpan(self.path / name)
         member = self._members[self._prefix + name]
         return member.open_checked() if checked else member.open()
 
-    def weights_stream(self) -> io.BufferedReader:
+    def weights_stream(self) -> BinaryIO:
         with blaming(self.path):
-            return io.BufferedReader(SpanStream(self.open(KERAS_WEIGHTS, checked=False)), 4096)
+            return self.open(KERAS_WEIGHTS, checked=False).stream()
 
 
 def _folder_names(folder: Path) -> list[str]:
@@ -76,16 +76,6 @@ def _folder_names(folder: Path) -> list[str]:
         *sorted((folder / "assets").rglob("*")),
     ]
     return [file.relative_to(folder).as_posix() for file in files if file.is_file()]
-
-
-def open_weights(path: StrPath) -> Any:
-    """The `h5py.File` of a model's weights, for reading."""
-    contents = Contents(Path(path))
-    opened = OpenFile(contents.path, contents.weights_stream())
-    if opened.is_truncated:
-        opened.close()
-        raise ReadError(f"in {KERAS_WEIGHTS}, {opened.truncation}", file=path, advice=AGAIN)
-    return opened.h5
 
 
 class KerasArchive(Hdf5Source):
@@ -104,6 +94,7 @@ class KerasArchive(Hdf5Source):
             notes = ["It has no config.json, so the order and settings of its layers are unknown."]
         if others := sorted({*contents.names} - {KERAS_WEIGHTS, *_DOCUMENTS.values()}):
             notes.append(f"Its other files are neither shown nor converted: {listed(others)}.")
+        traits = Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED
         packing = "zip, deflated" if contents.is_deflated else "zip"
         return replace(
             inner,
@@ -115,7 +106,14 @@ class KerasArchive(Hdf5Source):
             warnings=(*inner.warnings, *self._verified()),
             facts=(("Packed as", "folder" if contents.is_folder else packing), *inner.facts),
             is_part=False,
+            traits=traits if contents.is_folder else traits | Trait.ARCHIVE,
+            unconverted=tuple(notes[1:]),
         )
+
+    def originals(self) -> Sequence[Original]:
+        contents = self.contents
+        size = contents.open(KERAS_WEIGHTS).size
+        return [Original(size, lambda: open_file(self.file, contents.weights_stream()))]
 
     def verify(self) -> None:
         contents = self.contents

@@ -1,0 +1,135 @@
+"""NumPy's `.npy`: a header, then one array. Nothing is ever unpickled."""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from h5studio.core.numpy_types import data_type
+from h5studio.core.output_values import OutputTensor
+from h5studio.core.records import DataType, Family, FileInfo, Shape
+from h5studio.core.text import counted
+from h5studio.files.location import FileSpan
+from h5studio.files.spans import DamageError, Span, blaming, damage_text
+from h5studio.formats.npy_types import npy_dtype
+from h5studio.formats.raw_arrays import read_array
+from h5studio.formats.tensor_tree import Tensor, TensorSource, checked_shape
+from h5studio.formats.writing import write_values
+
+MAGIC = b"\x93NUMPY"
+MAX_HEADER_BYTES = 1 << 20
+_PICKLED = (
+    "it holds pickled Python objects, which are not read because unpickling can run code. "
+    "Save it as an array of numbers or text."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    raw: bytes
+    shape: Shape
+    dtype: np.dtype[Any]
+    fortran: bool
+
+    @property
+    def data_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
+def open_source(file: Path) -> TensorSource:
+    span = FileSpan(file)
+    with blaming(file):
+        header = read_header(span)
+    tensor = array_tensor(
+        "array", header, span.size, lambda: span.part(len(header.raw), header.data_bytes)
+    )
+    notes = ("An .npy file holds one array and no name for it; it is shown as /array.",)
+    info = FileInfo(file, "npy", "NumPy array", span.size, (file,), notes)
+    if not tensor.problem and (rest := span.size - len(header.raw) - header.data_bytes):
+        warning = (
+            f"The file goes on for {counted(rest, 'byte')} after its array, as when numpy.save is "
+            "called twice on it. Only the first array is read; save each in a file of its own."
+        )
+        info = replace(info, warnings=(warning,))
+    return TensorSource(info, [tensor])
+
+
+def array_tensor(name: str, header: Header, size: int, data: Callable[[], Span]) -> Tensor:
+    shape, dtype, fortran = header.shape, header.dtype, header.fortran
+    if dtype.hasobject:
+        return Tensor(name, shape, DataType("object", Family.OPAQUE, 8), None, _PICKLED)
+    if size < len(header.raw) + header.data_bytes:
+        problem = damage_text(DamageError("it has fewer bytes than its shape needs"))
+        return Tensor(name, shape, data_type(dtype), None, problem)
+    return Tensor(
+        name,
+        shape,
+        data_type(dtype),
+        lambda region: read_array(data(), shape, dtype, region, fortran=fortran),
+        stored_bytes=header.data_bytes,
+        facts=(("Order", "Fortran (by column)" if fortran else "C (by row)"),),
+        fortran=fortran,
+    )
+
+
+def read_header(span: Span) -> Header:
+    start = span.read(0, 12)
+    version = start[6]
+    if not start.startswith(MAGIC) or version not in (1, 2, 3):
+        raise DamageError("it does not begin as a NumPy array does")
+    at = 10 if version == 1 else 12
+    length = int.from_bytes(start[8:at], "little")
+    if length > MAX_HEADER_BYTES:
+        raise DamageError("its header is beyond the limit of 1 MiB")
+    raw = span.read(0, at + length)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fields = _literal(raw[at:].decode("utf-8" if version == 3 else "latin-1").strip())
+            dtype = np.lib.format.descr_to_dtype(fields["descr"])
+        sizes, fortran = fields["shape"], fields["fortran_order"]
+        if dtype.subdtype or not isinstance(fortran, bool):
+            raise ValueError(dtype)
+    except (
+        SyntaxError,
+        ValueError,
+        TypeError,
+        LookupError,
+        RecursionError,
+        MemoryError,
+        OverflowError,
+    ):
+        raise DamageError("its header does not describe an array") from None
+    return Header(raw, checked_shape(sizes), dtype, fortran)
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except SyntaxError:
+        return ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text))  # Python 2 wrote 3L
+
+
+def write_array(stream: IO[bytes], tensor: OutputTensor) -> None:
+    dtype = npy_dtype(tensor.dtype)
+    fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
+    text = repr(fields | {"shape": tuple(map(int, tensor.shape))}).encode()
+    version = 3 if not text.isascii() else 2 if len(text) > 65_000 else 1
+    width = 2 if version == 1 else 4
+    text += b" " * (-(len(text) + 9 + width) % 64) + b"\n"
+    stream.write(np.lib.format.magic(version, 0) + len(text).to_bytes(width, "little") + text)
+    write_values(stream, tensor, dtype)
+
+
+def write_npy(file: Path, tensor: OutputTensor) -> None:
+    with open(file, "wb") as stream:
+        write_array(stream, tensor)
