@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from h5studio.conventions.convention import Convention, Together
-from h5studio.conventions.rows_in_use import RowsInUse as RowsInUse
 from h5studio.core import paths, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Shape, Storage

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from h5studio.conventions.last_index import RowsInUse
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.output_values import Alterations

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.conventions.last_index import RowsInUse
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import cells, progress, regions
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.formulas import defused

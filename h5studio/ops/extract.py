@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from h5studio.conventions.last_index import RowsInUse
+from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
