@@ -11,7 +11,7 @@ from h5studio.core.errors import Error
 from h5studio.core.records import FileInfo, Kind, Node
 from h5studio.core.source import Source
 from h5studio.core.text import decode, encode
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 
 # A tree view slows down with the number of rows under one parent.
 PAGE = 1000

@@ -13,7 +13,7 @@ from h5studio.core import paths
 from h5studio.core.plans import Sealed
 from h5studio.core.records import DataType, Link, Shape
 from h5studio.core.regions import Region
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 
 
 @dataclass(frozen=True, slots=True)

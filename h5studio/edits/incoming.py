@@ -13,7 +13,7 @@ from h5studio.edits import attributes, origins, structure
 from h5studio.edits.changes import Import, Paste, Step, joined
 from h5studio.edits.pending import Pending, holds_references
 from h5studio.files.journal import recover
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.hdf5.clone import needed_by
 from h5studio.hdf5.editing import limits

@@ -15,7 +15,7 @@ from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
 from h5studio.edits.changes import Import, NewDataset
 from h5studio.files.disk import open_regular
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.incoming import open_incoming
 from h5studio.hdf5.editing import stored_values as stored

@@ -20,6 +20,7 @@ class RawFile:
     def __init__(self, path: Path, flags: int = os.O_RDWR, mode: int = 0o666) -> None:
         self.path = path
         self._position = threading.Lock()
+        # In its default text mode, Windows cuts off a last byte of 0x1A.
         self.descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), mode)
         try:
             self._reader = io.FileIO(self.descriptor, "r")

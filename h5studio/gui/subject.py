@@ -6,7 +6,7 @@ from pathlib import Path
 from h5studio.analysis.describe import Description
 from h5studio.core.records import Document, FileInfo, Node
 from h5studio.core.source import Source
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.workers.calls import opened
 
 UNREADABLE = "unreadable"

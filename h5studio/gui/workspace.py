@@ -14,7 +14,7 @@ from h5studio.core import paths
 from h5studio.core.errors import Error, NotFoundError
 from h5studio.core.records import Document, FileInfo, Kind, Node
 from h5studio.core.regions import Region
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
 from h5studio.gui.intents import Cells
 from h5studio.gui.subject import UNREADABLE, OpenFile, Subject

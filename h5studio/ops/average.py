@@ -12,7 +12,8 @@ from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, check_outputs
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format
 from h5studio.hdf5.reading.named_files import protect_named_files

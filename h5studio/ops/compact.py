@@ -9,8 +9,8 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Outcome, Report
 from h5studio.core.sizes import format_size
 from h5studio.files import output
-from h5studio.files.output import Stamp
 from h5studio.files.ownership import can_be_replaced
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.clone import clone_file
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.transactions.access import Hold, changed

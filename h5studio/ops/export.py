@@ -22,7 +22,8 @@ from h5studio.core.records import DataType, Family
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, check_outputs
+from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.layout import PLAIN_HEADER
 from h5studio.formats.detect import open_source
 from h5studio.formats.npy import write_npy

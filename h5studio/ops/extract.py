@@ -14,7 +14,8 @@ from h5studio.core.records import Kind
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, natural_key
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, check_outputs
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.clone import Clone, create_file, needed_by
 from h5studio.hdf5.reading.named_files import protect_named_files

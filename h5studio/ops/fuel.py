@@ -16,7 +16,8 @@ from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, check_outputs
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing.record_attributes import set_root_records
 from h5studio.hdf5.merging import union

@@ -14,7 +14,8 @@ from h5studio.core.sizes import format_size, parse_size
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.files.journal import recover
 from h5studio.files.location import OpenSpan, require_file
-from h5studio.files.output import Staging, Stamp
+from h5studio.files.output import Staging
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.parts import packing
 from h5studio.hdf5.parts.description import Contents, Layout
 from h5studio.hdf5.parts.header import LONGEST_NAME, read_part

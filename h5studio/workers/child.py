@@ -87,13 +87,13 @@ class _Relay(progress.Listener):
         channel.receive(self._inbox)
 
 
-def serve(slate_key: str, interface: str, *preload: str) -> None:
+def serve(status_key: str, interface: str, *preload: str) -> None:
     options.speak_for(cast(options.Interface, interface))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     inbox, outbox = FileIO(os.dup(0), "rb"), FileIO(os.dup(1), "wb")
     # Filter plug-ins print to standard output, which would corrupt the channel.
     os.dup2(2, 1)
-    shared_status = SharedStatus(slate_key)
+    shared_status = SharedStatus(status_key)
     processes.die_with_parent()  # where it cannot, `_keep_beating` does it
     threading.Thread(target=_keep_beating, args=(shared_status, os.getppid()), daemon=True).start()
     # A failure comes again with the first call that needs the module, and is then reported.

@@ -8,7 +8,7 @@ from pathlib import Path
 from h5studio.core import progress
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 
 KEPT_OPEN = 16

@@ -14,7 +14,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.fit import MisfitError, fit
 from h5studio.edits import requests, table
 from h5studio.edits.save import save
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.gui.intents import Cells
 from h5studio.hdf5.reading.types import describe
 

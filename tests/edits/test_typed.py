@@ -10,7 +10,7 @@ import h5studio
 from h5studio.edits import preview, requests, save, table
 from h5studio.edits.forms import TEXT, TEXT_LIST
 from h5studio.edits.pending import Pending
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.gui.intents import Cells
 from tests.hdf5.checker import losses
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.ops.compact import compact
 from tests.samples import PROJECT
 

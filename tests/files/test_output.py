@@ -7,7 +7,8 @@ import threading
 import pytest
 
 from h5studio import OutputExistsError, ReadError, WriteError
-from h5studio.files.output import Staging, Stamp, check_outputs
+from h5studio.files.output import Staging, check_outputs
+from h5studio.files.stamps import Stamp
 
 
 def test_outputs_appear_together_at_the_end(tmp_path):

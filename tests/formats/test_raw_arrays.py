@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from h5studio.core import regions
 from h5studio.core.errors import ReadError
-from h5studio.files.output import Stamp
 from h5studio.files.spans import Checked, DamageError, FileSpan, Inflated, Span
+from h5studio.files.stamps import Stamp
 from h5studio.formats.raw_arrays import read_array
 
 

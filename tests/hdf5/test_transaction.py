@@ -17,8 +17,8 @@ from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.files import locks
 from h5studio.files.journal import recover
 from h5studio.files.locks import BusyError, ChangedError, ReadOnlyError
-from h5studio.files.output import Stamp
 from h5studio.files.rawfile import RawFile
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.transactions import pages
 from h5studio.hdf5.transactions.file import GuardedFile
 from h5studio.hdf5.transactions.transaction import Transaction

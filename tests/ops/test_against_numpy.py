@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import h5studio
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.repacking.options import Compression, Options
 from h5studio.ops import compact, convert, extract, repack
 from tests.random_files import NUMBERS, assert_holds, pick, random_columns, seeds, write

@@ -6,7 +6,7 @@ import pytest
 
 from h5studio.core.errors import WriteError
 from h5studio.edits.save import save_as
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.reading.named_files import protect_named_files
 from tests.models.model_files import write_plain
 

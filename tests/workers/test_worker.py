@@ -10,7 +10,7 @@ import pytest
 
 from h5studio import NotFoundError
 from h5studio.core.errors import CrashError, UnexpectedError
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.workers import watchdog
 from h5studio.workers.calls import call
 from h5studio.workers.reader import Question, Reader
@@ -116,8 +116,8 @@ def test_it_works_without_the_calls_that_only_linux_has(monkeypatch):
 
 def test_the_heartbeat_ends_an_orphan_where_the_kernel_does_not():
     orphan = (
-        "from h5studio.workers import child, slate\n"
-        "child._keep_beating(slate.Slate.create(), parent=-1)"
+        "from h5studio.workers import child, shared_status\n"
+        "child._keep_beating(shared_status.SharedStatus.create(), parent=-1)"
     )
     done = subprocess.run([sys.executable, "-c", orphan], capture_output=True, timeout=60)
     assert (done.returncode, done.stderr) == (1, b"")

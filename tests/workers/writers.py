@@ -15,7 +15,7 @@ import numpy as np
 import h5studio
 from h5studio.core import progress
 from h5studio.edits import attributes, incoming, save
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.repacking.options import Compression, Options
 from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops import append, compact, convert, export, extract, fuel, repack

@@ -23,8 +23,8 @@ from h5studio.core.records import DataType, Family, FileInfo, Kind, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-from h5studio.files.output import Stamp
 from h5studio.files.spans import FileSpan
+from h5studio.files.stamps import Stamp
 from h5studio.models.records import Layout, portable
 
 EXACT = Tolerance()

@@ -10,7 +10,7 @@ from pathlib import Path
 from h5studio.core.errors import Error
 from h5studio.files import journal, output
 from h5studio.files.location import OpenSpan
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 
 MOST_COPIED_BYTES = 256 << 20
 

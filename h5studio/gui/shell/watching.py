@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.core.errors import ReadError
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.gui.workspace import Workspace
 
 _PERIOD_SECONDS = 0.7

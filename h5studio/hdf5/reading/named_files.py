@@ -12,7 +12,7 @@ from h5py import h5d, h5l, h5o
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, WriteError
 from h5studio.core.text import decode
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.reading.external_values import external_folder, external_names, mappings
 from h5studio.hdf5.reading.files import HDF5_ERRORS, OpenFile
 from h5studio.hdf5.reading.links import locate_file
