@@ -1,4 +1,4 @@
-"""Stretches of bytes that are read at any offset: in a file, deflated, or under a checksum."""
+"""Stretches of bytes that are read at any offset: joined, deflated, or under a checksum."""
 
 import bisect
 import contextlib
@@ -14,10 +14,8 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from h5studio.core import progress
-from h5studio.core.errors import ReadError, StrPath, reason
+from h5studio.core.errors import ReadError, StrPath
 from h5studio.core.regions import BLOCK_BYTES
-from h5studio.files.disk import read_fully
-from h5studio.files.stamps import Stamp
 
 AGAIN = "Copy or download it again"
 
@@ -69,7 +67,7 @@ class Span(ABC):
 
     def stream(self, buffer_size: int = 4096) -> BinaryIO:
         """For a library that wants a file object. Closing it leaves the span open."""
-        return io.BufferedReader(SpanStream(self), buffer_size)
+        return io.BufferedReader(_Stream(self), buffer_size)
 
     def views(self, offset: int, length: int, buffer: memoryview) -> Iterator[memoryview]:
         """A range of it, through one buffer: each block is overwritten by the next."""
@@ -89,31 +87,6 @@ class Span(ABC):
     def _check_range(self, offset: int, length: int) -> None:
         if offset < 0 or length < 0 or offset + length > self.size:
             raise DamageError("it ends too early")
-
-
-class FileSpan(Span):
-    """A whole file. It is opened for each read, so any number of shards costs no handles."""
-
-    def __init__(self, stamp: Stamp) -> None:
-        self.stamp = stamp
-        self.size = stamp.size
-
-    def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
-        stamp = self.stamp
-        try:
-            with open(stamp.file, "rb", buffering=0) as stream:
-                state = os.fstat(stream.fileno())
-                now = Stamp(stamp.file, state.st_size, state.st_mtime_ns, state.st_ino)
-                runs = zip(offsets, itertools.count(0, length))
-                if now == stamp and all(
-                    read_fully(stream, offset, out[at : at + length]) for offset, at in runs
-                ):
-                    return
-        except OSError as error:
-            raise ReadError(reason(error), file=stamp.file, advice="Check the file") from None
-        raise ReadError(
-            "the file has changed since it was opened", file=stamp.file, advice="Open it again"
-        )
 
 
 class _Part(Span):
@@ -262,7 +235,7 @@ class Checked(Span):
         self._summed += len(block)
 
 
-class SpanStream(io.RawIOBase):
+class _Stream(io.RawIOBase):
     """A span as a read-only file object."""
 
     def __init__(self, span: Span) -> None:

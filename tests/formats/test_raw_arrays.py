@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from h5studio.core import regions
 from h5studio.core.errors import ReadError
-from h5studio.files.spans import Checked, DamageError, FileSpan, Inflated, Span
-from h5studio.files.stamps import Stamp
+from h5studio.files.location import FileSpan
+from h5studio.files.spans import Checked, DamageError, Inflated, Span
 from h5studio.formats.raw_arrays import read_array
 
 
@@ -70,7 +70,7 @@ def test_a_deflated_span_is_not_decoded_from_its_start_again():
 
 def test_a_replaced_file_is_not_read_at_the_old_offsets(tmp_path):
     (tmp_path / "a").write_bytes(b"old")
-    span = FileSpan(Stamp.of(tmp_path / "a"))
+    span = FileSpan(tmp_path / "a")
     (tmp_path / "a").write_bytes(b"newer")
     with pytest.raises(ReadError, match="has changed"):
         span.read()

@@ -23,8 +23,7 @@ from h5studio.core.records import DataType, Family, FileInfo, Kind, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-from h5studio.files.spans import FileSpan
-from h5studio.files.stamps import Stamp
+from h5studio.files.location import FileSpan
 from h5studio.models.records import Layout, portable
 
 EXACT = Tolerance()
@@ -200,7 +199,7 @@ def _user_block_change(a: FileInfo, b: FileInfo) -> str:
         return ""
     if a.user_block != b.user_block:
         return f"The user block of {format_size(a.user_block)} now has {format_size(b.user_block)}"
-    ours, theirs = (FileSpan(Stamp.of(x.file)).part(0, x.user_block).blocks() for x in (a, b))
+    ours, theirs = (FileSpan(x.file).part(0, x.user_block).blocks() for x in (a, b))
     return "The bytes of the user block differ" * any(map(operator.ne, ours, theirs))
 
 

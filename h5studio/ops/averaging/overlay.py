@@ -10,8 +10,9 @@ import numpy as np
 
 from h5studio.core import progress
 from h5studio.core.placement import Placement, Run
-from h5studio.files.blocks import BlockWriter, new_buffer
+from h5studio.files.buffers import new_buffer
 from h5studio.files.location import OpenSpan
+from h5studio.files.new_file import BlockWriter
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.selection import Selection
 
