@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from h5studio.core.changes import Field
 from h5studio.core.errors import Error, RefusedError, ResultWarning, StrPath
 from h5studio.core.records import Link, Node
 from h5studio.edits import attributes, incoming, keras_names, origins, review, structure
 from h5studio.edits import value_edits as values
-from h5studio.edits.changes import Field, Step
 from h5studio.edits.history import History
 from h5studio.edits.pending import Pending, overlay
 from h5studio.edits.save import save
+from h5studio.edits.steps import Step
 from h5studio.files.output import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.detect import open_source

@@ -8,7 +8,8 @@ import click
 from h5studio.cli import printing
 from h5studio.cli.running import FILE, carry_out, run, run_plan, spare_rows_option, writing_options
 from h5studio.core.plans import Report
-from h5studio.ops.merging.records import Case, Choices, OnConflict, Undecided
+from h5studio.hdf5.merging.conflicts import OnConflict
+from h5studio.ops.merging.records import Case, Choices, Undecided
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 

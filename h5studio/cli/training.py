@@ -18,8 +18,8 @@ from h5studio.cli.running import (
 from h5studio.core import paths
 from h5studio.core.plans import Report
 from h5studio.formats.delimited.options import CsvOptions
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.repacking.options import FLOATS, Compression, Options, parse_chunks
-from h5studio.ops.merging.records import OnConflict
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 

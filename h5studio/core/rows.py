@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from h5studio.core import regions
+from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import counted
@@ -52,3 +53,13 @@ class Filled:
 def growable_axes(shape: Shape, maxshape: MaxShape | None) -> list[int]:
     limits = enumerate(zip(shape, maxshape or shape, strict=True))
     return [axis for axis, (size, limit) in limits if limit is None or limit > size]
+
+
+def axis_within(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise RefusedError(
+            f"it has no axis {axis}",
+            advice=f"Choose from 0 to {rank - 1}. In Python, each dataset can have its own: "
+            'axis={"embeds": 1, "labels": 0}',
+        )
+    return axis % rank

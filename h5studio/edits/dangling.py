@@ -10,10 +10,8 @@ from h5studio.core import paths, progress
 from h5studio.core.errors import Error
 from h5studio.core.records import Kind, Node, Reference
 from h5studio.core.source import Block
-from h5studio.core.text import decode, encode
 from h5studio.edits.pending import Pending, holds_references
-from h5studio.hdf5.clone.datasets import virtual_sources
-from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.hdf5.editing.limits import virtual_sources_within
 
 MOST_NAMED = 8
 
@@ -102,9 +100,8 @@ def _pointers(source: Pending, node: Node) -> Iterator[_Pointer]:
             if isinstance(piece, Block):
                 yield from to(set(_targets(piece.values)))
         stored = source.item(node.path)
-        if isinstance(stored.source, Hdf5Source) and not stored.copied and not node.stored_bytes:
-            mappings = virtual_sources(stored.source.h5[encode(stored.path)].id.get_create_plist())
-            yield from to({decode(at) for file, at in mappings if file == b"."}, is_virtual=True)
+        if not stored.copied and not node.stored_bytes:
+            yield from to(virtual_sources_within(stored.source, stored.path), is_virtual=True)
     except Error:
         return  # what cannot be read cannot be broken further
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from h5studio.edits.changes import Step
+from h5studio.edits.steps import Step
 
 
 class _Act(NamedTuple):

@@ -7,18 +7,16 @@ from pathlib import Path
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Sealed
-from h5studio.core.records import Kind, Trait
+from h5studio.core.records import Kind
 from h5studio.core.source import Source
 from h5studio.edits import attributes, origins, structure
-from h5studio.edits.changes import Import, Paste, Step, joined
-from h5studio.edits.pending import Pending, holds_references
+from h5studio.edits.pending import Pending, holds_references, proposing
+from h5studio.edits.steps import Import, Paste, Step, joined
 from h5studio.files.journal import recover
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
-from h5studio.hdf5.clone import needed_by
-from h5studio.hdf5.editing import limits
 from h5studio.hdf5.editing import stored_values as stored
-from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.hdf5.editing.pasting import PasteSource
 from h5studio.hdf5.tensor_writer import tree_paths
 
 
@@ -32,7 +30,7 @@ def bring(
         raise RefusedError("this is the file being edited", file=file, advice="Duplicate instead")
     other = origins.opened(stamp, csv)
     path = paths.normalize(path or paths.ROOT)
-    if isinstance(other, Hdf5Source) and Trait.NATIVE in other.info().traits:
+    if isinstance(other, PasteSource):
         return _paste(source, to, stamp, other, path)
     found = [node.path for node in other.walk(path) if node.is_dataset]
     if not found:
@@ -52,7 +50,7 @@ def bring(
 def _import(to: str, stamp: Stamp, csv: CsvOptions | None, path: str, pending: Pending) -> Step:
     other = origins.opened(stamp, csv)
     node = other.dataset(path)
-    with limits.proposing(pending, to):
+    with proposing(pending, to):
         place, parents, _ = structure.vacancy(pending, to)
         if node.shape is None or node.type is None or holds_references(node.type):
             raise RefusedError(f"{path} has no values to import", advice="Choose another dataset")
@@ -69,23 +67,14 @@ def _import(to: str, stamp: Stamp, csv: CsvOptions | None, path: str, pending: P
     return joined("", steps)
 
 
-def _paste(source: Source, to: str, stamp: Stamp, other: Hdf5Source, path: str) -> Step:
-    with limits.proposing(other, path) as stored_tree:
+def _paste(source: Source, to: str, stamp: Stamp, other: PasteSource, path: str) -> Step:
+    with proposing(other, path) as stored_tree:
         if path != paths.ROOT:
-            group = limits.own_way(stored_tree, paths.parent(path))
+            group = stored_tree.tree.own_way(paths.parent(path))
             path = paths.join(group.path, paths.name(path))
-    node = other.node(path, follow=False)
-    warnings = []
-    for needed, why in needed_by(other.h5, [path]).items() if node.kind is not Kind.LINK else ():
-        if "virtual" in why:
-            raise RefusedError(
-                f"{needed} is {why}, and would be left behind",
-                file=stamp.file,
-                advice="Copy a group that holds both",
-            )
-        if "named type" not in why and paths.is_within(why[why.index(" /") + 1 :], path):
-            warnings.append(f"{needed} is {why}, but is not copied: that will lead nowhere.")
-    with limits.proposing(source, to) as pending:
+    is_link = other.node(path, follow=False).kind is Kind.LINK
+    warnings = [] if is_link else other.left_behind(path)
+    with proposing(source, to) as pending:
         place, parents, _ = structure.vacancy(pending, to)
     label = f"Copy {path} of {stamp.file.name} to {place}"
     change = Paste(place, stamp, path)

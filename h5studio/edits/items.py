@@ -12,11 +12,11 @@ from typing import Protocol
 from weakref import WeakValueDictionary
 
 from h5studio.core import paths
+from h5studio.core.changes import AttributeChange, moved
 from h5studio.core.errors import NotFoundError
+from h5studio.core.recipes import Recipe
 from h5studio.core.records import Link, Node
 from h5studio.core.source import Source
-from h5studio.edits.changes import AttributeChange, moved
-from h5studio.edits.recipes import Recipe
 
 NOW = math.inf
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from h5studio.core import paths
+from h5studio.core.changes import Delete, Move, moved
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Attribute, Family
 from h5studio.core.text import decode, encode, listed
 from h5studio.edits import attributes
-from h5studio.edits.changes import Delete, Move, Step, joined, moved
 from h5studio.edits.pending import Pending
+from h5studio.edits.steps import Step, joined
 from h5studio.models.keras import config_edits, legacy
 from h5studio.models.records import portable
 

@@ -9,32 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import regions
+from h5studio.core.changes import NewDataset
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage, Trait
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
-from h5studio.edits.changes import Import, NewDataset
-from h5studio.files.disk import open_regular
+from h5studio.edits.steps import Import
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.incoming import open_incoming
 from h5studio.hdf5.editing import stored_values as stored
-from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.hdf5.editing.pasting import for_pasting
 
 _open: dict[tuple[Stamp, CsvOptions | None], Source] = {}
-
-
-class _Apart(Hdf5Source):
-    """HDF5 shares one cache among all who open a file by name. If this did, it would keep the
-    old state alive for those who open the file again after it has changed."""
-
-    def __init__(self, file: Path) -> None:
-        self._stream = open_regular(file)
-        super().__init__(file, self._stream)
-
-    def close(self) -> None:
-        super().close()
-        self._stream.close()
 
 
 def opened(stamp: Stamp, csv: CsvOptions | None = None) -> Source:
@@ -43,11 +30,7 @@ def opened(stamp: Stamp, csv: CsvOptions | None = None) -> Source:
     for key in [key for key in _open if key[0].file == stamp.file and key[0] != stamp]:
         _open.pop(key).close()
     if (stamp, csv) not in _open:
-        source = open_incoming(stamp.file, csv=csv or CsvOptions())
-        if Trait.NATIVE in source.info().traits:
-            source.close()
-            source = _Apart(stamp.file)
-        _open[stamp, csv] = source
+        _open[stamp, csv] = for_pasting(open_incoming(stamp.file, csv=csv or CsvOptions()))
     return _open[stamp, csv]
 
 

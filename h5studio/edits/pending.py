@@ -9,8 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core import paths, regions
+from h5studio.core import paths, recipes, regions
+from h5studio.core.changes import (
+    AttributeChange,
+    Change,
+    RenameAttribute,
+    SetAttribute,
+    ValueChange,
+)
 from h5studio.core.errors import Error, NotFoundError, ReadError, RefusedError
+from h5studio.core.recipes import Recipe
 from h5studio.core.records import (
     Attribute,
     Axis,
@@ -26,18 +34,9 @@ from h5studio.core.records import (
 )
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
-from h5studio.edits import recipes
-from h5studio.edits.changes import (
-    AttributeChange,
-    Change,
-    RenameAttribute,
-    SetAttribute,
-    Step,
-    ValueChange,
-)
 from h5studio.edits.items import Item
-from h5studio.edits.recipes import Recipe
 from h5studio.edits.scanning import Scanner
+from h5studio.edits.steps import Step
 from h5studio.edits.tree import Tree
 
 
@@ -54,6 +53,14 @@ def overlay(source: Source, steps: Iterable[Step]) -> "Pending":
 
 def as_pending(source: Source) -> "Pending":
     return source if isinstance(source, Pending) else Pending(source)
+
+
+@contextlib.contextmanager
+def proposing(source: Source, path: str) -> Iterator["Pending"]:
+    """For checking an edit to `path`: a refusal will name the file and the object."""
+    pending = as_pending(source)
+    with pending.naming(paths.normalize(path)):
+        yield pending
 
 
 class Pending(Source):
@@ -210,10 +217,9 @@ class Pending(Source):
             return
         item, source = self._stored(path)
         with self.naming(path):
-            stored = partial(source.scan, item.path, budget=budget)
-            read = partial(self.read_region, path)
-            sizes = partial(source.sizes, item.path)
-            scanner = Scanner(stored, read, sizes, node.type.itemsize, budget, self.chunks(path))
+            scanner = Scanner(
+                source, item.path, partial(self.read_region, path), node.type.itemsize, budget
+            )
             wanted = regions.whole(node.shape) if region is None else region
             for piece in scanner.scan(_recipes(item), wanted):
                 if isinstance(piece, Block) and holds_references(node.type):

@@ -15,11 +15,10 @@ from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode
 from h5studio.edits import attributes, incoming, literals, structure
-from h5studio.edits.changes import Review, Step
 from h5studio.edits.forms import TEXT, TEXT_LIST, AttributeForm
-from h5studio.edits.pending import Pending, holds_references
+from h5studio.edits.pending import Pending, holds_references, proposing
 from h5studio.edits.review import review
-from h5studio.hdf5.editing import limits
+from h5studio.edits.steps import Review, Step
 from h5studio.hdf5.editing import stored_values as stored
 
 # A text box stays quick up to these sizes.
@@ -28,8 +27,8 @@ MOST_IN_A_LINE = 200_000
 
 
 def attribute_form(source: Source, path: str, name: str) -> AttributeForm:
-    with limits.proposing(source, path) as pending:
-        limits.own_way(pending, path)
+    with proposing(source, path) as pending:
+        pending.tree.own_way(path)
         item = attributes.existing(pending, path, name)
     kind = item.type
     form = AttributeForm(name, kind.name + f" ({kind.detail})" * bool(kind.detail))

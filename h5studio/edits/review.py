@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from h5studio.conventions import table as conventions
+from h5studio.core.changes import Delete, Move
 from h5studio.core.source import Source
 from h5studio.edits import dangling, keras_names
-from h5studio.edits.changes import Delete, Move, Review, Step, changes_of
 from h5studio.edits.pending import Pending, as_pending, overlay
+from h5studio.edits.steps import Review, Step, changes_of
 
 
 def warnings(before: Pending, steps: Sequence[Step]) -> list[str]:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from h5studio.core import progress
-from h5studio.core.errors import RefusedError, WriteError, reason
+from h5studio.core.changes import Change
+from h5studio.core.errors import RefusedError, WriteError, blamed_on, reason
 from h5studio.core.plans import Sealed
 from h5studio.core.records import DataType
 from h5studio.core.text import decode
 from h5studio.edits import origins
-from h5studio.edits.changes import Saved, Step, inputs_of
 from h5studio.edits.pending import overlay
+from h5studio.edits.steps import Import, Paste, Saved, Step, inputs_of
 from h5studio.files.output import Staging, Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing import writing
@@ -77,7 +78,8 @@ def _write(
             for change in step.changes:
                 progress.working_on(file, change.path)
                 try:
-                    notes += writing.write(transaction, change)
+                    with blamed_on(transaction.path, change.path):
+                        notes += _make(transaction, change)
                 except HDF5_ERRORS as error:
                     raise WriteError(
                         f"HDF5 could not make the edit “{step.label}” ({reason(error)})",
@@ -91,7 +93,14 @@ def _write(
     finally:
         origins.close_all()
     progress.working_on(file)
-    return int(transaction.file.id.get_freespace()), tuple(notes)
+    return transaction.unused_bytes, tuple(notes)
+
+
+def _make(transaction: Transaction, change: Change) -> list[str]:
+    if isinstance(change, Paste):
+        return writing.paste(transaction, change.source.file, change.original, change.path)
+    values = origins.NewValues(transaction.path, change) if isinstance(change, Import) else None
+    return writing.write(transaction, change, values)
 
 
 def _require_applicable(file: Path, steps: Sequence[Step]) -> None:

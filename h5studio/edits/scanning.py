@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
 from h5studio.core import regions
+from h5studio.core.recipes import Recipe
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region, intersection
-from h5studio.core.source import Block, Fill
-from h5studio.edits.recipes import Recipe
+from h5studio.core.source import Block, Fill, Source
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,16 @@ class _Piece:
 
 @dataclass(frozen=True)
 class Scanner:
-    stored: Callable[[Region], Iterator[Block | Fill]]  # the scan without the recipes
+    stored: Source  # without the recipes
+    path: str
     read: Callable[[Region], NDArray[Any]]  # with them
-    sizes: Callable[[Region], NDArray[Any] | None]
     itemsize: int
     budget: int
-    chunks: Shape | None
 
     def scan(self, recipes: Sequence[Recipe], region: Region) -> Iterator[Block | Fill]:
         """A `Fill` has no place, so the region is cut until its value is known in each piece."""
-        pieces = list(self._pieces(recipes, region))
+        chunks = self.stored.chunks(self.path)
+        pieces = list(self._pieces(recipes, region, chunks))
         if len(pieces) == 1 and pieces[0].is_even:
             yield from self._changed(pieces[0])
             return
@@ -49,13 +50,13 @@ class Scanner:
             if at in usual or (piece.is_even and at not in fills):
                 yield from (item for item in self._changed(piece) if isinstance(item, Block))
                 continue
-            cuts = regions.blocks(
-                piece.region, self.itemsize, budget=self.budget, chunks=self.chunks
-            )
-            for block in regions.fitting(cuts, self.sizes, self.budget):
+            cuts = regions.blocks(piece.region, self.itemsize, budget=self.budget, chunks=chunks)
+            for block in regions.fitting(cuts, partial(self.stored.sizes, self.path), self.budget):
                 yield Block(block, self.read(block))
 
-    def _pieces(self, recipes: Sequence[Recipe], region: Region) -> Iterator[_Piece]:
+    def _pieces(
+        self, recipes: Sequence[Recipe], region: Region, chunks: Shape | None
+    ) -> Iterator[_Piece]:
         waiting = [(region, recipes)]
         while waiting:
             piece, near = waiting.pop()
@@ -63,33 +64,34 @@ class Scanner:
             near = [recipe for recipe, _ in shares]
             uneven = [at for recipe, at in shares if at != piece or not recipe.is_uniform]
             is_large = regions.count_of(piece) * self.itemsize > self.budget
-            if uneven and is_large and (halves := _cut(piece, uneven, self.chunks)):
+            if uneven and is_large and (halves := _cut(piece, uneven, chunks)):
                 waiting += [(half, near) for half in reversed(halves)]
             else:
                 yield _Piece(piece, near, not uneven and (is_large or piece is region))
 
     def _changed(self, piece: _Piece) -> Iterator[Block | Fill]:
-        for item in self.stored(piece.region):
-            yield _applied(item, piece.recipes, piece.region, self.read) if piece.recipes else item
+        for item in self.stored.scan(self.path, piece.region, budget=self.budget):
+            yield self._applied(item, piece) if piece.recipes else item
+
+    def _applied(self, item: Block | Fill, piece: _Piece) -> Block | Fill:
+        place, values = spelled_out(item, piece.region, self.read)
+        for recipe in piece.recipes:
+            recipe.apply(values, place)
+        if isinstance(item, Block):
+            return Block(place, values)
+        return Fill(item.count, values[(0,) * len(place)])
 
 
-def _applied(
-    item: Block | Fill,
-    recipes: Sequence[Recipe],
-    piece: Region,
-    read: Callable[[Region], NDArray[Any]],
-) -> Block | Fill:
+def spelled_out(
+    item: Block | Fill, region: Region, read: Callable[[Region], NDArray[Any]]
+) -> tuple[Region, NDArray[Any]]:
+    """A copy of its values, with their place. A fill stands at the start of the scanned region."""
     if isinstance(item, Block):
-        place, values = item.region, item.values.copy()
-    else:
-        place = tuple(axis[:1] for axis in piece)
-        values = read(place)  # for its type and shape
-        values[(0,) * len(place)] = item.value
-    for recipe in recipes:
-        recipe.apply(values, place)
-    if isinstance(item, Block):
-        return Block(place, values)
-    return Fill(item.count, values[(0,) * len(place)])
+        return item.region, item.values.copy()
+    place = tuple(axis[:1] for axis in region)
+    values = read(place).copy()  # for its type and shape
+    values[(0,) * len(place)] = item.value
+    return place, values
 
 
 def _cut(piece: Region, shares: Sequence[Region], chunks: Shape | None) -> list[Region]:

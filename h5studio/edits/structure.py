@@ -7,17 +7,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from h5studio.core import changes as records
 from h5studio.core import paths, progress
+from h5studio.core.changes import Change
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.fit import dtype_of, fit, shown
 from h5studio.core.plans import Sealed
 from h5studio.core.records import Kind, Link
 from h5studio.core.source import Source
-from h5studio.edits import changes as records
 from h5studio.edits import tree
 from h5studio.edits import value_edits as values
-from h5studio.edits.changes import Change, Step
-from h5studio.edits.pending import Pending, as_pending
+from h5studio.edits.pending import Pending, as_pending, proposing
+from h5studio.edits.steps import Step, joined
 from h5studio.hdf5.editing import limits
 from h5studio.hdf5.editing import stored_values as stored
 
@@ -33,7 +34,7 @@ def vacancy(pending: Pending, path: str) -> tuple[str, tuple[Change, ...], list[
     while names and way.item.node.is_group and way.item.entry(names[0]) is not None:
         if len(names) == 1:
             raise tree.taken(paths.normalize(path))
-        way = limits.own_way(pending, paths.join(way.path, names.pop(0)))
+        way = pending.tree.own_way(paths.join(way.path, names.pop(0)))
     if not way.item.node.is_group:
         raise RefusedError(f"{way.path} is not a group", advice="Choose a place in a group")
     places = [paths.join(way.path, "/".join(names[: end + 1])) for end in range(len(names))]
@@ -50,13 +51,13 @@ def free_name(source: Source, group: str, name: str) -> str:
 
 
 def new_group(source: Source, path: str) -> Step:
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         place, parents, _ = vacancy(pending, path)
     return Step(f"Add the group {place}", (*parents, records.NewGroup(place)))
 
 
 def new_dataset(source: Source, path: str, shape: Any, dtype: Any) -> Step:
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         place, parents, _ = vacancy(pending, path)
         wanted = stored.as_dtype(dtype)
         described = stored.type_for(wanted).described
@@ -81,14 +82,14 @@ def dataset_of(
     """A new dataset of which the shape and type may be left to its data."""
     if data is None:
         return new_dataset(source, path, shape, "float32" if dtype is None else dtype)
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         dtype = stored.natural_dtype(data) if dtype is None else stored.as_dtype(dtype)
         type = stored.type_for(dtype).described
         fitted = fit(data, type, lossy=lossy)
         shape = fitted.shape[: fitted.ndim - len(type.shape)] if shape is None else shape
         step = new_dataset(pending, path, shape, dtype)
         fill = partial(values.set_values, selection=(), value=fitted)
-        return records.joined(step.label, [step, on_new(pending, step.changes[-1], fill)])
+        return joined(step.label, [step, on_new(pending, step.changes[-1], fill)])
 
 
 def on_new(pending: Pending, creation: Change, make: Callable[[Pending, str], Step]) -> Step:
@@ -101,14 +102,14 @@ def on_new(pending: Pending, creation: Change, make: Callable[[Pending, str], St
 
 
 def new_link(source: Source, path: str, link: Link) -> Step:
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         place, parents, _ = vacancy(pending, path)
         limits.require_name(link.target, "the link's target")
         if link.kind == "external":
             limits.require_name(link.file, "the link's file")
         if link.kind == "hard":
             with pending.naming(link.target):
-                link = replace(link, target=limits.own_way(pending, link.target).path)
+                link = replace(link, target=pending.tree.own_way(link.target).path)
         elif link.target.strip("/"):
             # HDF5 stores a target without repeated or trailing slashes.
             target = "/" * link.target.startswith("/") + "/".join(paths.parts(link.target))
@@ -121,7 +122,7 @@ def _link_path(pending: Pending, path: str, verb: str) -> str:
     path = paths.normalize(path)
     if path == paths.ROOT:
         raise RefusedError(f"the root cannot be {verb}", advice="Choose an object in it")
-    group = limits.own_way(pending, paths.parent(path))
+    group = pending.tree.own_way(paths.parent(path))
     if group.item.entry(paths.name(path)) is None:
         raise NotFoundError("there is no such object", advice="Check the path")
     return paths.join(group.path, paths.name(path))
@@ -137,7 +138,7 @@ def _vacancy_outside(
 
 
 def move(source: Source, path: str, to: str) -> Step:
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         path = _link_path(pending, path, "moved")
         if paths.normalize(to) == path:
             return Step(f"{path} is there already", ())
@@ -148,14 +149,14 @@ def move(source: Source, path: str, to: str) -> Step:
 
 
 def delete(source: Source, path: str) -> Step:
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         path = _link_path(pending, path, "deleted")
     return Step(f"Delete {path}", (records.Delete(path),))
 
 
 def duplicate(source: Source, path: str, to: str | None = None) -> Step:
     """Without `to`, the copy gets a free name beside the original."""
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         path = _link_path(pending, path, "duplicated")
         to = free_name(pending, paths.parent(path), paths.name(path)) if to is None else to
         place, parents = _vacancy_outside(pending, path, to, "copied")
@@ -180,4 +181,4 @@ def each(source: Source, label: str, makers: Sequence[Callable[[Pending], Step]]
         steps.append(make(trial))
         trial.apply(steps[-1])
         progress.advance(0)
-    return steps[0] if len(steps) == 1 else records.joined(label, steps)
+    return steps[0] if len(steps) == 1 else joined(label, steps)

@@ -9,6 +9,7 @@ import numpy as np
 
 from h5studio.core import cells, regions
 from h5studio.core.attribute_names import COLUMNS
+from h5studio.core.changes import Field
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import MisfitError, fit, shown
 from h5studio.core.records import DataType, Family
@@ -17,9 +18,9 @@ from h5studio.core.source import Source
 from h5studio.core.text import counted, decode, listed
 from h5studio.edits import literals
 from h5studio.edits import value_edits as values
-from h5studio.edits.changes import Field, Step, joined
+from h5studio.edits.pending import proposing
+from h5studio.edits.steps import Step, joined
 from h5studio.formats.delimited.pasted import parse_pasted
-from h5studio.hdf5.editing import limits
 
 MOST_PASTED_CELLS = 2_000_000
 _REAL = DataType("float64", Family.FLOAT, 8)
@@ -85,7 +86,7 @@ def fill(
     source: Source, path: str, chosen: Cells | None, text: str, decimal: str | None = None
 ) -> Step:
     """Give every chosen cell one value. Without a choice, it is the whole dataset."""
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         grid = _Grid(pending, path, chosen)
         target = values.target_of(pending, path, grid.selection)
         steps = [
@@ -124,7 +125,7 @@ def replace_non_finite(
 
 def paste(source: Source, path: str, chosen: Cells, text: str, decimal: str | None = None) -> Step:
     """A block from a spreadsheet, from the first chosen cell on. One value fills them all."""
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         if text.count("\t") + text.count("\n") > MOST_PASTED_CELLS:
             problem = f"more than {MOST_PASTED_CELLS:,} cells are too many to paste"
             raise RefusedError(problem, advice="Save them as CSV, and import that")

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from h5studio.core import changes as records
 from h5studio.core import paths
+from h5studio.core.changes import AttributeChange, Change, Creation, ValueChange
 from h5studio.core.errors import Error, NotFoundError, ReadError, RefusedError
+from h5studio.core.recipes import Recipe
 from h5studio.core.records import Kind, Link, Node
 from h5studio.core.source import Source
-from h5studio.edits import changes as records
 from h5studio.edits import origins
-from h5studio.edits.changes import AttributeChange, Change, Creation, ValueChange
 from h5studio.edits.items import Copies, Entry, Item, Stored
-from h5studio.edits.recipes import Recipe
+from h5studio.edits.steps import Paste
 from h5studio.hdf5.reading.links import MAX_LINKS_IN_A_ROW, BrokenLinkError
 
 _MOST_REMEMBERED = 1024
@@ -101,7 +102,7 @@ class Tree:
         """Raises if the change does not suit the tree, which then stays as it was."""
         self._clock += 1
         if isinstance(change, AttributeChange | ValueChange):
-            item = self._own(change.path)
+            item = self.own_way(change.path).item
             edit = Recipe(change) if isinstance(change, ValueChange) else change
             item.edits.append((self._clock, edit))
             self._changed.add(item)
@@ -109,20 +110,24 @@ class Tree:
         if isinstance(change, Creation):
             self._bind(self._vacancy(change.path), change.path, self._create(change))
             return
-        entry, group = self.entry(change.path), self._own(paths.parent(change.path))
+        entry, group = self.entry(change.path), self.own_way(paths.parent(change.path)).item
         if isinstance(change, records.Move):
             self._bind(self._vacancy(change.to), change.to, entry)
             self._moves.append((self._clock, change.path, change.to))
         self._bind(group, change.path, None)
 
-    def _own(self, path: str) -> Item:
-        item = self.way(path).item
-        if item.is_outside:
-            raise outside()
-        return item
+    def own_way(self, path: str) -> Way:
+        """To an object that lies in this file, and can be opened."""
+        way = self.way(paths.normalize(path))
+        if way.item.is_outside:
+            raise RefusedError(
+                "this lies in another file, behind an external link",
+                advice="Open that file and change it there",
+            )
+        return way
 
     def _vacancy(self, path: str) -> Item:
-        group = self._own(paths.parent(path))
+        group = self.own_way(paths.parent(path)).item
         if not group.node.is_group or group.entry(paths.name(path)) is not None:
             raise taken(path)
         return group
@@ -139,7 +144,7 @@ class Tree:
             above = [stop.item for stop in self.way(paths.parent(change.original)).stops]
             copies = Copies((self._clock, change.original, change.path), above)
             return copies.of(self.entry(change.original))
-        if isinstance(change, records.Paste):
+        if isinstance(change, Paste):
             copied = self._clock, change.original, change.path
             return Stored(origins.opened(change.source), copied).at(change.original)
         if isinstance(change, records.NewDataset):
@@ -148,7 +153,7 @@ class Tree:
         if not isinstance(change, records.NewLink):
             return Item(Node(change.path, Kind.GROUP, identity=identity))
         if change.link.kind == "hard":
-            return self._own(change.link.target)
+            return self.own_way(change.link.target).item
         return change.link if change.link.kind == "soft" else self._external(change.link)
 
     def _external(self, link: Link) -> Item:
@@ -170,13 +175,6 @@ def _entry(way: Way, name: str) -> Entry:
             raise ReadError(way.item.node.problem)
         raise NotFoundError("there is no such object", advice="Check the path")
     return entry
-
-
-def outside() -> RefusedError:
-    return RefusedError(
-        "this lies in another file, behind an external link",
-        advice="Open that file and change it there",
-    )
 
 
 def taken(path: str) -> RefusedError:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from h5studio.core import progress, regions
+from h5studio.core import progress, recipes, regions
 from h5studio.core.cells import cell_text
+from h5studio.core.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import fit, number
 from h5studio.core.plans import Sealed
@@ -15,16 +17,10 @@ from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Source
 from h5studio.core.text import counted, listed, printable
-from h5studio.edits import recipes
-from h5studio.edits.changes import (
-    Field,
-    ReplaceNonFinite,
-    Scale,
-    SetValues,
-    Step,
-    ValueChange,
-)
-from h5studio.edits.pending import Pending
+from h5studio.edits.origins import NewValues
+from h5studio.edits.pending import Pending, proposing
+from h5studio.edits.scanning import spelled_out
+from h5studio.edits.steps import Step
 from h5studio.hdf5.editing import limits
 from h5studio.hdf5.editing.stored_values import StoredType
 
@@ -84,10 +80,14 @@ def target_of(pending: Pending, path: str, selection: Any) -> Target:
     node = pending.dataset(path)
     if node.shape is None:
         raise RefusedError("this dataset is null and has no room for values", advice="Replace it")
-    stored = limits.writable_type(pending, path)
+    way = pending.tree.own_way(path)
+    if isinstance(way.item.source, NewValues):
+        stored = way.item.source.type
+    else:
+        stored = limits.writable_type(way.item.source, way.item.path)
     region, finish = regions.resolve(selection, node.shape)
     is_whole = region == regions.whole(node.shape)
-    return Target(pending.tree.way(node.path).path, stored, region, finish, is_whole)
+    return Target(way.path, stored, region, finish, is_whole)
 
 
 def set_values(
@@ -100,7 +100,7 @@ def set_values(
     lossy: bool = False,
 ) -> Step:
     """`value` is broadcast over the selection as in NumPy."""
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         target = target_of(pending, path, selection)
         type = target.type_of(field)
         values = _arranged(fit(value, type, lossy=lossy), target, type.shape)
@@ -153,7 +153,7 @@ def scale(
     lossy: bool = False,
 ) -> Step:
     """Reads the selection once, to be sure that every product fits."""
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         target, exact = target_of(pending, path, selection), number(factor)
         if isinstance(factor, float):
             exact = number(repr(float(factor)))  # 0.1 means a tenth
@@ -173,7 +173,7 @@ def replace_non_finite(
     fields: Sequence[Field] = (),
 ) -> Step:
     """`replacements` are for NaN, +Inf and -Inf. None leaves those as they are."""
-    with limits.proposing(source, path) as pending:
+    with proposing(source, path) as pending:
         target = target_of(pending, path, selection)
         changes = []
         for field, type in _having(target, fields, (Family.FLOAT,), "floats"):
@@ -202,12 +202,8 @@ def _try_out(pending: Pending, target: Target, changes: Sequence[ValueChange]) -
     trials = [(recipes.Recipe(item), target.stored.member(item.field.names)) for item in changes]
     progress.begin("Checking the values", regions.count_of(target.region) * itemsize)
     for piece in pending.scan(target.path, target.region):
-        if isinstance(piece, Block):
-            place, values, weight = piece.region, piece.values.copy(), 1
-        else:
-            place, weight = tuple(axis[:1] for axis in target.region), piece.count
-            values = pending.read_region(target.path, place).copy()
-            values[(0,) * len(place)] = piece.value
+        place, values = spelled_out(piece, target.region, partial(pending.read_region, target.path))
+        weight = 1 if isinstance(piece, Block) else piece.count
         for recipe, stored in trials:
             part = recipes.member(values, recipe.change.field.names)
             mended += weight * recipe.apply_to_field(part, place)

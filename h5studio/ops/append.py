@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from h5studio.core import paths, progress
-from h5studio.core.errors import RefusedError, StrPath
+from h5studio.core.errors import RefusedError, StrPath, blamed_on
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, shape_text
@@ -14,12 +14,7 @@ from h5studio.files.journal import recover
 from h5studio.files.output import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.hdf5.appending.row_writer import RowWriter
-from h5studio.hdf5.appending.target import (
-    Target,
-    blamed_on,
-    require_distinct,
-    require_in_step,
-)
+from h5studio.hdf5.appending.target import Target, require_distinct, require_in_step
 from h5studio.hdf5.protection import protected
 from h5studio.hdf5.repacking.options import Compression
 from h5studio.hdf5.transactions.access import changed

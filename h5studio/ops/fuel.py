@@ -21,12 +21,12 @@ from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing.record_attributes import set_root_records
 from h5studio.hdf5.merging import union
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.reading.named_files import protect_named_files
 from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.hdf5.transactions.access import require_writable
 from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops.merging import concatenation
-from h5studio.ops.merging.records import OnConflict
 from h5studio.ops.split_requests import (
     FilesDisagreeError,
     HasSplitsError,

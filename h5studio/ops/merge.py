@@ -14,10 +14,11 @@ from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.journal import recover
 from h5studio.files.location import require_file
 from h5studio.files.output import Staging, Stamp
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.parts.header import read_part
 from h5studio.hdf5.protection import protected
 from h5studio.ops.merging import join, pieces
-from h5studio.ops.merging.records import Case, Choices, OnConflict, Prepared, Recognized
+from h5studio.ops.merging.records import Case, Choices, Prepared, Recognized
 from h5studio.ops.part_names import PART_ENDING, base_name
 from h5studio.ops.table import MERGE
 

@@ -40,13 +40,3 @@ def axes_by_path(axis: Axes, datasets: Sequence[str]) -> dict[str, int]:
             f"an axis is given for {path}, which is not among the datasets", advice="Check the name"
         )
     return axes
-
-
-def axis_within(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise RefusedError(
-            f"it has no axis {axis}",
-            advice=f"Choose from 0 to {rank - 1}. In Python, each dataset can have its own: "
-            'axis={"embeds": 1, "labels": 0}',
-        )
-    return axis % rank

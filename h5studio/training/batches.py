@@ -15,7 +15,7 @@ from h5studio.core import regions
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.sizes import parse_size
 from h5studio.core.text import counted
-from h5studio.hdf5.rows.whole_chunks import THREAD_PREFIX
+from h5studio.hdf5.direct_rows import THREAD_PREFIX
 from h5studio.training import columns, epochs, order
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths, whole_number
 from h5studio.training.gather import Arrays, Gatherer

@@ -11,14 +11,14 @@ import numpy as np
 from h5studio.conventions import fuel as splits
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress
-from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.records import Node, Shape
 from h5studio.core.regions import Region
-from h5studio.core.rows import Filled
+from h5studio.core.rows import Filled, axis_within
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.formats.detect import open_source
-from h5studio.training.arguments import axis_within
+from h5studio.hdf5.direct_rows import DirectRows
 from h5studio.training.index_lists import IndexList
 from h5studio.training.order import Rows
 
@@ -44,6 +44,9 @@ class Column:
     def stored_rows(self, places: Rows) -> Rows:
         places = places + self.start
         return self.index_list.select(places) if self.index_list else places
+
+    def direct(self, source: Source) -> DirectRows | None:
+        return None if self.axis else DirectRows.of(source, self.path)
 
     def region(self, start: int, stop: int) -> Region:
         return _rows_region(self.shape, self.axis, start, stop)
@@ -111,11 +114,8 @@ def _filled_columns(
     in_use = RowsInUse(source, together=datasets, axes=axes)
     for path in datasets:
         progress.working_on(source.file, path)
-        try:
+        with blamed_on(source.file, path):
             column, filled = _column(source, path, axes.get(path), in_use, spare_rows)
-        except RefusedError as error:
-            error.file, error.path = str(source.file), path
-            raise
         columns.append(column)
         if filled:
             if filled.note and not spare_rows:

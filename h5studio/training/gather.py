@@ -12,8 +12,6 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError
 from h5studio.core.source import Source
 from h5studio.formats.detect import open_source
-from h5studio.hdf5.rows.scattered import place_scattered
-from h5studio.hdf5.rows.whole_chunks import place_rows
 from h5studio.training.columns import Column, Segment, row_text
 from h5studio.training.order import Rows
 from h5studio.training.unchanged import Witness
@@ -100,12 +98,10 @@ class Gatherer:
         places: Rows,
         stop: threading.Event,
     ) -> None:
-        if place_scattered(source, column, rows, out, places, stop):
-            progress.advance(len(rows) * column.row_bytes)
-            return
-        left = place_rows(source, column, rows, out, places, self._read_bytes, stop)
-        rows, places = rows[left], places[left]
-        progress.advance((len(left) - len(rows)) * column.row_bytes)
+        if direct := column.direct(source):
+            left = direct.place(rows, out, places, self._read_bytes, stop)
+            rows, places = rows[left], places[left]
+            progress.advance((len(left) - len(rows)) * column.row_bytes)
         if len(rows) and not stop.is_set():
             for taken, values in self._read(source, column, rows):
                 out[places[taken]] = values

@@ -14,9 +14,7 @@ from h5studio.core.errors import Error, ReadError
 from h5studio.core.source import Source
 from h5studio.files.output import Stamp
 from h5studio.formats.detect import open_source
-from h5studio.hdf5.reading.files import HDF5_ERRORS
 from h5studio.hdf5.reading.named_files import named_files
-from h5studio.hdf5.rows.whole_chunks import plain_dataset
 from h5studio.training.columns import Column, Segment
 
 _MOST_SAMPLES = 32
@@ -113,19 +111,9 @@ def _samples(column: Column, budget: int) -> list[range]:
 
 def _whole_chunks(source: Source, column: Column, most: int) -> list[Any]:
     """Where the chunks lie that no append touches. A compressed one changes with its values."""
-    found: list[Any] = []
-    last = _stored(column).stop - (column.chunk_rows or 0)
-
-    def visit(chunk: Any) -> bool | None:
-        if chunk.chunk_offset[0] > last or len(found) >= most:
-            return True
-        found.append(tuple(chunk))
-        return None
-
-    if column.chunk_rows and (dataset := plain_dataset(source, column)) is not None:
-        with contextlib.suppress(*HDF5_ERRORS):
-            dataset.id.chunk_iter(visit)
-    return found
+    if not (column.chunk_rows and (direct := column.direct(source))):
+        return []
+    return direct.chunks_up_to(_stored(column).stop - column.chunk_rows, most)
 
 
 def _bytes_of(value: Any) -> Iterator[bytes]:

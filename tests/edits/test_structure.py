@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import h5studio
+from h5studio.core.changes import Delete, Move, NewGroup
 from h5studio.edits import attributes, save
-from h5studio.edits.changes import Delete, Move, NewGroup, Step, changed_paths, path_after
 from h5studio.edits.history import History
 from h5studio.edits.pending import overlay
+from h5studio.edits.steps import Step, changed_paths, path_after
 from h5studio.files.locks import ChangedError
 from h5studio.files.output import Stamp
 from h5studio.hdf5.transactions.transaction import Transaction

@@ -6,8 +6,8 @@ import pytest
 
 from h5studio import Batches, RefusedError
 from h5studio.conventions.fuel import splits_table
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.ops import fuel
-from h5studio.ops.merging.records import OnConflict
 from h5studio.ops.split_requests import name_from_file, parse_request, resolve
 
 

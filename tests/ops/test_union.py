@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import h5studio
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.ops import merge
-from h5studio.ops.merging.records import Case, Choices, OnConflict, Undecided
+from h5studio.ops.merging.records import Case, Choices, Undecided
 from tests.hdf5.checker import losses
 from tests.samples import DEMO, needs_shared
 

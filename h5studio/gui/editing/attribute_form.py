@@ -9,8 +9,8 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QPlainTextEdit
 
 from h5studio.core.source import Source
-from h5studio.edits.changes import Step
 from h5studio.edits.forms import NUMBER_TYPES, TEXT, TEXT_LIST, AttributeForm
+from h5studio.edits.steps import Step
 from h5studio.gui import theme
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.form import Form

@@ -10,10 +10,11 @@ from typing import Any
 from PySide6.QtCore import QLocale, QObject, QTimer
 from PySide6.QtWidgets import QMessageBox
 
+from h5studio.core.changes import Creation, Move, moved
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
-from h5studio.edits.changes import Creation, Move, Review, Step, changed_paths, moved
 from h5studio.edits.history import History
+from h5studio.edits.steps import Review, Step, changed_paths
 from h5studio.files.output import Stamp
 from h5studio.formats.delimited.numbers import UNSURE, TwoReadingsError, readings_of
 from h5studio.gui.editing.panel import PendingPanel

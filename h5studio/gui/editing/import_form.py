@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
 from h5studio.core.text import printable
-from h5studio.edits.changes import Step
 from h5studio.edits.forms import ArrayPreview
+from h5studio.edits.steps import Step
 from h5studio.gui.editing.editor import QUICK_BYTES, Editor
 from h5studio.gui.editing.form import Form, typed_path
 from h5studio.gui.option_names import in_window_terms

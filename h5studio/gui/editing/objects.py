@@ -10,8 +10,8 @@ from h5studio.core import paths
 from h5studio.core.records import Link
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.edits.changes import Step
 from h5studio.edits.forms import NUMBER_TYPES, TEXT
+from h5studio.edits.steps import Step
 from h5studio.gui import intents
 from h5studio.gui.editing.editor import Editor, Proposal
 from h5studio.gui.editing.form import Form, typed_path

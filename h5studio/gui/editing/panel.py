@@ -14,7 +14,7 @@ from PySide6.QtCore import (
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QListView, QToolButton, QVBoxLayout, QWidget
 
 from h5studio.core.text import counted, printable
-from h5studio.edits.changes import Step, path_after
+from h5studio.edits.steps import Step, path_after
 from h5studio.gui import icons
 from h5studio.gui.widgets.keys import on_delete_key
 from h5studio.gui.widgets.labels import ElidedLabel, tooltip

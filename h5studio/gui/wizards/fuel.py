@@ -14,7 +14,7 @@ from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.workspace import Workspace
-from h5studio.ops.merging.records import OnConflict
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.ops.split_requests import FilesDisagreeError, HasSplitsError, name_from_file
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote

@@ -25,15 +25,8 @@ from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.layer_order import LayerOrder
 from h5studio.gui.workspace import Workspace
-from h5studio.ops.merging.records import (
-    CASE_TITLES,
-    Case,
-    Choices,
-    Findings,
-    OnConflict,
-    Recognized,
-    Undecided,
-)
+from h5studio.hdf5.merging.conflicts import OnConflict
+from h5studio.ops.merging.records import CASE_TITLES, Case, Choices, Findings, Recognized, Undecided
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 

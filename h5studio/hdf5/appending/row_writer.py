@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
-from h5studio.edits import new_room
 from h5studio.hdf5.appending.target import Target, place_for
+from h5studio.hdf5.editing import new_room
 from h5studio.hdf5.editing import stored_values as stored
 from h5studio.hdf5.reading.filters import announce_filtering
 from h5studio.hdf5.repacking.compressions import filters_for

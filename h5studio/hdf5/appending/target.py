@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,18 +13,18 @@ from numpy.typing import NDArray
 
 from h5studio.core import chunk_shapes, paths
 from h5studio.core.attribute_names import COLUMNS
-from h5studio.core.errors import NotFoundError, RefusedError
+from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
 from h5studio.core.options import LOSSY
 from h5studio.core.records import DataType, Family, Shape
-from h5studio.core.rows import Filled, MaxShape, growable_axes
+from h5studio.core.rows import Filled, MaxShape, axis_within, growable_axes
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.editing.limits import require_changeable
 from h5studio.hdf5.parts.header import RESERVED_GROUP
 from h5studio.hdf5.reading import types
-from h5studio.hdf5.transactions.transaction import Transaction, require_changeable
-from h5studio.training.arguments import axis_within
+from h5studio.hdf5.transactions.transaction import Transaction
 
 ALLOW_LOSS = f"Convert the rows yourself, or allow that with {LOSSY}"
 
@@ -141,17 +141,6 @@ class Target:
             )
 
 
-@contextlib.contextmanager
-def blamed_on(file: Path, path: str) -> Iterator[None]:
-    """Name the dataset in a refusal that does not say what it is about."""
-    try:
-        yield
-    except RefusedError as error:
-        if error.file is None:
-            error.file, error.path = str(file), path
-        raise
-
-
 def find_targets(
     transaction: Transaction, datasets: Sequence[str], axes: Mapping[str, int], find: FindFilled
 ) -> dict[str, Target]:
@@ -174,7 +163,7 @@ def find_targets(
                 raise RefusedError("this is not a dataset", advice="Give the path of a dataset")
             if dataset in found:
                 raise RefusedError("this dataset is named twice", advice="Name it once")
-            require_changeable(dataset, file, path)
+            require_changeable(dataset)
             found.append(dataset)
             targets[path] = Target.of(dataset, path, axes.get(path), find)
     return targets

@@ -1,18 +1,20 @@
 """Making one change in an open transaction."""
 
 import contextlib
+import math
+from pathlib import Path
 from typing import Any
 
 import h5py
-from h5py import h5a, h5d, h5g, h5o, h5p, h5s, h5t
+from h5py import h5a, h5d, h5p, h5s, h5t
 
+from h5studio.core import changes as records
 from h5studio.core import paths, progress, regions
+from h5studio.core.changes import Change, ValueChange
+from h5studio.core.source import Source
 from h5studio.core.text import encode
-from h5studio.edits import changes as records
-from h5studio.edits import origins
-from h5studio.edits.changes import Change, ValueChange
 from h5studio.hdf5.clone import Clone
-from h5studio.hdf5.clone.objects import link_properties
+from h5studio.hdf5.clone.objects import NewName
 from h5studio.hdf5.clone.value_copy import spaces
 from h5studio.hdf5.editing import stored_values as stored
 from h5studio.hdf5.editing.stored_values import StoredType
@@ -24,20 +26,24 @@ from h5studio.hdf5.transactions.transaction import Transaction
 _CHUNKED_FROM_BYTES = 64 << 20
 
 
-def write(transaction: Transaction, change: Change) -> list[str]:
-    """Gives notes for the user."""
+def write(transaction: Transaction, change: Change, values: Source | None = None) -> list[str]:
+    """Gives notes for the user. A new dataset takes `values`, or else stays unwritten."""
     if isinstance(change, records.AttributeChange):
         _change_attribute(transaction.locate(change.path).id, change)
     elif isinstance(change, ValueChange):
         ValueWriter(transaction, change).run()
     elif isinstance(change, records.Duplicate):
         return _clone(transaction.file, transaction, change.original, change.path)
-    elif isinstance(change, records.Paste):
-        with open_file(change.source.file) as source:
-            return _clone(source, transaction, change.original, change.path)
+    elif isinstance(change, records.NewDataset):
+        _place(transaction, change.path).link(_create_dataset(transaction, change, values).id)
     else:
         _change_link(transaction, change)
     return []
+
+
+def paste(transaction: Transaction, file: Path, path: str, to: str) -> list[str]:
+    with open_file(file) as source:
+        return _clone(source, transaction, path, to)
 
 
 def _clone(source: h5py.File, transaction: Transaction, path: str, to: str) -> list[str]:
@@ -50,51 +56,50 @@ def _clone(source: h5py.File, transaction: Transaction, path: str, to: str) -> l
     return clone.finish()
 
 
-def _place(transaction: Transaction, path: str) -> tuple[Any, bytes, Any]:
-    """The group, the name, and the properties for a link of that name."""
+def _place(transaction: Transaction, path: str) -> NewName:
     name = paths.name(path)
     is_plain = name.isascii() or encode(name) != name.encode(errors="replace")
-    link = link_properties(h5t.CSET_ASCII if is_plain else h5t.CSET_UTF8)
-    return transaction.locate(paths.parent(path)).id, encode(name), link
+    encoding = h5t.CSET_ASCII if is_plain else h5t.CSET_UTF8
+    return NewName(transaction.locate(paths.parent(path)).id, encode(name), encoding)
 
 
 def _change_link(transaction: Transaction, change: Change) -> None:
-    group, name, link = _place(transaction, change.path)
+    at = _place(transaction, change.path)
+    links = at.group.links
     if isinstance(change, records.Delete):
-        group.unlink(name)
+        at.group.unlink(at.name)
     elif isinstance(change, records.Move):
-        target, new_name, link = _place(transaction, change.to)
-        if new_name == name:
-            link = link_properties(group.links.get_info(name).cset)
-        group.links.move(name, target, new_name, lcpl=link)
-    elif isinstance(change, records.NewDataset):
-        h5o.link(_create_dataset(transaction, change).id, group, name, link)
+        to = _place(transaction, change.to)
+        if to.name == at.name:
+            to = to._replace(encoding=links.get_info(at.name).cset)
+        links.move(at.name, to.group, to.name, lcpl=to.properties)
     elif not isinstance(change, records.NewLink):
-        h5g.create(group, name, lcpl=link)
+        at.new_group()
     elif change.link.kind == "hard":
-        h5o.link(transaction.locate(change.link.target).id, group, name, link)
+        at.link(transaction.locate(change.link.target).id)
     elif change.link.kind == "soft":
-        group.links.create_soft(name, encode(change.link.target), lcpl=link)
+        links.create_soft(at.name, encode(change.link.target), lcpl=at.properties)
     else:
         ends = encode(change.link.file), encode(change.link.target)
-        group.links.create_external(name, *ends, lcpl=link)
+        links.create_external(at.name, *ends, lcpl=at.properties)
 
 
-def _create_dataset(transaction: Transaction, change: records.NewDataset) -> h5py.Dataset:
-    values = origins.NewValues(transaction.path, change)
-    kind, shape = values.type, change.shape
-    is_import = isinstance(change, records.Import)
+def _create_dataset(
+    transaction: Transaction, change: records.NewDataset, values: Source | None
+) -> h5py.Dataset:
+    kind, shape = stored.type_for(change.dtype.open()), change.shape
     properties = h5p.create(h5p.DATASET_CREATE)
     properties.set_obj_track_times(False)
     itemsize = kind.described.itemsize
-    if shape and not is_import and values.node(paths.ROOT).nbytes >= _CHUNKED_FROM_BYTES:
+    if shape and values is None and math.prod(shape) * itemsize >= _CHUNKED_FROM_BYTES:
         properties.set_chunk(regions.block_shape(shape, itemsize, 1 << 20))
-    space = h5s.create_simple(shape) if shape else h5s.create(h5s.SCALAR)
+    space = h5s.create_simple(shape)  # scalar where it has no axis
     dataset = h5py.Dataset(h5d.create(transaction.file.id, None, kind.id, space, properties))
     if kind.mark:
         dataset.attrs[stored.MARK] = kind.mark
-    cuts = regions.blocks(regions.whole(shape), itemsize) if is_import else ()
-    for block in values.fitting(paths.ROOT, cuts):
+    if values is None:
+        return dataset
+    for block in values.fitting(paths.ROOT, regions.blocks(regions.whole(shape), itemsize)):
         buffer = kind.to_memory(values.read_region(paths.ROOT, block))
         dataset.id.write(*spaces(dataset.id, block), buffer, kind.reading.memory)
         transaction.check()
@@ -120,7 +125,7 @@ def _change_attribute(holder: Any, change: records.AttributeChange) -> None:
         if old:
             old.close()
             h5a.delete(holder, name)
-        space = h5s.create_simple(shape) if shape else h5s.create(h5s.SCALAR)
+        space = h5s.create_simple(shape)  # scalar where it has no axis
         attribute = h5a.create(holder, name, kind.id, space)
     with contextlib.closing(attribute):
         if values.size:

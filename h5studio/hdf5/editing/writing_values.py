@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core import progress, regions
+from h5studio.core import progress, recipes, regions
+from h5studio.core.changes import ValueChange
 from h5studio.core.errors import WriteError
+from h5studio.core.recipes import Recipe
 from h5studio.core.records import Family
 from h5studio.core.regions import Region
 from h5studio.core.sizes import format_size
-from h5studio.edits import new_room, recipes
-from h5studio.edits.changes import ValueChange
-from h5studio.edits.recipes import Recipe
 from h5studio.hdf5.clone.value_copy import fill_bytes, spaces
+from h5studio.hdf5.editing import new_room
 from h5studio.hdf5.editing import stored_values as stored
+from h5studio.hdf5.editing.limits import require_changeable
 from h5studio.hdf5.reading import lengths
 from h5studio.hdf5.reading.chunk_index import chunks_of, written_parts
 from h5studio.hdf5.reading.filters import announce_filtering
-from h5studio.hdf5.transactions.transaction import Transaction, require_changeable
+from h5studio.hdf5.transactions.transaction import Transaction
 
 _GAP_BYTES = 16 << 10
 _FEW_VALUES = 100
@@ -31,7 +32,7 @@ class ValueWriter:
         # Without a cache, HDF5 writes each row of a chunk by itself; with one, always all of it.
         cache = regions.BLOCK_BYTES if regions.count_of(change.region) > _FEW_VALUES else 0
         dataset = new_room.open_dataset(transaction, change.path, cache)
-        require_changeable(dataset, transaction.path, change.path)
+        require_changeable(dataset)
         whole = stored.type_of(dataset)
         self._transaction = transaction
         self._dataset = dataset.id

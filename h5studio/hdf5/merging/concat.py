@@ -10,6 +10,7 @@ from h5py import h5t
 
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError
+from h5studio.core.fit import fit
 from h5studio.core.plans import Table
 from h5studio.core.records import Kind, Shape
 from h5studio.core.rows import Filled
@@ -17,11 +18,12 @@ from h5studio.core.text import counted, encode, listed, shape_text
 from h5studio.hdf5.clone import Clone, Rewrite
 from h5studio.hdf5.clone.objects import blaming
 from h5studio.hdf5.merging import equality, union
-from h5studio.hdf5.merging.concat_types import Dtype, LossError, common_type, convert
+from h5studio.hdf5.merging.concat_types import Dtype, common_type
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.merging.reach import reached, require_reachable
 from h5studio.hdf5.merging.union import Held, Union
 from h5studio.hdf5.reading.source import Hdf5Source
-from h5studio.ops.merging.records import OnConflict
+from h5studio.hdf5.reading.types import describe
 
 _APART = "Convert one of them first, or keep each file under its own group"
 
@@ -86,13 +88,16 @@ def _convert_into(target: Any, source: Any, offset: Shape, shape: Shape) -> None
     placed = tuple(range(start, start + size) for start, size in zip(offset, shape, strict=True))
     itemsize = max(target.dtype.itemsize, 256 * target.dtype.hasobject)
     stored, count = source.id.get_storage_size(), max(1, regions.count_of(placed))
+    described = describe(h5t.py_create(target.dtype, logical=True))
     for block in regions.blocks(placed, itemsize, chunks=target.chunks):
-        moves = zip(block, offset, strict=True)
-        values = source[tuple(slice(span.start - by, span.stop - by) for span, by in moves)]
+        values = source[regions.positions(block, placed)]
         try:
-            target[regions.as_slices(block)] = convert(values, source.dtype, target.dtype)
-        except LossError as loss:
-            raise RefusedError(str(loss), advice=_APART) from None
+            fitted = fit(values, described)
+        except RefusedError as error:
+            raise RefusedError(error.problem, advice=_APART) from None
+        converted = np.zeros(fitted.shape, target.dtype.base)  # with h5py's labels for the type
+        converted[...] = fitted
+        target[regions.as_slices(block)] = converted
         progress.advance(stored * regions.count_of(block) // count)
 
 
@@ -259,7 +264,8 @@ class _Planner:
             return None
         try:
             dtype = common_type([dataset.dtype for dataset in datasets])
-        except (LossError, TypeError, ValueError) as loss:
+        except (RefusedError, TypeError, ValueError) as error:
+            loss = error.problem if isinstance(error, RefusedError) else error
             odd = next(
                 (held for held in rivals if held.node.type != rivals[0].node.type), rivals[0]
             )

@@ -5,17 +5,10 @@ from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
 from h5studio.core.errors import RefusedError
-from h5studio.core.fit import fit
-from h5studio.hdf5.reading.types import describe
 
 Dtype = np.dtype[Any]
-
-
-class LossError(Exception):
-    """The message says what would be lost."""
 
 
 def common_type(types: Sequence[Dtype]) -> Dtype:
@@ -24,7 +17,7 @@ def common_type(types: Sequence[Dtype]) -> Dtype:
         return _common_record(types)
     if any(type.subdtype for type in types):
         if len({type.shape for type in types}) > 1:
-            raise LossError("its elements are arrays of different shapes")
+            raise RefusedError("its elements are arrays of different shapes")
         return np.dtype((common_type([type.base for type in types]), first.shape))
     texts = [h5py.check_string_dtype(type) for type in types]
     if all(texts):
@@ -36,7 +29,7 @@ def common_type(types: Sequence[Dtype]) -> Dtype:
     if all(enums):
         return _common_enum(types, enums)
     if any(h5py.check_ref_dtype(type) for type in types):
-        raise LossError("it holds references, and its type differs between the files")
+        raise RefusedError("it holds references, and its type differs between the files")
     if not any(enums) and not any(texts):
         if all(type.kind in "iufc" for type in types):
             return _common_number(types)
@@ -45,7 +38,7 @@ def common_type(types: Sequence[Dtype]) -> Dtype:
     raise _incompatible(types)
 
 
-def _incompatible(types: Sequence[Dtype]) -> LossError:
+def _incompatible(types: Sequence[Dtype]) -> RefusedError:
     def name(type: Dtype) -> str:
         if h5py.check_string_dtype(type):
             return "text"
@@ -54,7 +47,9 @@ def _incompatible(types: Sequence[Dtype]) -> LossError:
         ragged = h5py.check_vlen_dtype(type)
         return "compound" if type.names else f"ragged {ragged}" if ragged else type.name
 
-    return LossError(f"no type holds {' and '.join(dict.fromkeys(map(name, types)))} without loss")
+    return RefusedError(
+        f"no type holds {' and '.join(dict.fromkeys(map(name, types)))} without loss"
+    )
 
 
 def _common_number(types: Sequence[Dtype]) -> Dtype:
@@ -72,13 +67,13 @@ def _common_record(types: Sequence[Dtype]) -> Dtype:
     names = types[0].names or ()
     for type in types:
         if odd := sorted(set(names) ^ set(type.names or ())):
-            raise LossError(f'not all files have the field "{odd[0]}"')
+            raise RefusedError(f'not all files have the field "{odd[0]}"')
     fields = []
     for name in names:
         try:
             fields.append((name, common_type([type[name] for type in types])))
-        except LossError as error:
-            raise LossError(f'field "{name}": {error}') from None
+        except RefusedError as error:
+            raise RefusedError(f'field "{name}": {error.problem}') from None
     return np.dtype(fields)
 
 
@@ -95,14 +90,3 @@ def _common_enum(types: Sequence[Dtype], enums: Sequence[dict[str, int]]) -> Dty
         base = _common_number([base, *needed])
     united: Dtype = h5py.enum_dtype(codes, basetype=base)
     return united
-
-
-def convert(values: NDArray[Any], old: Dtype, new: Dtype) -> NDArray[Any]:
-    """Values of one of the types, in their common type."""
-    try:
-        fitted = fit(values, describe(h5py.h5t.py_create(new, logical=True)))
-    except RefusedError as error:
-        raise LossError(error.problem) from None
-    converted = np.zeros(fitted.shape, new.base)  # with the labels by which h5py knows the type
-    converted[...] = fitted
-    return converted

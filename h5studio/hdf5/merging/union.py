@@ -19,10 +19,10 @@ from h5studio.files.location import OpenSpan
 from h5studio.files.processes import allow_open_files
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.merging import equality
+from h5studio.hdf5.merging.conflicts import Conflict, OnConflict
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.links import address_of
 from h5studio.hdf5.reading.source import Hdf5Source
-from h5studio.ops.merging.records import Conflict, OnConflict
 
 # A scale lists the datasets that use it. The clone works that out anew.
 _USERS_OF_SCALE = "REFERENCE_LIST"

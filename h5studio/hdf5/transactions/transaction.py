@@ -15,16 +15,14 @@ from typing import Any, NoReturn, Self
 import h5py
 
 from h5studio.core import paths, progress
-from h5studio.core.errors import Error, NotFoundError, RefusedError, StrPath, WriteError, blamed_on
-from h5studio.core.text import encode, listed, printable
+from h5studio.core.errors import Error, NotFoundError, StrPath, WriteError, blamed_on
+from h5studio.core.text import encode, printable
 from h5studio.files import journal, output
 from h5studio.files.locks import Lock
 from h5studio.files.output import Stamp
 from h5studio.files.ownership import can_be_replaced
 from h5studio.files.rawfile import RawFile
-from h5studio.hdf5.clone.datasets import lossy_filters
 from h5studio.hdf5.clone.objects import OutsideError, resolve
-from h5studio.hdf5.reading.filters import missing_text, pipeline
 from h5studio.hdf5.transactions import superblock
 from h5studio.hdf5.transactions.access import Hold, changed, explained
 from h5studio.hdf5.transactions.file import GuardedFile
@@ -145,6 +143,11 @@ class Transaction:
                 raise NotFoundError("there is no such object", advice="Check the path")
         return _WRAPPERS.get(type(found), h5py.Datatype)(found)
 
+    @property
+    def unused_bytes(self) -> int:
+        """Freed since the file was opened, and still part of it."""
+        return int(self.file.id.get_freespace())
+
     def check(self) -> None:
         """Raise, and abort, if a write has failed. Call it between blocks of work."""
         if not self.is_open:
@@ -260,28 +263,6 @@ class Transaction:
             self.close()
         else:
             self.fail(error)
-
-
-def require_changeable(dataset: h5py.Dataset, file: Path, path: str) -> None:
-    """Refuse values that no journal protects, or whose neighbours a write would harm."""
-    properties = dataset.id.get_create_plist()
-    if missing := missing_text(pipeline(properties)):
-        raise RefusedError(missing, file=file, path=path)
-    if lossy := [*lossy_filters(properties).values()]:
-        raise RefusedError(
-            f"it is compressed with loss ({listed(lossy)}), so a change would alter other values",
-            file=file,
-            path=path,
-            advice="Repack it with lossless compression first",
-        )
-    if dataset.is_virtual or dataset.external:
-        what = "a virtual dataset" if dataset.is_virtual else "stored in external files"
-        raise RefusedError(
-            f"this is {what}, so its values cannot be changed safely from here",
-            file=file,
-            path=path,
-            advice="Change the data that it is made from",
-        )
 
 
 def _unmark(guard: GuardedFile) -> bool:

@@ -12,8 +12,8 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
 from h5studio.core.text import counted
 from h5studio.hdf5.merging import concat
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.reading.source import Hdf5Source
-from h5studio.ops.merging.records import OnConflict
 
 _MOST_PAIRED = 50
 _MOST_WARNINGS = 5

@@ -18,6 +18,7 @@ from h5studio.core.text import counted, listed
 from h5studio.formats.detect import identify
 from h5studio.hdf5.clone import Clone
 from h5studio.hdf5.merging import union
+from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.parts.header import RESERVED_GROUP, altered, read_part
 from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.source import Hdf5Source
@@ -25,7 +26,7 @@ from h5studio.models import Layout, is_model, loader_problem, name_for, read_mod
 from h5studio.models.keras.pieces import Pieces, read_pieces
 from h5studio.models.pairing import pair_strictly
 from h5studio.ops.merging import concatenation, repair
-from h5studio.ops.merging.records import Case, Choices, Findings, OnConflict, Prepared, Undecided
+from h5studio.ops.merging.records import Case, Choices, Findings, Prepared, Undecided
 from h5studio.ops.table import MERGE
 
 _MOST_FILES = 4_000  # all are open at once, and HDF5 takes half a megabyte for each

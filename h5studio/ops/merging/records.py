@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Report, Table
+from h5studio.hdf5.merging.conflicts import Conflict, OnConflict
 
 Option = TypeVar("Option", bound=StrEnum)
 
@@ -27,13 +28,6 @@ CASE_TITLES = {
     Case.REPAIR: "Damaged by a script, to be repaired",
     Case.CONCAT: "Shards of the same datasets",
 }
-
-
-class OnConflict(StrEnum):
-    ERROR = "error"
-    FIRST = "first"
-    LAST = "last"
-    GROUP = "group"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +77,6 @@ def _member(options: type[Option], word: str) -> Option:
     except ValueError:
         advice = f"Choose from {', '.join(options)}"
         raise RefusedError(f'"{word}" is not known here', advice=advice) from None
-
-
-@dataclass(frozen=True, slots=True)
-class Conflict:
-    path: str
-    what: str
-    files: tuple[Path, ...]
 
 
 @dataclass(frozen=True, slots=True)

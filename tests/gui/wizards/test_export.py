@@ -1,7 +1,8 @@
 import h5py
 import numpy as np
 
-from h5studio.edits.changes import Duplicate, Step
+from h5studio.core.changes import Duplicate
+from h5studio.edits.steps import Step
 from h5studio.gui.wizards.export import ExportWizard
 from tests.gui.driving import finish, planned, select, text_of
 

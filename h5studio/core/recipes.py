@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import regions
+from h5studio.core.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import fit, misfit, too_large
 from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
-from h5studio.edits.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
 
 
 class Recipe:

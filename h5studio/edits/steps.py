@@ -1,101 +1,12 @@
-"""Edits that wait to be saved. These records cross process boundaries.
-
-Each path is as the file stands when the change is made, and leads through no soft link. Values
-are sealed, because the window only carries them.
-"""
+"""What one Undo takes back, and the changes that read other files. These cross processes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 from h5studio.core import paths
-from h5studio.core.plans import Sealed
-from h5studio.core.records import DataType, Link, Shape
-from h5studio.core.regions import Region
+from h5studio.core.changes import Change, Creation, Delete, Move, NewDataset, moved
 from h5studio.files.stamps import Stamp
-
-
-@dataclass(frozen=True, slots=True)
-class SetAttribute:
-    path: str
-    name: str
-    type: DataType
-    values: Sealed[Any]
-    dtype: Sealed[Any] | None = None  # None keeps the stored type
-
-
-@dataclass(frozen=True, slots=True)
-class RenameAttribute:
-    path: str
-    name: str
-    to: str
-
-
-@dataclass(frozen=True, slots=True)
-class DeleteAttribute:
-    path: str
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
-class Field:
-    """A part of each element: a member of a compound, a place in an array type, or both."""
-
-    names: tuple[str, ...] = ()
-    index: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class ValueChange:
-    path: str
-    region: Region
-    field: Field
-    type: DataType  # of the field, and never a compound or an array
-
-
-@dataclass(frozen=True, slots=True)
-class SetValues(ValueChange):
-    values: Sealed[Any]  # with every axis, and of length 1 along those where they repeat
-
-
-@dataclass(frozen=True, slots=True)
-class Scale(ValueChange):
-    factor: Decimal
-    lossy: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class ReplaceNonFinite(ValueChange):
-    nan: float | None
-    posinf: float | None
-    neginf: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class Creation:
-    path: str
-
-
-@dataclass(frozen=True, slots=True)
-class NewGroup(Creation):
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class NewDataset(Creation):
-    shape: Shape
-    dtype: Sealed[Any]
-
-
-@dataclass(frozen=True, slots=True)
-class NewLink(Creation):
-    link: Link  # of the kind soft, external or hard
-
-
-@dataclass(frozen=True, slots=True)
-class Duplicate(Creation):
-    original: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,24 +27,7 @@ class Import(NewDataset):
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
-    path: str
-    to: str
-
-
-@dataclass(frozen=True, slots=True)
-class Delete:
-    path: str
-
-
-AttributeChange = SetAttribute | RenameAttribute | DeleteAttribute
-Change = AttributeChange | ValueChange | Creation | Move | Delete
-
-
-@dataclass(frozen=True, slots=True)
 class Step:
-    """What one Undo takes back."""
-
     label: str
     changes: tuple[Change, ...]
     nbytes: int = 0  # about how much saving it writes
@@ -152,13 +46,6 @@ def joined(label: str, steps: Iterable[Step]) -> Step:
 
 def changes_of(steps: Iterable[Step]) -> list[Change]:
     return [change for step in steps for change in step.changes]
-
-
-def moved(path: str, old: str, new: str) -> str:
-    """Where `path` is once `old` has become `new`."""
-    if not paths.is_within(path, old):
-        return path
-    return paths.normalize(f"{new}/{path[len(old) :]}")
 
 
 def changed_paths(steps: Iterable[Step]) -> set[str]:

@@ -1,0 +1,47 @@
+"""Another HDF5 file, whose objects are to be copied into the one being edited."""
+
+from pathlib import Path
+
+from h5studio.core import paths
+from h5studio.core.errors import RefusedError
+from h5studio.core.records import Trait
+from h5studio.core.source import Source
+from h5studio.files.disk import open_regular
+from h5studio.hdf5.clone import needed_by
+from h5studio.hdf5.reading.source import Hdf5Source
+
+
+class PasteSource(Hdf5Source):
+    """HDF5 shares one cache among all who open a file by name. If this did, it would keep the
+    old state alive for those who open the file again after it has changed."""
+
+    def __init__(self, file: Path) -> None:
+        self._stream = open_regular(file)
+        super().__init__(file, self._stream)
+
+    def close(self) -> None:
+        super().close()
+        self._stream.close()
+
+    def left_behind(self, path: str) -> list[str]:
+        """Warnings about what the object needs and a copy of it will lack."""
+        warnings = []
+        for needed, why in needed_by(self.h5, [path]).items():
+            role, _, holder = why.partition(" /")
+            if "virtual" in role:
+                raise RefusedError(
+                    f"{needed} is {why}, and would be left behind",
+                    file=self.file,
+                    advice="Copy a group that holds both",
+                )
+            if "named type" not in role and paths.is_within(f"/{holder}", path):
+                warnings.append(f"{needed} is {why}, but is not copied: that will lead nowhere.")
+        return warnings
+
+
+def for_pasting(source: Source) -> Source:
+    """A plain HDF5 file is opened anew. From any other, only values can be imported."""
+    if Trait.NATIVE not in source.info().traits:
+        return source
+    source.close()
+    return PasteSource(source.file)

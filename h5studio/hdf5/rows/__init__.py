@@ -1,1 +1,0 @@
-"""Reading the rows of a batch faster than the library does."""
