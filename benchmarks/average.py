@@ -76,7 +76,7 @@ def run(bench):
             baseline = timed(bench, files, COPY, "import subprocess")
             setup = "from h5studio.hdf5.clone import clone_file; import pathlib\n"
             setup += "from h5studio.files.output import Staging"
-            copy = "with Staging() as s: clone_file(h5py.File(names[0]), s.add(pathlib.Path(out)))"
+            copy = "with Staging() as s: clone_file(names[0], s.add(pathlib.Path(out)))"
             clone = timed(bench, files, copy, setup)
             work = f"Faithful copy of 1 GB in about 1,000 tensors, {kind}"
             bench.at_most(work, clone.seconds, baseline.seconds, 1.5, "cp + sync")

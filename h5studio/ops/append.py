@@ -20,7 +20,6 @@ from h5studio.hdf5.repacking.options import Compression
 from h5studio.hdf5.transactions.access import changed
 from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops.table import APPEND
-from h5studio.training.appender import open_for_appending
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
 from h5studio.training.companions import falling_behind, find_in_step
 from h5studio.training.incoming_rows import IncomingRows, Reading
@@ -70,18 +69,18 @@ def plan(
     added = dict.fromkeys(datasets, 0)
     for path, files in zip(datasets, data.values(), strict=True):
         for each in files:
-            with IncomingRows(each, path, targets.get(path), axes.get(path), how) as arrival:
-                stamps.update({one: Stamp.of(one) for one in arrival.source.info().files})
-                targets[path] = arrival.target
-                added[path] += arrival.count
+            with IncomingRows(each, path, targets.get(path), axes.get(path), how) as incoming:
+                stamps.update({one: Stamp.of(one) for one in incoming.source.info().files})
+                targets[path] = incoming.target
+                added[path] += incoming.count
                 with blamed_on(file, path):
-                    arrival.target.require_room(arrival.target.count + added[path])
-                _check_values(arrival)
-                name = arrival.file.name
-                shape = f"{shape_text(arrival.shape)} {arrival.node.dtype}"
-                lines.append((name, shape, f"{arrival.count:,}", path))
-                notes += [f"{name}: {note}" for note in arrival.notes]
-                warnings += [f"{name}: {warning}" for warning in arrival.warnings]
+                    incoming.target.require_room(incoming.target.count + added[path])
+                _check_values(incoming)
+                name = incoming.file.name
+                shape = f"{shape_text(incoming.shape)} {incoming.node.dtype}"
+                lines.append((name, shape, f"{incoming.count:,}", path))
+                notes += [f"{name}: {note}" for note in incoming.notes]
+                warnings += [f"{name}: {warning}" for warning in incoming.warnings]
     require_in_step(file, added, "the data differs in length", "Give each the same number of rows")
     rows = added[datasets[0]]
     if not rows:
@@ -134,20 +133,20 @@ def run(plan: Plan[Work]) -> Outcome:
     work = plan.work.open()
     if work.expected is None and work.file.exists():
         raise changed(work.file)
-    with open_for_appending(work.file) as transaction:
+    with Transaction(work.file, in_place=True, create=True) as transaction:
         for stamp in plan.inputs:
             stamp.verify()
         for target, files in work.feeds:
-            lane = RowWriter(transaction, target, work.compression)
+            writer = RowWriter(transaction, target, work.compression)
             for each in files:
-                with IncomingRows(each, target.path, target, target.axis, work.how) as arrival:
+                with IncomingRows(each, target.path, target, target.axis, work.how) as incoming:
                     progress.begin(
-                        f"Appending {arrival.file.name}", arrival.count * target.row_bytes
+                        f"Appending {incoming.file.name}", incoming.count * target.row_bytes
                     )
-                    for rows in arrival.blocks():
-                        lane.add(rows)
+                    for rows in incoming.blocks():
+                        writer.add(rows)
                         progress.advance(len(rows) * target.row_bytes)
-            lane.settle()
+            writer.settle()
         for stamp in plan.inputs:
             if not (work.expected and stamp.inode == work.expected.inode):
                 stamp.verify()
@@ -171,10 +170,10 @@ def _existing(
         transaction.abort()
 
 
-def _check_values(arrival: IncomingRows) -> None:
-    if arrival.needs_checking:
-        progress.begin(f"Checking {arrival.file.name}", arrival.count, "rows")
-        for rows in arrival.blocks():
+def _check_values(incoming: IncomingRows) -> None:
+    if incoming.needs_checking:
+        progress.begin(f"Checking {incoming.file.name}", incoming.count, "rows")
+        for rows in incoming.blocks():
             progress.advance(len(rows))
 
 

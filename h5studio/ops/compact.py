@@ -12,7 +12,6 @@ from h5studio.files import output
 from h5studio.files.ownership import can_be_replaced
 from h5studio.files.stamps import Stamp
 from h5studio.hdf5.clone import clone_file
-from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.transactions.access import Hold, changed
 
 
@@ -33,8 +32,7 @@ def compact(file: Path, stamp: Stamp) -> Outcome:
         try:
             temporary.touch(0o600)
             progress.begin("Compacting", stamp.size)
-            with open_file(file) as source:
-                notes = clone_file(source, temporary)
+            notes = clone_file(file, temporary)
             size = os.path.getsize(temporary)
             if size >= stamp.size:
                 return Outcome(Report(f"{file.name} is compact already."), ())

@@ -3,31 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
-
 from h5studio.conventions import table as conventions
-from h5studio.core import chunk_shapes, progress
+from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
-from h5studio.core.text import counted, encode, listed
+from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging, Stamp
 from h5studio.formats.detect import identify, open_source
-from h5studio.hdf5.clone import Rewrite, clone_file
-from h5studio.hdf5.parts.header import RESERVED_GROUP
 from h5studio.hdf5.protection import protected
-from h5studio.hdf5.reading.files import open_file
-from h5studio.hdf5.reading.links import address_of
-from h5studio.hdf5.repacking import changes as repack_changes
 from h5studio.hdf5.repacking import trial as repack_trial
 from h5studio.hdf5.repacking.changes import Change
 from h5studio.hdf5.repacking.options import COMPRESSIONS, FLOATS, Compression, Options, parse_chunks
-from h5studio.hdf5.repacking.rechunking import Rounding, move_values
-from h5studio.hdf5.repacking.targets import Chosen, naming, survey
+from h5studio.hdf5.repacking.rechunking import Rounding, write
+from h5studio.hdf5.repacking.targets import Chosen, survey
 from h5studio.ops.table import REPACK
 
 _MOST_ZEROED = 0.01
@@ -47,16 +39,11 @@ def plan(
     """With `compare`, the plan also says what each compression does to a sample."""
     file, out = Path(file), Path(out)
     _check(file, options)
-    with open_file(file) as source:
-        stamp = Stamp.of(file)
-        if RESERVED_GROUP in source:
-            raise RefusedError(
-                "this is a part of a split file, and a repacked part could not be merged",
-                file=file,
-                advice="Merge the parts, then repack the result",
-            )
-        found = survey(source, file, options)
-        sample = _sample(source, file, found.chosen, options, compare)
+    stamp = Stamp.of(file)
+    found = survey(file, options)
+    sample = repack_trial.Sample(
+        file, found.chosen if compare or options.compression or options.floats else []
+    )
     if found.new_limits:
         with open_source(file) as opened:
             conventions.check_growth(opened, found.new_limits, options.axis)
@@ -99,29 +86,10 @@ def plan_as_typed(
 def run(plan: Plan[Work]) -> Outcome:
     work, rounding, (out,) = plan.work.open(), Rounding(), plan.outputs
 
-    def fill(path: str, dataset: h5py.Dataset, change: Change, target: h5py.Dataset) -> None:
-        with naming(work.file, path):
-            move_values(dataset, target, change.floats, rounding)
-
-    def rewrite(path: str, dataset: h5py.Dataset) -> Rewrite | None:
-        change = work.changes.get(address_of(dataset.id))
-        if change is None:
-            return None
-        # Where only the growth changes, the clone takes the chunks over without decoding them.
-        is_recoded = change.floats or change.compression or change.chunks != dataset.chunks
-        is_recoded = is_recoded and repack_changes.is_plain(dataset)
-        return Rewrite(
-            maxshape=change.maxshape,
-            dtype=change.floats,
-            chunks=change.chunks,
-            filters=change.filters(dataset),
-            fill=partial(fill, path, dataset, change) if is_recoded else None,
-        )
-
     before = plan.inputs[0].size
-    with Staging(plan.inputs, force=plan.force) as staging, open_file(work.file) as source:
+    with Staging(plan.inputs, force=plan.force) as staging:
         progress.begin("Repacking", before)
-        notes = clone_file(source, staging.add(out), rewrite=rewrite)
+        notes = write(work.file, staging.add(out), work.changes, rounding)
     facts = [("Size", f"{format_size(out.stat().st_size)}, from {format_size(before)}")]
     warnings = []
     if rounding.nonzero:
@@ -151,24 +119,6 @@ def _check(file: Path, options: Options) -> None:
             file=file,
             advice="Convert it to HDF5 first: h5studio convert FILE -o OUT.h5",
         )
-
-
-def _sample(
-    source: h5py.File, file: Path, chosen: Sequence[Chosen], options: Options, compare: bool
-) -> repack_trial.Sample:
-    sample = repack_trial.Sample()
-    if not (compare or options.compression or options.floats):
-        return sample
-    progress.begin("Trying a sample", unit="pieces")
-    for number, where in repack_trial.places([each.plain_bytes for each in chosen]):
-        path, change = chosen[number].path, chosen[number].change
-        with naming(file, path):
-            dataset = source[encode(path)]
-            chunks = (change and change.chunks) or dataset.chunks
-            itemsize = dataset.id.get_type().get_size()
-            chunks = chunks or chunk_shapes.automatic(dataset.shape, dataset.shape, itemsize)
-            sample.take(dataset, where, chunks, change.floats if change else None)
-    return sample
 
 
 def _estimate(

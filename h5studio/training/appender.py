@@ -53,10 +53,10 @@ class Appender:
         self._compression = None if compression is None else Compression.parse(compression)
         self._lossy = lossy
         self._file = Path(file)
-        self._lanes: list[RowWriter] = []
+        self._writers: list[RowWriter] = []
         self._is_changed = False
         self._lock = threading.RLock()  # a signal handler may flush in the middle of a call
-        self._transaction = open_for_appending(self._file)
+        self._transaction = Transaction(self._file, in_place=True, create=True)
         try:
             self._targets, left = find_in_step(self._transaction, self._paths, self._axes)
             for target in self._targets.values():
@@ -115,7 +115,7 @@ class Appender:
                 self._settle()
                 self._transaction.close()
             self._transaction.abort()
-            self._lanes.clear()
+            self._writers.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -149,17 +149,17 @@ class Appender:
     def _append(self, given: Sequence[Any], *, one_row: bool) -> None:
         self._require_open()
         targets, blocks = self._checked(given, one_row)
-        if not self._lanes:
+        if not self._writers:
             with self._transaction.uninterrupted():
-                self._lanes = [
+                self._writers = [
                     RowWriter(self._transaction, each, self._compression) for each in targets
                 ]
                 self._targets = dict(zip(self._paths, targets, strict=True))
         end = self._rows + len(blocks[0])
         try:
             self._is_changed = True
-            for lane, block in zip(self._lanes, blocks, strict=True):
-                lane.add(block)
+            for writer, block in zip(self._writers, blocks, strict=True):
+                writer.add(block)
             if self._is_changed:
                 self._rows = end
                 return
@@ -204,19 +204,15 @@ class Appender:
         return Target.new(path, casts.as_array(rows), self._axes.get(path), one_row=one_row)
 
     def _rewind(self) -> None:
-        for lane in self._lanes:
-            lane.rewind(self._rows)
+        for writer in self._writers:
+            writer.rewind(self._rows)
 
     def _settle(self) -> None:
         self._rewind()
-        for lane in self._lanes:
-            lane.settle()
+        for writer in self._writers:
+            writer.settle()
         self._is_changed = False
 
 
 def _is_single_value(value: Any) -> bool:
     return isinstance(value, int | float | complex | str | bytes) or getattr(value, "ndim", 1) == 0
-
-
-def open_for_appending(file: Path) -> Transaction:
-    return Transaction(file, in_place=True, create=True)

@@ -143,7 +143,7 @@ class IncomingRows:
         return not (is_plain and self.node.dtype == self.target.type.name)
 
     def blocks(self) -> Iterator[NDArray[Any]]:
-        """Rows for `Lane.add`, a few megabytes at a time."""
+        """Rows for `RowWriter.add`, a few megabytes at a time."""
         target = self.target
         progress.working_on(self.file, self.node.path)
         for region in self._regions():

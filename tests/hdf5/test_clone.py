@@ -35,8 +35,7 @@ def either_way(request, monkeypatch):
 
 
 def cloned(original, folder, **options):
-    with h5py.File(original, "r", locking=False) as source:
-        clone_file(source, folder / "copy.h5", **options)
+    clone_file(original, folder / "copy.h5", **options)
     return folder / "copy.h5"
 
 
@@ -274,7 +273,7 @@ def test_a_reference_to_a_deleted_object_becomes_null(tmp_path):
         f.attrs["old"] = f.create_dataset("gone", data=[1]).ref
         del f["gone"]
     with h5py.File(tmp_path / "a.h5") as source:
-        assert "no longer exists" in clone_file(source, tmp_path / "b.h5")[0]
+        assert "no longer exists" in clone_file(source.filename, tmp_path / "b.h5")[0]
     with h5py.File(tmp_path / "b.h5") as f:
         assert not f.attrs["old"]
 
@@ -323,7 +322,10 @@ def test_a_rewrite_does_not_go_through_a_lossy_filter(tmp_path):
         f.create_dataset("x", data=[0.5, 1.5], scaleoffset=1)
     change = Rewrite(fill=lambda new: new.write_direct(np.array([0.123, 1.0])))
     with h5py.File(tmp_path / "a.h5") as source:
-        assert "scale-offset" in clone_file(source, tmp_path / "b.h5", rewrite=lambda *_: change)[0]
+        assert (
+            "scale-offset"
+            in clone_file(source.filename, tmp_path / "b.h5", rewrite=lambda *_: change)[0]
+        )
     with h5py.File(tmp_path / "b.h5") as f:
         assert f["x"][0] == 0.123
 
@@ -375,7 +377,7 @@ from h5studio.core.errors import WriteError
 from h5studio.files.output import Staging
 from h5studio.hdf5.clone import clone_file, contents
 source, out = h5py.File(sys.argv[1]), Path(sys.argv[2])
-clone_file(source, out)
+clone_file(source.filename, out)
 size = out.stat().st_size
 out.unlink()
 for limit in [*range(0, size, size // 40), size - 1]:
@@ -383,7 +385,7 @@ for limit in [*range(0, size, size // 40), size - 1]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
     try:
         with Staging() as staging:
-            clone_file(source, staging.add(out))
+            clone_file(source.filename, staging.add(out))
     except WriteError:
         continue
     assert out.stat().st_size <= limit

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from h5studio import Appender, RefusedError
-from h5studio.hdf5.appending import row_writer as lanes
+from h5studio.hdf5.appending import row_writer
 from h5studio.ops import append
 from tests import random_files as rf
 
@@ -35,8 +35,8 @@ def assert_ends(file, model, columns, end):
 @pytest.mark.parametrize("seed", rf.seeds(20))
 def test_appender(seed, tmp_path, monkeypatch):
     rng, file = np.random.default_rng(seed), tmp_path / "a.h5"
-    monkeypatch.setattr(lanes, "_MOST_BUFFER_BYTES", rf.pick(rng, [1, 500, 1 << 20]))
-    monkeypatch.setattr(lanes, "_OBJECT_ROWS", rf.pick(rng, [2, 256]))
+    monkeypatch.setattr(row_writer, "_MOST_BUFFER_BYTES", rf.pick(rng, [1, 500, 1 << 20]))
+    monkeypatch.setattr(row_writer, "_OBJECT_ROWS", rf.pick(rng, [2, 256]))
     columns, model, end = started(file, rng)
     for _ in range(2):
         with Appender(file, [column.path for column in columns], axis=0) as out:

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio import Appender, RefusedError
-from h5studio.hdf5.appending import row_writer as lanes
+from h5studio.hdf5.appending import row_writer
 from h5studio.hdf5.transactions.file import GuardedFile
 
 
@@ -39,7 +39,7 @@ def test_any_mix_of_rows_flushes_and_reopenings(tmp_path_factory, axis, steps, c
     file = tmp_path_factory.mktemp("mix") / "a.h5"
     everything = np.moveaxis(np.arange(120 * 6, dtype="f4").reshape(120, 2, 3), 0, axis)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lanes, "_MOST_BUFFER_BYTES", 100)
+        patch.setattr(row_writer, "_MOST_BUFFER_BYTES", 100)
         out = Appender(file, "a/b/x", axis=axis, compression=compression)
         out.append(everything.take([0, 1], axis))
         for step in steps:
@@ -270,7 +270,7 @@ def test_an_exception_or_a_forgotten_close_loses_no_row(file):
 
 
 def test_ctrl_c_between_two_datasets_keeps_them_in_step(file, monkeypatch):
-    real = lanes.Lane.add
+    real = row_writer.RowWriter.add
 
     def interrupted(lane, rows):
         if lane.target.path == "/y":
@@ -279,7 +279,7 @@ def test_ctrl_c_between_two_datasets_keeps_them_in_step(file, monkeypatch):
 
     with pytest.raises(KeyboardInterrupt), Appender(file, ["x", "y"]) as out:
         out.append([1], [1])
-        monkeypatch.setattr(lanes.Lane, "add", interrupted)
+        monkeypatch.setattr(row_writer.RowWriter, "add", interrupted)
         out.append(np.arange(300_000), np.arange(300_000))
     assert stored(file).tolist() == stored(file, "y").tolist() == [1]
 

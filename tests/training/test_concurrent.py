@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from h5studio import Appender, Batches, ReadError, WriteError
-from h5studio.hdf5.appending import row_writer as lanes
+from h5studio.hdf5.appending import row_writer
 from h5studio.training import gather, schedule
 
 NAMES = ["images", "label"]
@@ -30,7 +30,7 @@ def stored_labels(file):
 
 
 def test_threads_append_flush_and_close(tmp_path, monkeypatch):
-    monkeypatch.setattr(lanes, "_MOST_BUFFER_BYTES", 1000)
+    monkeypatch.setattr(row_writer, "_MOST_BUFFER_BYTES", 1000)
     out = Appender(tmp_path / "a.h5", NAMES)
 
     def work(thread):
@@ -61,7 +61,7 @@ def test_threads_append_flush_and_close(tmp_path, monkeypatch):
 
 
 def test_a_flush_in_the_middle_of_a_call_keeps_the_step(tmp_path, monkeypatch):
-    file, add = tmp_path / "a.h5", lanes.Lane.add
+    file, add = tmp_path / "a.h5", row_writer.RowWriter.add
 
     def add_and_be_signalled(lane, block):
         add(lane, block)
@@ -71,7 +71,7 @@ def test_a_flush_in_the_middle_of_a_call_keeps_the_step(tmp_path, monkeypatch):
 
     with Appender(file, NAMES) as out:
         out.append(*rows(0, 2))
-        monkeypatch.setattr(lanes.Lane, "add", add_and_be_signalled)
+        monkeypatch.setattr(row_writer.RowWriter, "add", add_and_be_signalled)
         out.append(*rows(2, 3))
     assert stored_labels(tmp_path / "flushed.h5") == [0, 1]
     assert stored_labels(file) == [0, 1, 2, 3, 4]

@@ -9,20 +9,21 @@ import h5py
 from h5py import h5f, h5g, h5p
 
 from h5studio.core import regions
-from h5studio.core.errors import RefusedError
+from h5studio.core.errors import RefusedError, StrPath
 from h5studio.files.location import OpenSpan
 from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.clone import library, objects
 from h5studio.hdf5.clone.tree import Clone, Rewriter, Skip
+from h5studio.hdf5.reading.files import open_file
 
 _FORMAT_OF_SUPERBLOCK = {0: h5f.LIBVER_EARLIEST, 1: h5f.LIBVER_EARLIEST, 2: h5f.LIBVER_V18}
 
 
 def clone_file(
-    source: h5py.File, path: Path, *, skip: Skip | None = None, rewrite: Rewriter | None = None
+    file: StrPath, path: Path, *, skip: Skip | None = None, rewrite: Rewriter | None = None
 ) -> list[str]:
-    """Write a new file with all of `source` but what is skipped. Gives notes for users."""
-    with create_file(path, like=source) as destination:
+    """Write a new file with all of `file` but what is skipped. Gives notes for users."""
+    with open_file(file) as source, create_file(path, like=source) as destination:
         clone = Clone(destination)
         clone.copy(source, skip=skip, rewrite=rewrite)
         return clone.finish()

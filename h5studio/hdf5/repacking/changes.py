@@ -13,6 +13,7 @@ from h5studio.core.records import Family, Shape
 from h5studio.core.rows import MaxShape, growable_axes
 from h5studio.core.sizes import format_size
 from h5studio.core.text import shape_text
+from h5studio.hdf5.clone.datasets import is_elsewhere
 from h5studio.hdf5.clone.elements import element_of
 from h5studio.hdf5.reading.filters import pipeline
 from h5studio.hdf5.reading.types import describe
@@ -48,7 +49,7 @@ def is_plain(dataset: h5py.Dataset) -> bool:
 def obstacle(dataset: h5py.Dataset) -> str:
     """Why a dataset must stay as it is, if it must."""
     properties = dataset.id.get_create_plist()
-    if properties.get_layout() == h5py.h5d.VIRTUAL or properties.get_external_count():
+    if is_elsewhere(properties):
         return "the values lie in other datasets or files"
     for stage in pipeline(properties):
         if not stage.is_available:

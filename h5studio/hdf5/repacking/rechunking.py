@@ -1,8 +1,10 @@
 """Moving values from one chunk grid to another, in bounded memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -16,10 +18,13 @@ from h5studio.core.numpy_types import data_type
 from h5studio.core.options import ONLY
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
+from h5studio.hdf5.clone import Rewrite, clone_file
 from h5studio.hdf5.clone.value_copy import box, spaces
 from h5studio.hdf5.reading.chunk_index import ChunkIndex
 from h5studio.hdf5.reading.filters import announce_filtering
+from h5studio.hdf5.reading.links import address_of
 from h5studio.hdf5.reading.types import reading
+from h5studio.hdf5.repacking.changes import Change, is_plain
 
 _MOST_BLOCK_BYTES = 128 << 20
 _MOST_CHUNKS_IN_A_BLOCK = 4096  # HDF5 keeps several kilobytes for each chunk that a call touches
@@ -51,6 +56,27 @@ class Rounding:
         return result
 
 
+def write(file: Path, out: Path, changes: Mapping[int, Change], rounding: Rounding) -> list[str]:
+    """Copy a file, changing the datasets at these addresses. Gives notes for users."""
+
+    def rewrite(_: str, dataset: h5py.Dataset) -> Rewrite | None:
+        change = changes.get(address_of(dataset.id))
+        if change is None:
+            return None
+        # Where only the growth changes, the clone takes the chunks over without decoding them.
+        is_recoded = change.floats or change.compression or change.chunks != dataset.chunks
+        fill = partial(_move_values, dataset, change.floats, rounding)
+        return Rewrite(
+            maxshape=change.maxshape,
+            dtype=change.floats,
+            chunks=change.chunks,
+            filters=change.filters(dataset),
+            fill=fill if is_recoded and is_plain(dataset) else None,
+        )
+
+    return clone_file(file, out, rewrite=rewrite)
+
+
 def read_block(dataset: h5py.Dataset, region: Region, *, as_floats: bool) -> NDArray[Any]:
     """Numbers, or else each element's stored bytes, which no conversion can harm."""
     announce_filtering(dataset.id)
@@ -66,8 +92,8 @@ def read_block(dataset: h5py.Dataset, region: Region, *, as_floats: bool) -> NDA
     return floats.finish(values, None) if floats and floats.finish else values  # type: ignore[arg-type]
 
 
-def move_values(
-    source: h5py.Dataset, target: h5py.Dataset, floats: np.dtype[Any] | None, rounding: Rounding
+def _move_values(
+    source: h5py.Dataset, floats: np.dtype[Any] | None, rounding: Rounding, target: h5py.Dataset
 ) -> None:
     """Write only the new chunks that overlap written old ones, so what is sparse stays so."""
     stored = source.id.get_storage_size()

@@ -1,20 +1,22 @@
 """Finding the datasets that a repack changes, and saying how."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from h5studio.core import paths, progress
-from h5studio.core.errors import Error, NotFoundError, ReadError, RefusedError, reason
+from h5studio.core.errors import NotFoundError, ReadError, RefusedError, blamed_on, reason
 from h5studio.core.options import ONLY
 from h5studio.core.records import Shape
 from h5studio.core.rows import MaxShape, growable_axes
 from h5studio.core.text import counted, decode, encode, listed, shape_text
 from h5studio.hdf5.clone.datasets import lossy_filters
+from h5studio.hdf5.parts.header import RESERVED_GROUP
+from h5studio.hdf5.reading.files import open_file
 from h5studio.hdf5.reading.filters import pipeline
 from h5studio.hdf5.reading.links import address_of
 from h5studio.hdf5.reading.types import describe
@@ -45,15 +47,20 @@ class RepackTargets:
     rows: list[tuple[str, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-
-@contextlib.contextmanager
-def naming(file: Path, path: str) -> Iterator[None]:
-    progress.working_on(file, path)
-    try:
-        yield
-    except Error as error:
-        error.file, error.path = error.file or str(file), error.path or path
-        raise
+    def add(self, address: int, path: str, dataset: h5py.Dataset, change: Change | None) -> None:
+        if change:
+            self.changes[address] = change
+            if change.maxshape != dataset.maxshape:
+                self.new_limits[path] = change.maxshape
+            if change.floats:
+                _require_fill_fits(dataset, change.floats)
+                _require_markers_kept(dataset, change.floats)
+            if len(self.rows) < _MOST_TABLE_ROWS:
+                self.rows.append(_table_row(path, dataset, change))
+        if dataset.shape and repack_changes.is_plain(dataset):
+            itemsize, stored = dataset.id.get_type().get_size(), dataset.id.get_storage_size()
+            plain = written_count(dataset) * (change.itemsize if change else itemsize)
+            self.chosen.append(Chosen(path, change, itemsize, bool(dataset.chunks), stored, plain))
 
 
 def _datasets(source: h5py.File, file: Path, tops: Sequence[str]) -> dict[int, str]:
@@ -88,38 +95,30 @@ def _names_below(group: h5py.Group) -> list[bytes]:
     return names
 
 
-def survey(source: h5py.File, file: Path, options: Options) -> RepackTargets:
+def survey(file: Path, options: Options) -> RepackTargets:
     found, ranks = RepackTargets(), set()
     kept: dict[str, list[str]] = {}
     progress.begin("Looking at the datasets", unit="objects")
     try:
-        for address, path in _datasets(source, file, options.only).items():
-            with naming(file, path):
-                dataset = source[encode(path)]
-                if why := repack_changes.obstacle(dataset):
-                    kept.setdefault(f"Left as stored, because {why}", []).append(path)
-                    continue
-                change = repack_changes.change_for(dataset, options)
-                ranks.add(len(dataset.shape or ()))
-                for remark in _remarks(dataset, change, options):
-                    kept.setdefault(remark, []).append(path)
-                if change:
-                    found.changes[address] = change
-                    if change.maxshape != dataset.maxshape:
-                        found.new_limits[path] = change.maxshape
-                    _require_fill_fits(dataset, change)
-                    _require_markers_kept(dataset, change)
-                    if len(found.rows) < _MOST_TABLE_ROWS:
-                        found.rows.append(_table_row(path, dataset, change))
-                if dataset.shape and repack_changes.is_plain(dataset):
-                    itemsize, stored = (
-                        dataset.id.get_type().get_size(),
-                        dataset.id.get_storage_size(),
-                    )
-                    plain = written_count(dataset) * (change.itemsize if change else itemsize)
-                    found.chosen.append(
-                        Chosen(path, change, itemsize, bool(dataset.chunks), stored, plain)
-                    )
+        with open_file(file) as source:
+            if RESERVED_GROUP in source:
+                raise RefusedError(
+                    "this is a part of a split file, and a repacked part could not be merged",
+                    file=file,
+                    advice="Merge the parts, then repack the result",
+                )
+            for address, path in _datasets(source, file, options.only).items():
+                progress.working_on(file, path)
+                with blamed_on(file, path):
+                    dataset = source[encode(path)]
+                    if why := repack_changes.obstacle(dataset):
+                        kept.setdefault(f"Left as stored, because {why}", []).append(path)
+                        continue
+                    change = repack_changes.change_for(dataset, options)
+                    ranks.add(len(dataset.shape or ()))
+                    for remark in _remarks(dataset, change, options):
+                        kept.setdefault(remark, []).append(path)
+                    found.add(address, path, dataset, change)
     except (OSError, RuntimeError, KeyError, ValueError) as error:
         raise ReadError(
             f"its objects cannot all be read ({reason(error)})",
@@ -162,33 +161,27 @@ def _require_ranks(file: Path, options: Options, ranks: set[int]) -> None:
         )
 
 
-def _require_fill_fits(dataset: h5py.Dataset, change: Change) -> None:
-    is_chosen = (
-        dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
-    )
-    if is_chosen and change.floats:
+def _require_fill_fits(dataset: h5py.Dataset, floats: np.dtype[Any]) -> None:
+    if dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
         try:
-            Rounding().convert(np.atleast_1d(dataset.fillvalue), change.floats)
+            Rounding().convert(np.atleast_1d(dataset.fillvalue), floats)
         except RefusedError as error:
             error.problem = error.problem.replace("the value", "the fill value", 1)
             raise
 
 
-def _require_markers_kept(dataset: h5py.Dataset, change: Change) -> None:
+def _require_markers_kept(dataset: h5py.Dataset, floats: np.dtype[Any]) -> None:
     """A missing value that is rounded no longer equals its marker, and passes for data."""
-    if change.floats is None:
-        return
     for name in _MISSING_MARKERS:
         markers = np.ravel(dataset.attrs.get(name, ()))
         if markers.dtype.kind not in "iuf":
             continue
         with np.errstate(over="ignore"):
             markers = markers.astype(dataset.dtype)
-            lost = markers[(markers.astype(change.floats) != markers) & ~np.isnan(markers)]
+            lost = markers[(markers.astype(floats) != markers) & ~np.isnan(markers)]
         if len(lost):
             raise RefusedError(
-                f"its {name} marks missing values as {lost[0]:g}, "
-                f"which {change.floats.name} cannot hold",
+                f"its {name} marks missing values as {lost[0]:g}, which {floats.name} cannot hold",
                 advice=f"Choose a wider type, or name the other datasets with {ONLY}",
             )
 

@@ -7,19 +7,25 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core import progress, regions
+from h5studio.core import chunk_shapes, progress, regions
+from h5studio.core.errors import blamed_on
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
+from h5studio.core.text import encode
 from h5studio.hdf5.reading.chunk_index import written_parts
+from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.repacking.changes import Change
 from h5studio.hdf5.repacking.compressions import filters_for
 from h5studio.hdf5.repacking.options import Compression
 from h5studio.hdf5.repacking.rechunking import Rounding, read_block
+from h5studio.hdf5.repacking.targets import Chosen
 
 PLACES = 8
 _PLACE_BYTES = 512 << 10
@@ -42,7 +48,7 @@ class Trial:
     read_rate: float
 
 
-def places(weights: Sequence[int]) -> list[tuple[int, float]]:
+def _places(weights: Sequence[int]) -> list[tuple[int, float]]:
     """Points spread evenly over all bytes: the number of a dataset, and how far into it."""
     ends = list(itertools.accumulate(weights))
     if not ends or not ends[-1]:
@@ -54,20 +60,27 @@ def places(weights: Sequence[int]) -> list[tuple[int, float]]:
 
 
 class Sample:
-    def __init__(self) -> None:
+    def __init__(self, file: Path, chosen: Sequence[Chosen]) -> None:
         self.pieces: list[Piece] = []
         self._decoded = 0
+        progress.begin("Trying a sample", unit="pieces")
+        with open_file(file) as source:
+            for number, where in _places([each.plain_bytes for each in chosen]):
+                path = chosen[number].path
+                progress.working_on(file, path)
+                with blamed_on(file, path):
+                    self._take(source[encode(path)], where, chosen[number].change)
 
     @property
     def nbytes(self) -> int:
         return sum(piece.values.nbytes for piece in self.pieces)
 
-    def take(
-        self, dataset: h5py.Dataset, where: float, chunks: Shape, floats: np.dtype[Any] | None
-    ) -> None:
+    def _take(self, dataset: h5py.Dataset, where: float, change: Change | None) -> None:
         if self._decoded > _MOST_DECODED_BYTES:
             return
-        stored = dataset.id.get_type()
+        stored, floats = dataset.id.get_type(), change.floats if change else None
+        chunks = (change and change.chunks) or dataset.chunks
+        chunks = chunks or chunk_shapes.automatic(dataset.shape, dataset.shape, stored.get_size())
         if dataset.id.get_create_plist().get_nfilters():
             self._decoded += math.prod(dataset.chunks) * stored.get_size()
         budget = min(_PLACE_BYTES, _MOST_CHUNKS * math.prod(chunks) * stored.get_size())
