@@ -21,7 +21,7 @@ from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops import append, compact, convert, export, extract, fuel, repack
 from tests.ops.scripted import scripted_pieces
 
-KERAS = Path(__file__).parents[1] / "sources/models/mlp/shared_fold0.keras"
+KERAS = Path(__file__).parents[1] / "formats/models/mlp/shared_fold0.keras"
 
 
 def make_inputs(folder):
