@@ -17,7 +17,8 @@ from h5studio.core.text import decode
 from h5studio.edits import origins
 from h5studio.edits.pending import overlay
 from h5studio.edits.steps import Import, Paste, Saved, Step, inputs_of
-from h5studio.files.output import Staging, Stamp
+from h5studio.files.output import Staging
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing import writing
 from h5studio.hdf5.protection import protect

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from h5studio.core.records import Attribute, DataType, FileInfo, Kind, Node, Sha
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
 from h5studio.core.text import counted, encode, listed, printable
-from h5studio.files.spans import AGAIN, DamageError
+from h5studio.files.spans import AGAIN, DamageError, blaming
 
 MAX_TENSORS = 1_000_000
 MAX_NAME = 4096
@@ -38,19 +37,6 @@ class Tensor:
     facts: tuple[tuple[str, str], ...] = ()
     fortran: bool = False
     extents: tuple[tuple[str, int, int], ...] = ()  # the file's name, start and stop of its bytes
-
-
-def damage_text(error: DamageError) -> str:
-    return f"it is damaged or cut short: {error}. {AGAIN}."
-
-
-@contextmanager
-def blaming(file: Path, path: str = "") -> Iterator[None]:
-    """Report damage found within as damage to this file and object."""
-    try:
-        yield
-    except DamageError as error:
-        raise ReadError(damage_text(error), file=file, path=path) from None
 
 
 def spoil_overlapping(tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -11,7 +11,7 @@ from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.files.journal import recover
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.hdf5.appending.row_writer import RowWriter
 from h5studio.hdf5.appending.target import Target, require_distinct, require_in_step

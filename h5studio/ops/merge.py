@@ -13,7 +13,8 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.journal import recover
 from h5studio.files.location import require_file
-from h5studio.files.output import Staging, Stamp
+from h5studio.files.output import Staging
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.parts.header import read_part
 from h5studio.hdf5.protection import protected

@@ -12,7 +12,8 @@ from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.files.output import Staging, Stamp
+from h5studio.files.output import Staging
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import identify, open_source
 from h5studio.hdf5.protection import protected
 from h5studio.hdf5.repacking import trial as repack_trial

@@ -12,7 +12,7 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths
 from h5studio.core.errors import Error, ReadError
 from h5studio.core.source import Source
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.reading.named_files import named_files
 from h5studio.training.columns import Column, Segment

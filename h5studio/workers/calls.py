@@ -1,5 +1,6 @@
 """A function call, to be made in a child process."""
 
+import operator
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,10 +49,6 @@ class _Opened:
     def __reduce__(self) -> tuple[Any, ...]:
         document = self._document
         if isinstance(document, Path):
-            return _make, (call(open_sources.source_for, document, 0, b""),)
+            return operator.call, (open_sources.source_for, document, 0, b"")
         changes = pickle.dumps(document.changes, protocol=5) if document.changes else b""
-        return _make, (call(open_sources.source_for, document.file, document.generation, changes),)
-
-
-def _make(packed: Call[Result]) -> Result:
-    return packed()
+        return operator.call, (open_sources.source_for, document.file, document.generation, changes)

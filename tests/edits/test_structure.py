@@ -12,7 +12,7 @@ from h5studio.edits.history import History
 from h5studio.edits.pending import overlay
 from h5studio.edits.steps import Step, changed_paths, path_after
 from h5studio.files.locks import ChangedError
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops.compact import compact
 from tests.edits.contents import seen, stored

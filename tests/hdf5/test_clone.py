@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from h5studio.core import progress
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.clone import (
     Clone,
     Rewrite,

@@ -13,7 +13,7 @@ from h5studio.core.plans import Outcome
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.edits.steps import Saved, inputs_of
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.original import Original
 from h5studio.gui.widgets import dialogs, faults

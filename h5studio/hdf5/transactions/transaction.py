@@ -19,9 +19,9 @@ from h5studio.core.errors import Error, NotFoundError, StrPath, WriteError, blam
 from h5studio.core.text import encode, printable
 from h5studio.files import journal, output
 from h5studio.files.locks import Lock
-from h5studio.files.output import Stamp
 from h5studio.files.ownership import can_be_replaced
 from h5studio.files.rawfile import RawFile
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.clone.objects import OutsideError, resolve
 from h5studio.hdf5.transactions import superblock
 from h5studio.hdf5.transactions.access import Hold, changed, explained
