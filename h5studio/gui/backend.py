@@ -20,6 +20,8 @@ from h5studio.workers.worker import Cancelled, Observer, Worker
 Stop = Callable[[], object]
 Answer = Callable[[Any, Exception | None], None]
 
+JOB_DELAY_MS = 300  # no process is started for what is only passed on the way elsewhere
+
 
 class Backend(QObject):
     notice = Signal(str)
@@ -67,8 +69,7 @@ class Backend(QObject):
         self.jobs.clear()
 
     def ask_reader(self, call: Call[Any], observer: Observer, answer: Answer) -> Stop:
-        self._unanswered += 1
-        question = Question(call, self._relayed(observer), self._relay(self._counted(answer)))
+        question = Question(call, self._relayed(observer), self._awaited(answer))
         self._reader.ask(question)
         return partial(self._reader.drop, question)
 
@@ -87,7 +88,7 @@ class Backend(QObject):
             self._workers.pop(worker).join()
             answer(result, error)
 
-        finish = self._relay(self._counted(ended))
+        finish = self._awaited(ended)
 
         def supervise() -> None:
             try:
@@ -98,19 +99,19 @@ class Backend(QObject):
             else:
                 finish(result, None)
 
-        self._unanswered += 1
         self._workers[worker] = threading.Thread(target=supervise, name="h5studio-job")
         if self._closed:
             worker.cancel()
         self._workers[worker].start()
         return worker.cancel
 
-    def _counted(self, answer: Answer) -> Answer:
+    def _awaited(self, answer: Answer) -> Answer:
         def count(result: Any, error: Exception | None) -> None:
             self._unanswered -= 1
             answer(result, error)
 
-        return count
+        self._unanswered += 1
+        return self._relay(count)
 
     def _relayed(self, observer: Observer) -> Observer:
         return Observer(

@@ -1,15 +1,25 @@
 """An open file, and the object in it that the views and panels show."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Concatenate, ParamSpec
 
 from h5studio.analysis.describe import Description
 from h5studio.core.records import Document, FileInfo, Node
 from h5studio.core.source import Source
 from h5studio.files.stamps import Stamp
-from h5studio.workers.calls import opened
+from h5studio.workers.calls import Call, Result, call, opened
 
 UNREADABLE = "unreadable"
+WAYS_OUT = (
+    "The views show what is there now, with your unsaved edits on top. Save As writes the file "
+    "as it was when you edited it, Reload takes the edits over to the new contents, and Revert "
+    "drops them."
+)
+
+Place = tuple[Path, str]
+Rest = ParamSpec("Rest")
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,7 @@ class Subject:
         return self.owner.document.file
 
     @property
-    def place(self) -> tuple[Path, str]:
+    def place(self) -> Place:
         """The same for a subject that is shown again after an edit or a reload."""
         return self.file, self.path
 
@@ -60,3 +70,17 @@ class Subject:
     def source(self) -> Source:
         """For passing to a function in a `call`. It is no `Source` in this process."""
         return opened(self.owner.document)
+
+    def call(
+        self,
+        function: Callable[Concatenate[Source, str, Rest], Result],
+        /,
+        *args: Rest.args,
+        **kwargs: Rest.kwargs,
+    ) -> Call[Result]:
+        """A question for a lane, about this object."""
+        return call(function, self.source, self.path, *args, **kwargs)
+
+
+def is_same_place(one: Subject | None, other: Subject | None) -> bool:
+    return one is not None and other is not None and one.place == other.place

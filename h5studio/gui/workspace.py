@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.describe import Description, describe
@@ -17,11 +18,10 @@ from h5studio.core.regions import Region
 from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
 from h5studio.gui.intents import Cells
-from h5studio.gui.subject import UNREADABLE, OpenFile, Subject
+from h5studio.gui.subject import UNREADABLE, OpenFile, Place, Subject, is_same_place
 from h5studio.workers.calls import call, opened
 from h5studio.workers.process import ChildProcess
 
-Place = tuple[Path, str]
 Guard = Callable[[Sequence[Path], str, Callable[[], object]], object]
 
 
@@ -52,7 +52,7 @@ class Workspace(QObject):
         self.slice: Region | None = None  # what the view shows of the subject; None is all of it
         self.cells: Cells | None = None
         self.guard: Guard = lambda files, purpose, proceed: proceed()
-        self._place: Place | None = None
+        self.place: Place | None = None  # the subject, or the object that is about to become it
         self._cell: tuple[int, ...] | None = None
         self._loads: dict[Path, Lane] = {}
         self._describing = self.backend.lane(self)
@@ -75,15 +75,15 @@ class Workspace(QObject):
             lane.cancel()
             lane.deleteLater()
         self.backend.release(file)
-        if self._place and self._place[0] == file:
-            self._place = None
+        if self.place and self.place[0] == file:
+            self.place = None
             self._describing.cancel()
             self._show(None)
         self.selection = [place for place in self.selection if place[0] != file]
         row = list(self.files).index(file) if file in self.files else len(self.files)
         if self.files.pop(file, None):
             self.file_closed.emit(file)
-        if self._place is None and self.files:
+        if self.place is None and self.files:
             self.go_to(list(self.files)[min(row, len(self.files) - 1)], paths.ROOT)
 
     def reload(self, file: Path, *, even_if_edited: bool = False) -> None:
@@ -122,13 +122,16 @@ class Workspace(QObject):
 
     def show(self, file: Path, path: str, cell: tuple[int, ...] | None = None) -> None:
         """Make an object the subject."""
-        self._place, self._cell = (file, path), cell
+        self.place, self._cell = (file, path), cell
         self._describe()
 
-    @property
-    def place(self) -> Place | None:
-        """The subject, or the object that is about to become it."""
-        return self._place
+    def copy(self, text: str, message: str) -> None:
+        """Put text on the clipboard, and say so."""
+        QGuiApplication.clipboard().setText(text)
+        self.message.emit(message)
+
+    def warn_of(self, error: Error) -> None:
+        self.alert.emit(str(error))
 
     @property
     def selected_files(self) -> list[Path]:
@@ -158,7 +161,7 @@ class Workspace(QObject):
                 return
             self.files[file] = OpenFile(document, *summary)
             self.file_added.emit(file)
-            if self._place and self._place[0] == file:
+            if self.place and self.place[0] == file:
                 self._describe()
 
         def failed(error: Error) -> None:
@@ -169,21 +172,21 @@ class Workspace(QObject):
 
     def _announce_change(self, file: Path) -> None:
         self.file_changed.emit(file)
-        if self._place and self._place[0] == file:
+        if self.place and self.place[0] == file:
             self._describe(again=True)
 
     def _describe(self, *, again: bool = False) -> None:
         self._describing.cancel()
-        if self._place is None or (entry := self.files.get(self._place[0])) is None:
+        if self.place is None or (entry := self.files.get(self.place[0])) is None:
             return
-        file, path = self._place
+        file, path = self.place
 
         def failed(error: Error) -> None:
             if again and isinstance(error, NotFoundError) and path != paths.ROOT:
                 # It was deleted or moved, so show the nearest group that is still there.
-                self._place = file, paths.parent(path)
-                self.set_selection([self._place])
-                self.navigated.emit(*self._place)
+                self.place = file, paths.parent(path)
+                self.set_selection([self.place])
+                self.navigated.emit(*self.place)
                 self._describe(again=True)
             else:
                 node = Node(path, Kind.LINK, problem=error.explanation)
@@ -198,9 +201,8 @@ class Workspace(QObject):
 
     def _show(self, subject: Subject | None) -> None:
         before, self.subject = self.subject, subject
-        if not (before and subject and before.place == subject.place) or (
-            before.node.shape != subject.node.shape
-        ):
+        shapes = {each.node.shape for each in (before, subject) if each}
+        if not is_same_place(before, subject) or len(shapes) > 1:
             self.slice = self.cells = None
         cell, self._cell = self._cell, None
         self.subject_changed.emit(subject)

@@ -17,7 +17,7 @@ class Action:
     tip: str = ""
     shortcut: str = ""  # as QKeySequence reads it; several are joined by ` | `
     icon: str = ""
-    enabled: Callable[[], bool] = lambda: True
+    enabled: Callable[[], object] = lambda: True
     checked: Callable[[], bool] | None = None
     context: tuple[str, ...] = ()  # the rows of the tree whose menu offers it
     tree_only: bool = False  # its shortcut works only in the tree; the table has its own Ctrl+C

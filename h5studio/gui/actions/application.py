@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from h5studio import __version__
-from h5studio.core.errors import Error
 from h5studio.desktop import registration
 from h5studio.gui import theme
 from h5studio.gui.actions import command_palette, shortcut_list
@@ -99,13 +98,9 @@ class ApplicationActions:
         theme.apply(mode)
 
     def _change_registration(self, change: Callable[[], str]) -> None:
-        def failed(error: Error) -> None:
-            self._workspace.alert.emit(str(error))
-
-        self._registering.scan(call(change), self._workspace.message.emit, failed)
+        self._registering.scan(call(change), self._workspace.message.emit, self._workspace.warn_of)
 
     def _about(self) -> None:
-        box = dialogs.ask(
-            self._workspace.window, f"H5 Studio {__version__}", _ABOUT, [], cancel="Close"
-        )
-        box.setIconPixmap(self._workspace.window.windowIcon().pixmap(64))
+        window = self._workspace.window
+        box = dialogs.ask(window, f"H5 Studio {__version__}", _ABOUT, [], cancel="Close")
+        box.setIconPixmap(window.windowIcon().pixmap(64))

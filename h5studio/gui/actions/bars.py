@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 from h5studio.gui import icons
 from h5studio.gui.actions.action import Action
 from h5studio.gui.tree.view import TreeView
+from h5studio.gui.widgets.dialogs import passing_menu
 from h5studio.gui.workspace import Workspace
 
 _TOOLBAR = (
@@ -109,7 +110,7 @@ class Bars(QObject):
 
     def refresh(self) -> None:
         for name, row in self.table.items():
-            self.actions[name].setEnabled(row.enabled())
+            self.actions[name].setEnabled(bool(row.enabled()))
             if row.checked:
                 self.actions[name].setChecked(row.checked())
 
@@ -128,8 +129,7 @@ class Bars(QObject):
         elif node and (node.is_group or node.is_dataset):
             kind = "group" if node.is_group else "dataset"
         self.refresh()
-        menu = QMenu(self._window)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu = passing_menu(self._window)
         # Disabled ones too: they come alive when the row that was just clicked has been read.
         offered = [row for row in self.table.values() if kind in row.context]
         offered.sort(key=lambda row: row.menu.startswith("File"))

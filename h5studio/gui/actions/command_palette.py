@@ -4,16 +4,17 @@ from PySide6.QtCore import QEvent, QObject, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent
 from PySide6.QtWidgets import (
     QApplication,
-    QDialog,
     QHeaderView,
     QLineEdit,
     QTreeWidget,
     QTreeWidgetItem,
-    QVBoxLayout,
     QWidget,
 )
 
 from h5studio.gui.actions.bars import Bars, keys_text
+from h5studio.gui.widgets.boxes import vbox
+from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.dialogs import Dialog
 
 _LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
@@ -28,17 +29,13 @@ def _rank(name: str, words: list[str]) -> tuple[bool, ...]:
     )
 
 
-class CommandPalette(QDialog):
+class CommandPalette(Dialog):
     def __init__(self, parent: QWidget, bars: Bars) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Commands", (760, 400))
         self._bars = bars
         self._offered: list[QAction] = []
-        self.setWindowTitle("Commands")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.query = QLineEdit(placeholderText="Type a command")
-        self.query.setAccessibleName("Command")
-        self.matches = QTreeWidget(columnCount=3)
-        self.matches.setAccessibleName("Matching commands")
+        self.query = named(QLineEdit(placeholderText="Type a command"), "Command")
+        self.matches = named(QTreeWidget(columnCount=3), "Matching commands")
         self.matches.setHeaderHidden(True)
         self.matches.setRootIsDecorated(False)
         self.matches.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -46,10 +43,7 @@ class CommandPalette(QDialog):
         header.setStretchLastSection(False)
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
-        column = QVBoxLayout(self)
-        column.addWidget(self.query)
-        column.addWidget(self.matches)
-        self.resize(760, 400)
+        vbox(self.query, self.matches, on=self)
         self.query.installEventFilter(self)
         self.query.textChanged.connect(self._filter)
         self.query.returnPressed.connect(self._run)

@@ -14,19 +14,15 @@ from h5studio.gui.editing.value_commands import ValueCommands
 def actions(editor: Editor) -> list[Action]:
     saving = Saving(editor)
     return [
-        *_saving(editor, saving),
-        *_history(editor),
+        *_saving_and_history(editor, saving),
         *_objects(ObjectCommands(editor, saving), editor),
         *_values(ValueCommands(editor), editor),
     ]
 
 
-def _saving(editor: Editor, saving: Saving) -> list[Action]:
+def _saving_and_history(editor: Editor, saving: Saving) -> list[Action]:
     def on_file(run: Callable[[Path], object]) -> Callable[[], object]:
         return lambda: editor.file and run(editor.file)
-
-    def has_file() -> bool:
-        return editor.file is not None
 
     def is_edited() -> bool:
         return saving.is_edited(editor.file)
@@ -49,7 +45,7 @@ def _saving(editor: Editor, saving: Saving) -> list[Action]:
             on_file(saving.save_as),
             tip="Write the file with its edits to a new name",
             shortcut="Ctrl+Shift+S",
-            enabled=has_file,
+            enabled=lambda: editor.file,
         ),
         Action(
             "revert",
@@ -65,13 +61,8 @@ def _saving(editor: Editor, saving: Saving) -> list[Action]:
             "File/3",
             on_file(saving.compact),
             tip="Rewrite the file without the room that deleted objects took",
-            enabled=has_file,
+            enabled=lambda: editor.file,
         ),
-    ]
-
-
-def _history(editor: Editor) -> list[Action]:
-    return [
         Action(
             "undo",
             "&Undo",
@@ -79,7 +70,7 @@ def _history(editor: Editor) -> list[Action]:
             editor.undo,
             shortcut="Ctrl+Z",
             icon="undo",
-            enabled=lambda: bool(editor.history(editor.file).undo_label),
+            enabled=lambda: editor.history(editor.file).undo_label,
         ),
         Action(
             "redo",
@@ -88,7 +79,7 @@ def _history(editor: Editor) -> list[Action]:
             editor.redo,
             shortcut="Ctrl+Shift+Z | Ctrl+Y",
             icon="redo",
-            enabled=lambda: bool(editor.history(editor.file).redo_label),
+            enabled=lambda: editor.history(editor.file).redo_label,
         ),
     ]
 
@@ -104,7 +95,7 @@ def _objects(objects: ObjectCommands, editor: Editor) -> list[Action]:
             run,
             shortcut=keys,
             icon={"rename": "edit", "duplicate": ""}.get(name, name),
-            enabled=lambda: bool(enabled()),
+            enabled=enabled,
             context=ANY_ROW if name in ("copy", "paste") else OBJECT,
             tree_only=True,
         )

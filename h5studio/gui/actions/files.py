@@ -71,7 +71,7 @@ class FileActions:
         try:
             self._opener.open(demo.working_copies())
         except Error as error:
-            self._workspace.alert.emit(str(error))
+            self._workspace.warn_of(error)
 
     def recent_menu(self) -> QMenu:
         menu = QMenu("Open &Recent", self._workspace.window)

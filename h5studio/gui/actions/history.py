@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-Place = tuple[Path, str]
+from h5studio.gui.subject import Place
+
 _LONGEST = 500
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Qt
-from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QInputDialog
 
 from h5studio.core import paths
@@ -27,9 +26,6 @@ class Navigation(QObject):
 
     def actions(self) -> list[Action]:
         workspace, history = self._workspace, self._history
-
-        def has_subject() -> bool:
-            return workspace.subject is not None
 
         return [
             Action(
@@ -65,7 +61,7 @@ class Navigation(QObject):
                 "Go/2",
                 self._ask_path,
                 shortcut="Ctrl+L",
-                enabled=has_subject,
+                enabled=lambda: workspace.subject,
             ),
             Action(
                 "find",
@@ -75,7 +71,7 @@ class Navigation(QObject):
                 tip="Find objects by name, pattern or attribute",
                 shortcut="Ctrl+F",
                 icon="find",
-                enabled=has_subject,
+                enabled=lambda: workspace.subject,
             ),
             Action(
                 "copy-path",
@@ -94,7 +90,7 @@ class Navigation(QObject):
                 self._copy_python,
                 tip="Copy code that reads this object, or the slice shown",
                 shortcut="Ctrl+Alt+C",
-                enabled=has_subject,
+                enabled=lambda: workspace.subject,
                 context=ANY_ROW,
             ),
         ]
@@ -128,13 +124,9 @@ class Navigation(QObject):
     def _copy_paths(self) -> None:
         places = self._workspace.selection
         lines = [str(file) if path == paths.ROOT else path for file, path in places]
-        self._copy("\n".join(map(printable, lines)), "Copied the path.")
+        self._workspace.copy("\n".join(map(printable, lines)), "Copied the path.")
 
     def _copy_python(self) -> None:
         if subject := self._workspace.subject:
             code = reading_snippet(subject.file, subject.node, self._workspace.slice)
-            self._copy(code, "Copied Python code that reads it.")
-
-    def _copy(self, text: str, message: str) -> None:
-        QGuiApplication.clipboard().setText(text)
-        self._workspace.message.emit(message)
+            self._workspace.copy(code, "Copied Python code that reads it.")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.gui.actions.tools import Tools
+from h5studio.gui.subject import Place
 from h5studio.gui.widgets.alerts import Alerts
-from h5studio.gui.workspace import Place, Workspace
+from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 

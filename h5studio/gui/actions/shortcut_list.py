@@ -1,10 +1,11 @@
 """The list of keyboard shortcuts."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
 from h5studio.core.plans import Table
 from h5studio.gui.actions.bars import Bars, keys_text
+from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.dialogs import Dialog
 from h5studio.gui.widgets.report_view import table_view
 
 # The keys that widgets handle themselves, and that no menu shows.
@@ -51,18 +52,9 @@ def show_shortcuts(parent: QWidget, bars: Bars) -> QDialog:
             listed.append((row.name, keys_text(bars.actions[row.id])))
     for place, keys in _IN_WIDGETS.items():
         places.setdefault(place, []).extend(keys)
-    tabs = QTabWidget()
-    tabs.setAccessibleName("Where the keys work")
+    tabs = named(QTabWidget(), "Where the keys work")
     for place, listed in places.items():
         tabs.addTab(table_view(Table(place, ("Action", "Keys"), tuple(listed))), place)
-    dialog = QDialog(parent)
-    dialog.setWindowTitle("Keyboard Shortcuts")
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-    buttons.rejected.connect(dialog.reject)
-    column = QVBoxLayout(dialog)
-    column.addWidget(tabs)
-    column.addWidget(buttons)
-    dialog.resize(520, 600)
-    dialog.show()
+    dialog = Dialog(parent, "Keyboard Shortcuts", (520, 600))
+    dialog.present(tabs, dialog.close_button())
     return dialog

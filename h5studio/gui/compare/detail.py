@@ -8,9 +8,6 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QGridLayout,
-    QPushButton,
-    QStackedWidget,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -25,7 +22,9 @@ from h5studio.core.text import listed, shape_text
 from h5studio.gui.plots.colours import DIVERGING, Colouring
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
-from h5studio.gui.widgets.labels import ElidedLabel, Placeholder
+from h5studio.gui.widgets.boxes import hbox, holding, vbox
+from h5studio.gui.widgets.buttons import push_button
+from h5studio.gui.widgets.labels import ElidedLabel, Pages
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
@@ -33,7 +32,7 @@ _HISTOGRAMS = "Histograms"
 _QUICK = 1 << 21  # values; a larger tensor is read in a process of its own
 
 
-class Detail(QStackedWidget):
+class Detail(Pages):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
@@ -42,20 +41,17 @@ class Detail(QStackedWidget):
         self._whole: Pictures | None = None
         self._pointed: tuple[float, float] | None = None
         self._drawing, self._counting = workspace.backend.lane(self), workspace.backend.lane(self)
-        self._placeholder = Placeholder()
         self._title, self._facts = ElidedLabel(role="title"), ElidedLabel(role="muted")
         self.readout = ElidedLabel(role="muted")
-        self.largest = QPushButton("Zoom to largest", autoDefault=False)
-        self.largest.setToolTip("Zoom to the value that differs most")
-        self.maps = [Heatmap() for _ in range(3)]
+        tip = "Zoom to the value that differs most"
+        self.largest = push_button("Zoom to largest", self._zoom_to_largest, tip)
+        self.maps = [Heatmap(name) for name in ("A", "B", "A minus B")]
         self.histogram, self.histogram_caption = Histogram(), ElidedLabel(_HISTOGRAMS)
         self._captions = [ElidedLabel() for _ in self.maps]
-        self.addWidget(self._placeholder)
         self.addWidget(self._page())
         for one, other in itertools.combinations(self.maps, 2):
             one.link(other)
         for side, heatmap in enumerate(self.maps):
-            heatmap.setAccessibleName(("A", "B", "A minus B")[side])
             heatmap.set_square(False)
             heatmap.pointed.connect(self._read_out)
             heatmap.left.connect(self._hint)
@@ -64,15 +60,9 @@ class Detail(QStackedWidget):
         self.histogram.readout.connect(
             lambda text: self.readout.setText(text) if text else self._hint()
         )
-        self.largest.clicked.connect(self._zoom_to_largest)
 
     def _page(self) -> QWidget:
-        head = QGridLayout()
-        head.setVerticalSpacing(0)
-        head.addWidget(self._title, 0, 0)
-        head.addWidget(self._facts, 1, 0)
-        head.addWidget(self.largest, 0, 1, 2, 1)
-        head.setColumnStretch(0, 1)
+        head = hbox((vbox(self._title, self._facts, gap=0), 1), self.largest)
         grid = QGridLayout()
         grid.setSpacing(6)
         captions = [*self._captions, self.histogram_caption]
@@ -83,21 +73,13 @@ class Detail(QStackedWidget):
             grid.addWidget(plot, 2 * row + 1, column)
             grid.setRowStretch(2 * row + 1, 1)
             grid.setColumnStretch(column, 1)
-        page = QWidget()
-        layout = QVBoxLayout(page)
-        layout.setSpacing(6)
-        layout.setContentsMargins(12, 8, 12, 6)
-        layout.addLayout(head)
-        layout.addLayout(grid, 1)
-        layout.addWidget(self.readout)
-        return page
+        return holding(vbox(head, (grid, 1), self.readout, margins=(12, 8, 12, 6), gap=6))
 
     def say(self, title: str, text: str = "", icon: str = "note") -> None:
         self._drawing.cancel()
         self._counting.cancel()
         self.change = self._whole = None
-        self._placeholder.say(title, text, icon)
-        self.setCurrentIndex(0)
+        super().say(title, text, icon)
 
     def present(self, change: Change, first: Document, second: Document) -> None:
         if change is self.change:

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QSplitter
 
 from h5studio.analysis.diff.records import Comparison, Drift, percent
 from h5studio.gui import theme
 from h5studio.gui.plots import ticks
-from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
+from h5studio.gui.plots.colours import depth_colour
 from h5studio.gui.plots.plot import Plot
 from h5studio.gui.widgets.records_table import Column, RecordTable
 
@@ -46,12 +45,11 @@ class DriftPage(QSplitter):
             ),
         ]
         self.table = RecordTable("Drift of each layer", columns)
-        self.table.setAlternatingRowColors(True)
         self.plot = Plot(
+            "Drift plot",
             x_label="Blue layers are early in the model, green ones late",
             y_label="Relative change from A (%)",
         )
-        self.plot.setAccessibleName("Drift plot")
         self._marked: Any = None
         self.addWidget(self.table)
         self.addWidget(self.plot)
@@ -69,8 +67,7 @@ class DriftPage(QSplitter):
         groups = np.array_split(np.arange(len(self.tracks)), _COLOURS)[: len(self.tracks)]
         for place, group in enumerate(groups):
             y = np.concatenate([[*self.tracks[row].percents, np.nan] for row in group])
-            depth = place / max(1, len(groups) - 1)
-            color = QColor(colour_table(SEQUENTIAL)[int((0.28 + 0.55 * depth) * SHADES)])
+            color = depth_colour(place, len(groups))
             self.plot.add_line(np.tile(x, len(group)), y).setPen(pg.mkPen(color, width=1))
         names = _distinct([str(file) for file in files])
         self.plot.x_axis.set_ticker(ticks.named(range(len(files)), names, limit=28))

@@ -8,9 +8,8 @@ from PySide6.QtWidgets import QStyleOptionViewItem
 
 from h5studio.analysis.diff.records import Change, Comparison
 from h5studio.gui import theme
-from h5studio.gui.widgets.number_fitting import FittingDelegate
+from h5studio.gui.widgets.number_fitting import FittingDelegate, Index
 from h5studio.gui.widgets.records_table import Column, RecordTable
-from h5studio.gui.widgets.report_view import Index
 
 
 class Ranking(RecordTable[Change]):
@@ -38,7 +37,6 @@ class Ranking(RecordTable[Change]):
             ),
         ]
         super().__init__("Tensors", columns)
-        self.setAlternatingRowColors(True)
         self.records.explain = lambda change: "\n".join(
             [*dict.fromkeys((change.path, change.other_path)), f"{change.cells()[3]} differ"]
         )

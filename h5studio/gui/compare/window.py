@@ -3,19 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QHBoxLayout,
     QLineEdit,
-    QPushButton,
     QSplitter,
-    QStackedWidget,
     QTabWidget,
-    QToolButton,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -30,16 +23,25 @@ from h5studio.gui.compare.detail import Detail
 from h5studio.gui.compare.drift import DriftPage
 from h5studio.gui.compare.ranking import Ranking
 from h5studio.gui.widgets import dialogs, tab_order
+from h5studio.gui.widgets.boxes import fill, hbox, holding, vbox
+from h5studio.gui.widgets.buttons import IconButton, check_box, filter_field, named, push_button
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
-from h5studio.gui.widgets.labels import Banner, Label, Placeholder, tooltip
-from h5studio.gui.widgets.number_fitting import widen_with_text
+from h5studio.gui.widgets.labels import Banner, Label, Pages, tooltip
+from h5studio.gui.widgets.number_fitting import FittingLine, widen_with_text
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.gui.widgets.spare_rows import SpareRows
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
 _TENSORS, _STRUCTURE, _DRIFT = range(3)
+_DIFFERENCES = (
+    Column[Difference]("Change", lambda item: item.kind.replace("-", " ").capitalize()),
+    Column[Difference]("Object", lambda item: item.path),
+    Column[Difference]("Detail", lambda item: item.message),
+)
 
 
 class CompareWindow(QWidget):
@@ -60,37 +62,31 @@ class CompareWindow(QWidget):
         self._documents: dict[Path, Document] = {}
         self._read: set[Path] = set()
 
-        self.first, self.second = _file_box("File A"), _file_box("File B")
+        self.first, self.second = DropDown("File A", letters=12), DropDown("File B", letters=12)
         self.absolute, self.relative = _number_box("Absolute"), _number_box("Relative")
-        self.weights_only = QCheckBox("Weights only")
-        self.weights_only.setToolTip("Leave out optimizer state, attributes, links and types")
+        tip = "Leave out optimizer state, attributes, links and types"
+        self.weights_only = check_box("Weights only", self._compare, tip)
         self.spare_rows = SpareRows()
         self.verdict = Banner()
-        self._placeholder = Placeholder()
-        self._progress = ProgressRow()
-        self._progress.row.setContentsMargins(12, 4, 12, 8)
-        self.cancel, self.again = QPushButton("Cancel"), QPushButton("Compare again")
-        self._progress.row.addWidget(self.cancel)
-        self._placeholder.add_button(self.again)
+        self.cancel = push_button("Cancel", self._stop)
+        self.again = push_button("Compare again", self._compare)
+        self._progress = ProgressRow(self.cancel, margins=(12, 4, 12, 8))
         self.ranking, self.detail, self.drift = Ranking(), Detail(workspace), DriftPage()
-        self.structure = _structure_table()
-        self.search = QLineEdit(placeholderText="Filter tensors", clearButtonEnabled=True)
-        self.search.setAccessibleName("Filter tensors")
+        self.structure = RecordTable("Structural changes", _DIFFERENCES, stretch=2)
+        self.search = filter_field(
+            "Filter tensors", lambda: self.ranking.narrow(self.search.text())
+        )
         self.tabs = QTabWidget()
-        self._pages = QStackedWidget()
+        self._pages = Pages(self.tabs)
+        self._pages.placeholder.add_button(self.again)
         self._lay_out()
 
-        self._editing = QTimer(self, singleShot=True, interval=400)
-        self._editing.timeout.connect(self._compare)
+        self._editing = delayed(self, 400, self._compare)
         for box in (self.absolute, self.relative):
             box.textChanged.connect(lambda: self._editing.start())
-        self.weights_only.toggled.connect(self._compare)
         self.spare_rows.toggled.connect(self._compare)
-        self.again.clicked.connect(self._compare)
-        self.cancel.clicked.connect(self._stop)
         self.first.activated.connect(self._choose_first)
         self.second.activated.connect(self._show)
-        self.search.textChanged.connect(self.ranking.narrow)
         self.ranking.moved.connect(self._show_change)
         self.structure.chosen.connect(self._go_to)
         workspace.file_changed.connect(self._follow_edit)
@@ -100,46 +96,21 @@ class CompareWindow(QWidget):
         self.add_files(files)
 
     def _lay_out(self) -> None:
-        add = QPushButton(icons.icon("add"), "Add files…")
-        add.clicked.connect(self._browse)
-        self.remove = QToolButton()
-        self.remove.setIcon(icons.icon("remove"))
-        self.remove.setToolTip("Take B out of the comparison")
-        self.remove.setAccessibleName("Remove B")
-        self.remove.clicked.connect(self._remove_second)
-        bar = QHBoxLayout()
-        bar.setSpacing(6)
-        for title, box in (("A", self.first), ("B", self.second)):
-            bar.addWidget(Label(title, "heading"))
-            bar.addWidget(box, 1)
-        bar.addWidget(self.remove)
-        bar.addWidget(add)
-        bar.addSpacing(14)
-        bar.addWidget(Label("Tolerance", "muted"))
-        for widget in (self.absolute, self.relative, self.weights_only, self.spare_rows):
-            bar.addWidget(widget)
-        head = QVBoxLayout()
-        head.setSpacing(8)
-        head.setContentsMargins(12, 10, 12, 4)
-        head.addLayout(bar)
-        head.addWidget(self.verdict)
+        add = push_button("Add files…", self._browse)
+        add.setIcon(icons.icon("add"))
+        self.remove = IconButton("remove", "Take B out of the comparison", self._remove_second)
+        self.remove.setAutoRaise(False)
+        files = Label("A", "heading"), (self.first, 1), Label("B", "heading"), (self.second, 1)
+        choices = self.absolute, self.relative, self.weights_only, self.spare_rows
+        bar = hbox(*files, self.remove, add, 14, Label("Tolerance", "muted"), *choices, gap=6)
         tensors = QSplitter(childrenCollapsible=False)
-        listing = QVBoxLayout(QWidget(tensors))
-        listing.setContentsMargins(6, 6, 6, 0)
-        listing.addWidget(self.search)
-        listing.addWidget(self.ranking)
+        tensors.addWidget(holding(vbox(self.search, self.ranking, margins=(6, 6, 6, 0))))
         tensors.addWidget(self.detail)
         tensors.setSizes([480, 720])
         for page in (tensors, self.structure, self.drift):
             self.tabs.addTab(page, "Drift")
-        self._pages.addWidget(self._placeholder)
-        self._pages.addWidget(self.tabs)
-        column = QVBoxLayout(self)
-        column.setSpacing(0)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(head)
-        column.addWidget(self._pages, 1)
-        column.addWidget(self._progress)
+        head = vbox(bar, self.verdict, margins=(12, 10, 12, 4), gap=8)
+        fill(self, head, (self._pages, 1), self._progress)
 
     def add_files(self, files: Iterable[Path]) -> None:
         """Three or more at once are taken for checkpoints, and put in the order of their names."""
@@ -228,8 +199,7 @@ class CompareWindow(QWidget):
         self.verdict.set_text("")
         self._progress.hide()
         self.again.hide()
-        self._placeholder.say(title, text, icon)
-        self._pages.setCurrentWidget(self._placeholder)
+        self._pages.say(title, text, icon)
 
     def _stop(self) -> None:
         self._say("The comparison was cancelled", "", "compare")
@@ -309,19 +279,11 @@ def _releaser(workspace: Workspace, files: set[Path]) -> Callable[[], None]:
     return release
 
 
-def _file_box(name: str) -> QComboBox:
-    box = QComboBox(minimumContentsLength=12)
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setAccessibleName(name)
-    return box
-
-
-def _number_box(kind: str) -> QLineEdit:
-    box = QLineEdit(placeholderText=kind.lower())
+def _number_box(kind: str) -> FittingLine:
+    box = FittingLine(placeholderText=kind.lower())
     widen_with_text(box, "0.000001")
-    box.setAccessibleName(f"{kind} tolerance")
-    box.setToolTip("Numbers are equal where |B − A| ≤ absolute + relative × |A|")
-    return box
+    tip = "Numbers are equal where |B − A| ≤ absolute + relative × |A|"
+    return named(box, f"{kind} tolerance", tip)
 
 
 def _number(box: QLineEdit) -> float:
@@ -332,14 +294,3 @@ def _number(box: QLineEdit) -> float:
         raise RefusedError(
             f'"{box.text()}" is not a number', advice="Write it like 0.001 or 1e-3"
         ) from None
-
-
-def _structure_table() -> RecordTable[Difference]:
-    columns = [
-        Column[Difference]("Change", lambda item: item.kind.replace("-", " ").capitalize()),
-        Column[Difference]("Object", lambda item: item.path),
-        Column[Difference]("Detail", lambda item: item.message),
-    ]
-    table = RecordTable("Structural changes", columns, stretch=2)
-    table.setAlternatingRowColors(True)
-    return table

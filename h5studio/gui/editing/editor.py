@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QLocale, QObject, QTimer
 from PySide6.QtWidgets import QMessageBox
@@ -18,12 +18,13 @@ from h5studio.edits.steps import Review, Step, changed_paths
 from h5studio.files.output import Stamp
 from h5studio.formats.delimited.numbers import UNSURE, TwoReadingsError, readings_of
 from h5studio.gui.editing.panel import PendingPanel
-from h5studio.gui.shell.watching import WAYS_OUT
+from h5studio.gui.subject import WAYS_OUT
 from h5studio.gui.widgets import dialogs, faults
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import Call, opened
 
 Check = Callable[[Source], Call[Any]]  # which gives a Step or a Review
+Answer = TypeVar("Answer")
 
 # Up to this size, a check is over sooner than a process of its own would have started.
 QUICK_BYTES = 4_000_000
@@ -199,26 +200,36 @@ class Editor(QObject):
         self._finish(lambda: (proposal.refused or explain)(error))
 
     def _ask_reading(self, text: str) -> None:
-        proposal, marks = self._waiting[0], list[str]()
-        answers = [
-            (number, partial(marks.append, mark)) for mark, number in readings_of(text).items()
-        ]
-        explanation = (
-            f"The {'comma' if ',' in text else 'point'} may mark thousands or decimals. "
-            "Your answer holds for all the numbers of this edit."
-        )
-        box = dialogs.ask(self.workspace.window, f"Which number is {text}?", explanation, answers)
+        proposal = self._waiting[0]
 
-        def answered() -> None:
-            if marks:
-                self._answered_decimal = marks[0]
+        def answered(mark: str | None) -> None:
+            if mark:
+                self._answered_decimal = mark
                 self._check_next()
             else:
                 self._after.clear()
                 self._finish(proposal.dropped)
                 proposal.after_refusal()
 
-        box.finished.connect(lambda: QTimer.singleShot(0, self, answered))
+        explanation = (
+            f"The {'comma' if ',' in text else 'point'} may mark thousands or decimals. "
+            "Your answer holds for all the numbers of this edit."
+        )
+        answers = [(number, mark) for mark, number in readings_of(text).items()]
+        self._choose(f"Which number is {text}?", explanation, answers, answered)
+
+    def _choose(
+        self,
+        question: str,
+        explanation: str,
+        answers: list[tuple[str, Answer]],
+        then: Callable[[Answer | None], object],
+    ) -> None:
+        chosen: list[Answer | None] = [None]
+        buttons = [(title, partial(chosen.append, answer)) for title, answer in answers]
+        box = dialogs.ask(self.workspace.window, question, explanation, buttons)
+        # The box closes before it passes on its button's answer.
+        box.finished.connect(lambda: QTimer.singleShot(0, self, lambda: then(chosen[-1])))
 
     def _checked(self, result: Step | Review) -> None:
         review = result if isinstance(result, Review) else Review(result)
@@ -226,27 +237,19 @@ class Editor(QObject):
         if not kept_true and not step.warnings:
             self._finish(lambda: self._add(step))
             return
-        chosen: list[Step] = []
-        warnings = list(step.warnings)
-        answers = [("Do it anyway", lambda: chosen.append(step))]
+        warnings, answers = list(step.warnings), [("Do it anyway", step)]
         if kept_true:
             warnings = [
                 "Keras finds layers and weights by the names in layer_names, weight_names and "
                 "model_config. Unless those are updated too, it may not load this file.",
                 *kept_true.warnings,
             ]
-            answers = [
-                ("Update them", lambda: chosen.append(kept_true)),
-                ("Leave them", lambda: chosen.append(step)),
-            ]
-        box = dialogs.ask(self.workspace.window, f"{step.label}?", "\n\n".join(warnings), answers)
-        dropped = self._waiting[0].dropped
+            answers = [("Update them", kept_true), ("Leave them", step)]
 
-        def answered() -> None:
-            self._finish(lambda: self._add(chosen[0]) if chosen else dropped())
+        def answered(chosen: Step | None) -> None:
+            self._finish(partial(self._add, chosen) if chosen else self._waiting[0].dropped)
 
-        # The box closes before it passes on its button's answer.
-        box.finished.connect(lambda: QTimer.singleShot(0, self, answered))
+        self._choose(f"{step.label}?", "\n\n".join(warnings), answers, answered)
 
     def _add(self, step: Step) -> None:
         proposal = self._waiting[0]

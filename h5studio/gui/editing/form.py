@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QComboBox,
-    QDialog,
     QDialogButtonBox,
     QFormLayout,
     QLineEdit,
-    QVBoxLayout,
 )
 
 from h5studio.core import paths
 from h5studio.core.errors import Error
 from h5studio.core.text import printable
 from h5studio.gui.editing.editor import Check, Editor, Proposal
-from h5studio.gui.widgets.dialogs import make_primary
+from h5studio.gui.widgets.boxes import vbox
+from h5studio.gui.widgets.controls import DropDown
+from h5studio.gui.widgets.dialogs import Dialog, make_primary
 from h5studio.gui.widgets.labels import Banner, ElidedLabel
+from h5studio.gui.widgets.number_fitting import shortened
 
 
 def typed_path(group: str, name: str) -> str:
@@ -27,11 +27,9 @@ def typed_path(group: str, name: str) -> str:
     return name if name.startswith("/") or not name else paths.join(group, name)
 
 
-class Form(QDialog):
+class Form(Dialog):
     def __init__(self, editor: Editor, file: Path, title: str, about: str, verb: str) -> None:
-        super().__init__(editor.workspace.window)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(title)
+        super().__init__(editor.workspace.window, title)
         self.setMinimumWidth(460)
         self.editor, self.file = editor, file
         self._is_checking = False
@@ -42,11 +40,7 @@ class Form(QDialog):
         self.button = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
         make_primary(self.button)
         buttons.rejected.connect(self.reject)
-        self.column = QVBoxLayout(self)
-        self.column.setSpacing(10)
-        self.column.addWidget(ElidedLabel(about, "muted"))
-        self.column.addLayout(self.rows)
-        self.column.addWidget(self.problem)
+        self.column = vbox(ElidedLabel(about, "muted"), self.rows, self.problem, on=self, gap=10)
 
     def line(self, label: str, text: str = "", hint: str = "") -> Callable[[], str]:
         """Add a field. Text that cannot be shown as it is stays so, unless it is changed."""
@@ -60,10 +54,10 @@ class Form(QDialog):
         return lambda: text if field.text() == shown else field.text()
 
     def choice(self, label: str, options: Iterable[str]) -> QComboBox:
-        box = QComboBox(maxVisibleItems=20)
+        box = DropDown(letters=0)
+        box.setMaxVisibleItems(20)
         box.setObjectName(label.replace("&", ""))
-        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        box.addItems([printable(option, limit=200) for option in options])
+        box.addItems([shortened(option, 200) for option in options])
         self.rows.addRow(label, box)
         return box
 

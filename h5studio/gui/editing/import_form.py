@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
@@ -13,6 +13,7 @@ from h5studio.edits.steps import Step
 from h5studio.gui.editing.editor import QUICK_BYTES, Editor
 from h5studio.gui.editing.form import Form, typed_path
 from h5studio.gui.option_names import in_window_terms
+from h5studio.gui.widgets.boxes import vbox
 from h5studio.gui.widgets.csv_options import CsvOptionsBox
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.widgets.report_view import table_view
@@ -37,9 +38,7 @@ class ImportDialog(Form):
         self.csv = CsvOptionsBox(editor.workspace)
         self._summary = Label("Reading…", "muted")
         self._table: QWidget | None = None
-        self._shown = QVBoxLayout()
-        self._shown.addWidget(self._summary)
-        self._shown.addWidget(self.csv, 1)
+        self._shown = vbox(self._summary, (self.csv, 1))
         self.column.insertLayout(2, self._shown, 1)
         self._lane = editor.workspace.backend.lane(self)
         self.arrays.currentIndexChanged.connect(self._look)

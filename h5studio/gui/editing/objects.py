@@ -1,6 +1,7 @@
 """The commands that make, move, copy and delete objects."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,8 @@ from h5studio.gui import intents
 from h5studio.gui.editing.editor import Editor, Proposal
 from h5studio.gui.editing.form import Form, typed_path
 from h5studio.gui.editing.saving import Saving
+from h5studio.gui.subject import Place
 from h5studio.gui.widgets import dialogs
-from h5studio.gui.workspace import Place
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 
@@ -175,16 +176,12 @@ class ObjectCommands:
         if edited := [
             other for other in sources if other != file and self._saving.is_edited(other)
         ]:
+            save = partial(self._saving.save, edited, lambda: self._paste(places, file, group))
             dialogs.ask(
                 self._workspace.window,
                 f"Save {listed([other.name for other in edited])} first?",
                 "Another file can take only what is saved.",
-                [
-                    (
-                        "Save and Paste",
-                        lambda: self._saving.save(edited, lambda: self._paste(places, file, group)),
-                    )
-                ],
+                [("Save and Paste", save)],
             )
             return
         size = sum(map(self._size, sources))

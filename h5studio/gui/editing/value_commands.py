@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING
 
 from h5studio.core import regions
 from h5studio.core.records import Family
+from h5studio.core.source import Source
 from h5studio.core.text import counted
 from h5studio.edits.forms import AttributeForm
+from h5studio.edits.steps import Step
 from h5studio.gui import intents
 from h5studio.gui.editing.attribute_form import AttributeDialog
 from h5studio.gui.editing.editor import Editor, Proposal
 from h5studio.gui.editing.form import Form
 from h5studio.gui.subject import Subject
-from h5studio.workers.calls import call, opened
+from h5studio.workers.calls import Call, call, opened
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
@@ -82,53 +84,33 @@ class ValueCommands:
         return not families or family in (*families, Family.COMPOUND)
 
     def fill(self) -> None:
-        if started := self._start("Fill"):
-            form, subject, scope = started
-            value = form.line("&Value")
-            form.offer(
-                lambda source: call(
-                    table.fill, source, subject.path, scope(), value(), self._editor.decimal
-                )
-            )
+        if form := self._start("Fill"):
+            form.offer_change(table.fill, form.line("&Value"), reads=False)
 
     def scale(self) -> None:
-        if started := self._start("Scale"):
-            form, subject, scope = started
-            factor = form.line("&Factor", hint="such as 0.5 or -1")
-            form.offer(
-                lambda source: call(
-                    table.scale, source, subject.path, scope(), factor(), self._editor.decimal
-                ),
-                lambda: _size(subject, scope()),
-            )
+        if form := self._start("Scale"):
+            form.offer_change(table.scale, form.line("&Factor", hint="such as 0.5 or -1"))
 
     def replace_non_finite(self) -> None:
-        if started := self._start("Replace"):
-            form, subject, scope = started
+        if form := self._start("Replace"):
             form.setWindowTitle("Replace NaN and Inf")
             labels = "&NaN with", "+&Inf with", "−In&f with"
             new = [form.line(label, "0", "leave as it is") for label in labels]
-            form.offer(
-                lambda source: call(
-                    table.replace_non_finite,
-                    source,
-                    subject.path,
-                    scope(),
-                    [text() for text in new],
-                    self._editor.decimal,
-                ),
-                lambda: _size(subject, scope()),
-            )
+            form.offer_change(table.replace_non_finite, lambda: [text() for text in new])
 
-    def _start(self, verb: str) -> tuple[Form, Subject, Callable[[], intents.Cells | None]] | None:
-        """A form that asks which values are meant."""
-        subject, cells, shown = (
-            self._workspace.subject,
-            self._workspace.cells,
-            self._workspace.slice,
-        )
+    def _start(self, verb: str) -> "_ValuesForm | None":
+        subject = self._workspace.subject
         if subject is None or not self._editor.may_edit(subject.file):
             return None
+        return _ValuesForm(self._editor, subject, verb)
+
+
+class _ValuesForm(Form):
+    """Asks which values are meant."""
+
+    def __init__(self, editor: Editor, subject: Subject, verb: str) -> None:
+        super().__init__(editor, subject.file, verb, f"{subject.file.name} › {subject.path}", verb)
+        cells, shown = editor.workspace.cells, editor.workspace.slice
         count = subject.node.count
         scopes: dict[str, intents.Cells | None] = {f"The whole dataset ({count:,})": None}
         if shown is not None and regions.count_of(shown) != count:
@@ -138,12 +120,19 @@ class ValueCommands:
             selected = {f"The selection ({counted(chosen, 'cell')})": cells}
             # The table always has a current cell, which is seldom what is meant.
             scopes = selected | scopes if chosen > 1 else scopes | selected
-        form = Form(self._editor, subject.file, verb, f"{subject.file.name} › {subject.path}", verb)
-        box = form.choice("&Apply to", scopes)
+        box = self.choice("&Apply to", scopes)
         box.setEnabled(len(scopes) > 1)
-        return form, subject, lambda: scopes[box.currentText()]
+        self._node = subject.node
+        self._scope: Callable[[], intents.Cells | None] = lambda: scopes[box.currentText()]
 
+    def offer_change(
+        self, make: Callable[..., Step], typed: Callable[[], object], *, reads: bool = True
+    ) -> None:
+        def check(source: Source) -> Call[Step]:
+            return call(make, source, self._node.path, self._scope(), typed(), self.editor.decimal)
 
-def _size(subject: Subject, scope: intents.Cells | None) -> int:
-    node = subject.node
-    return node.nbytes * regions.count_of(scope.region) // node.count if scope else node.nbytes
+        self.offer(check, self._size if reads else int)
+
+    def _size(self) -> int:
+        node, scope = self._node, self._scope()
+        return node.nbytes * regions.count_of(scope.region) // node.count if scope else node.nbytes

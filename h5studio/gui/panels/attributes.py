@@ -3,12 +3,6 @@
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import (
-    QDialog,
-    QHBoxLayout,
-    QLineEdit,
-    QMenu,
-    QSplitter,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -16,14 +10,15 @@ from h5studio.analysis.previews.texts import AttributeLine, Text, list_attribute
 from h5studio.core.errors import Error
 from h5studio.core.text import counted, printable
 from h5studio.gui.intents import DeleteAttribute, EditAttribute
-from h5studio.gui.panels.attribute_rows import AttributeModel, Row
-from h5studio.gui.subject import Subject
-from h5studio.gui.widgets.buttons import IconButton
-from h5studio.gui.widgets.controls import row_table
+from h5studio.gui.panels.attribute_rows import COLUMNS, Row, rows_of
+from h5studio.gui.subject import Subject, is_same_place
+from h5studio.gui.widgets.boxes import fill, hbox, one_above_another
+from h5studio.gui.widgets.buttons import IconButton, filter_field
+from h5studio.gui.widgets.dialogs import Dialog, passing_menu
 from h5studio.gui.widgets.labels import ElidedLabel, Label, menu_text, sentence
+from h5studio.gui.widgets.records_table import padded_table
 from h5studio.gui.widgets.text_pane import TextPane
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 _FILTER_FROM = 12
 
@@ -39,8 +34,9 @@ class AttributesPanel(QWidget):
         self._listing, self._reading, self._copying = (
             workspace.backend.lane(self) for _ in range(3)
         )
-        self.model = AttributeModel(self)
-        self.table = table = row_table(self.model, "Attribute list")
+        self.table = table = padded_table("Attribute list", COLUMNS)
+        self.model = table.records
+        self.model.explain = Row.explain
         table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         table.horizontalHeader().hide()
         table.horizontalHeader().setStretchLastSection(True)
@@ -52,42 +48,23 @@ class AttributesPanel(QWidget):
         table.setMinimumHeight(24)
         self.detail = TextPane("Value of the attribute")
         self.detail.setMinimumHeight(40)
-        self._split = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
-        self._split.addWidget(table)
-        self._split.addWidget(self.detail)
+        self._split = one_above_another(table, self.detail)
         self.message = Label(role="muted", wrap=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.message.setMargin(12)
 
-        self.filter = QLineEdit(placeholderText="Filter attributes", clearButtonEnabled=True)
-        self.filter.setAccessibleName("Filter attributes")
-        self.filter.textEdited.connect(self._fill)
+        self.filter = filter_field("Filter attributes", self._fill)
         self.kind = ElidedLabel(role="muted")
         self.enlarge = IconButton("fit", "Show the value in a window", self._enlarge)
         self.add = IconButton("add", "Add an attribute", self._add)
         self.edit = IconButton("edit", "Edit the attribute (F2)", self._edit)
         self.delete = IconButton("delete", "Delete the attribute (Del)", self._delete)
-        footer = QHBoxLayout()
-        footer.setContentsMargins(10, 2, 4, 2)
-        footer.setSpacing(0)
-        footer.addWidget(self.kind, 1)
-        for button in (self.enlarge, self.add, self.edit, self.delete):
-            footer.addWidget(button)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.filter)
-        column.addWidget(self._split, 1)
-        column.addWidget(self.message, 1)
-        column.addLayout(footer)
+        buttons = self.enlarge, self.add, self.edit, self.delete
+        footer = hbox((self.kind, 1), *buttons, margins=(10, 2, 4, 2), gap=0)
+        fill(self, self.filter, (self._split, 1), (self.message, 1), footer)
 
         workspace.subject_changed.connect(self._show)
         self._show(workspace.subject)
-
-    @property
-    def current(self) -> Row | None:
-        index = self.table.currentIndex()
-        return self.model.rows[index.row()] if index.isValid() else None
 
     def choose(self, name: str) -> None:
         rows = (place for place, row in enumerate(self.model.rows) if row.line.name == name)
@@ -95,15 +72,14 @@ class AttributesPanel(QWidget):
             self.table.setCurrentIndex(self.model.index(place, 1))
 
     def _show(self, subject: Subject | None) -> None:
-        is_same = bool(subject and self._subject and subject.place == self._subject.place)
+        is_same = is_same_place(subject, self._subject)
         self._subject = subject
         self._listing.cancel()
         if not is_same:
-            self.filter.clear()
             self._listed([], "")
+            self.filter.clear()
         if subject and subject.owner.is_readable:
-            question = call(list_attributes, subject.source, subject.path)
-            self._listing.ask(question, self._listed, self._failed)
+            self._listing.ask(subject.call(list_attributes), self._listed, self._failed)
 
     def _failed(self, error: Error) -> None:
         is_told = self._subject is not None and self._subject.node.problem
@@ -121,17 +97,17 @@ class AttributesPanel(QWidget):
         self._fill()
 
     def _fill(self) -> None:
-        before = self.current
-        self.model.set_lines(self._lines, self.filter.text())
+        before = self.table.current
+        self.model.set_rows(list(rows_of(self._lines, self.filter.text())))
         if before:
             self.choose(before.line.name)
-        if self.current is None:
+        if self.table.current is None:
             self._chosen()
             if json := next((row for row in self.model.rows if row.line.is_json), None):
                 self.choose(json.line.name)
 
     def _chosen(self) -> None:
-        row, subject = self.current, self._subject
+        row, subject = self.table.current, self._subject
         self._reading.cancel()
         can_edit = subject is not None and not subject.owner.read_only and not subject.node.problem
         for button in (self.add, self.edit, self.delete):
@@ -142,7 +118,7 @@ class AttributesPanel(QWidget):
         if not self._lines:
             self.kind.setText("")
         if row and subject and self._needs_room(row.line):
-            question = call(read_attribute, subject.source, subject.path, row.line.name)
+            question = subject.call(read_attribute, row.line.name)
             self._reading.ask(question, self._read, lambda error: self._read(Text(str(error))))
         else:
             self._read(None)
@@ -165,18 +141,13 @@ class AttributesPanel(QWidget):
         self.detail.setVisible(value is not None)
 
     def _enlarge(self) -> None:
-        if self._value and (row := self.current):
-            dialog = QDialog(self)
-            dialog.setWindowTitle(printable(row.line.name, limit=100).replace("[*]", "*"))
-            dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-            pane = TextPane("Value of the attribute")
-            _put(pane, self._value)
-            QVBoxLayout(dialog).addWidget(pane)
-            dialog.resize(760, 560)
-            dialog.show()
+        if self._value and (row := self.table.current):
+            _put(pane := TextPane("Value of the attribute"), self._value)
+            title = printable(row.line.name, limit=100).replace("[*]", "*")
+            Dialog(self, title, (760, 560)).present(pane)
 
     def _activate(self) -> None:
-        row = self.current
+        row = self.table.current
         if row and row.target:
             self._follow()
         elif self.edit.isVisibleTo(self):
@@ -185,7 +156,7 @@ class AttributesPanel(QWidget):
             self._enlarge()
 
     def _follow(self) -> None:
-        if self._subject and (row := self.current):
+        if self._subject and (row := self.table.current):
             self._workspace.go_to(self._subject.file, row.target)
 
     def _add(self) -> None:
@@ -193,11 +164,11 @@ class AttributesPanel(QWidget):
             self._workspace.edit_requested.emit(EditAttribute(*subject.place, None))
 
     def _edit(self) -> None:
-        if (row := self.current) and (subject := self._editable()):
+        if (row := self.table.current) and (subject := self._editable()):
             self._workspace.edit_requested.emit(EditAttribute(*subject.place, row.line.name))
 
     def _delete(self) -> None:
-        if (row := self.current) and (subject := self._editable()):
+        if (row := self.table.current) and (subject := self._editable()):
             self._workspace.edit_requested.emit(DeleteAttribute(*subject.place, row.line.name))
 
     def _editable(self) -> Subject | None:
@@ -208,21 +179,16 @@ class AttributesPanel(QWidget):
 
     def _copy(self) -> None:
         def copied(value: Text) -> None:
-            QGuiApplication.clipboard().setText(value.text)
-            self._workspace.message.emit("Copied the value")
+            self._workspace.copy(value.text, "Copied the value")
 
-        if (subject := self._subject) and (row := self.current):
-            name = row.line.name
-            question = call(read_attribute, subject.source, subject.path, name, pretty=False)
-            self._copying.ask(
-                question, copied, lambda error: self._workspace.alert.emit(str(error))
-            )
+        if (subject := self._subject) and (row := self.table.current):
+            question = subject.call(read_attribute, row.line.name, pretty=False)
+            self._copying.ask(question, copied, self._workspace.warn_of)
 
     def _show_menu(self, point: QPoint) -> None:
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu = passing_menu(self)
         can_edit = self.add.isVisibleTo(self)
-        if row := self.current:
+        if row := self.table.current:
             if row.target:
                 menu.addAction(f"Go to {menu_text(row.target)}\tEnter", self._follow)
             menu.addAction("Copy Value\tCtrl+C", self._copy)

@@ -3,16 +3,13 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QActionGroup, QGuiApplication, QHideEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import (
-    QDialog,
     QGridLayout,
-    QHBoxLayout,
     QMenu,
     QProgressBar,
     QToolButton,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -27,15 +24,17 @@ from h5studio.core.records import DataType, Family
 from h5studio.core.regions import Region
 from h5studio.core.rows import Filled
 from h5studio.core.text import counted
+from h5studio.gui.backend import JOB_DELAY_MS
 from h5studio.gui.panels import figures
-from h5studio.gui.subject import Subject
-from h5studio.gui.views.refinement import JOB_DELAY_MS
-from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.subject import Subject, is_same_place
+from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, hbox, holding, vbox
+from h5studio.gui.widgets.buttons import IconButton, flat_button, named
 from h5studio.gui.widgets.controls import Choice
+from h5studio.gui.widgets.dialogs import Dialog
 from h5studio.gui.widgets.labels import ElidedLabel, Label, sentence, tooltip
 from h5studio.gui.widgets.report_view import table_view
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 if TYPE_CHECKING:
     from h5studio.gui.plots.histogram import Histogram
@@ -59,70 +58,46 @@ class StatisticsPanel(QWidget):
         self._lane = workspace.backend.lane(self)
         self._asked: tuple[Region | None, dict[str, Any]] | None = None
         self._wanted_scope = FILLED
-        self._job_delay = QTimer(self, singleShot=True, interval=JOB_DELAY_MS)
-        self._job_delay.timeout.connect(self._start_job)
-        self._following = QTimer(self, singleShot=True, interval=60)
-        self._following.timeout.connect(self._compute)
+        self._job_delay = delayed(self, JOB_DELAY_MS, self._start_job)
+        self._following = delayed(self, 60, self._compute)
 
         self.scope, self.field = Choice("What to summarise"), Choice("Field")
         self.scope.activated.connect(self._scope_chosen)
         self.field.activated.connect(self._compute)
-        self.log = QToolButton(autoRaise=True)
-        self.log.setText("Log")
+        self.log = flat_button("Log", lambda: None, "Log counts")
         self.log.setCheckable(True)
-        self.log.setToolTip("Log counts")
         self.log.toggled.connect(self._draw)
         options = IconButton("options", "Histogram options")
         options.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         options.setStyleSheet("QToolButton::menu-indicator { image: none; }")
         options.setMenu(self._options_menu())
         self._tools = [self.scope, self.log, options]
-        header = QHBoxLayout()
-        header.setSpacing(2)
-        header.addWidget(Label("Statistics", "heading"))
-        header.addStretch()
-        for tool in self._tools:
-            header.addWidget(tool)
+        header = hbox(Label("Statistics", "heading"), SPRING, *self._tools, gap=2)
 
-        self._body = QWidget()
-        self._plot_slot = QVBoxLayout(self._body)
-        self._plot_slot.setContentsMargins(0, 0, 0, 0)
-        self._plot_slot.setSpacing(6)
         self._grid = grid = QGridLayout()
         grid.setHorizontalSpacing(8)
         grid.setVerticalSpacing(2)
-        self.values = {name: Label() for name in figures.NAMES}
+        self.values = {name: named(Label(), name) for name in figures.NAMES}
         self._titles = [Label(name, "muted") for name in figures.NAMES]
         self._across = 0
-        for name, value in self.values.items():
-            value.setAccessibleName(name)
+        for value in self.values.values():
             value.setMinimumWidth(1)
             value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._arrange_figures()
-        self._plot_slot.addLayout(grid)
 
         self.status, self._status_text = ElidedLabel(role="muted"), ""
-        self.button = QToolButton(autoRaise=True)
+        self.button = flat_button("", self._cancel_or_resume)
         self.button.setVisible(False)
-        self.button.clicked.connect(self._cancel_or_resume)
         self.progress = QProgressBar(textVisible=False, maximum=_STEPS)
         self.progress.setVisible(False)
         self.progress.setAccessibleName("Progress of the exact statistics")
         self.remarks = Label(role="muted", wrap=True)
         self.status.setMinimumHeight(self.button.sizeHint().height())
-        footer = QHBoxLayout()
-        footer.addWidget(self.status, 1)
-        footer.addWidget(self.button)
-        self._plot_slot.addLayout(footer)
-        self._plot_slot.addWidget(self.progress)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(10, 6, 8, 4)
-        layout.setSpacing(4)
-        layout.addLayout(header)
-        layout.addWidget(self.field)
-        layout.addWidget(self._body, 1)
-        layout.addWidget(self.remarks)
-        layout.addStretch()
+        footer = hbox((self.status, 1), self.button)
+        self._plot_slot = vbox(grid, footer, self.progress, margins=NO_MARGINS, gap=6)
+        self._body = holding(self._plot_slot)
+        parts = header, self.field, (self._body, 1), self.remarks, (None, 0)
+        vbox(*parts, on=self, margins=(10, 6, 8, 4), gap=4)
 
         workspace.subject_changed.connect(self._show)
         workspace.slice_changed.connect(self._slice_changed)
@@ -178,7 +153,7 @@ class StatisticsPanel(QWidget):
     def _show(self, subject: Subject | None) -> None:
         self._stop()
         self._asked = None
-        is_same = bool(subject and self._subject and subject.place == self._subject.place)
+        is_same = is_same_place(subject, self._subject)
         element = subject.description.element if subject else None
         is_summable = bool(subject and element and subject.node.count and can_summarize(element))
         self._subject = subject if is_summable else None
@@ -247,7 +222,7 @@ class StatisticsPanel(QWidget):
     def _call(self, function: Any) -> Any:
         assert self._subject and self._asked
         region, options = self._asked
-        return call(function, self._subject.source, self._subject.path, region, **options)
+        return self._subject.call(function, region, **options)
 
     def _estimated(self, stats: Stats) -> None:
         self._take(stats)
@@ -385,10 +360,5 @@ class StatisticsPanel(QWidget):
             (name, f"{count:,}", figures.share(count, stats.count))
             for name, (_, count) in zip(names, stats.value_counts, strict=True)
         )
-        dialog = QDialog(self)
-        dialog.setWindowTitle("Counts per Value")
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        table = table_view(Table("Counts per Value", ("Value", "Count", "Share"), rows))
-        QVBoxLayout(dialog).addWidget(table)
-        dialog.resize(340, 380)
-        dialog.show()
+        table = Table("Counts per Value", ("Value", "Count", "Share"), rows)
+        Dialog(self, table.title, (340, 380)).present(table_view(table))

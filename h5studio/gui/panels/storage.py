@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFormLayout, QFrame, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFormLayout
 
 from h5studio.conventions import table as conventions
 from h5studio.conventions.convention import Facts
@@ -17,6 +17,9 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, printable
 from h5studio.gui.panels.chunk_grid import ChunkGrid
 from h5studio.gui.subject import Subject
+from h5studio.gui.widgets.boxes import SPRING, holding, vbox
+from h5studio.gui.widgets.buttons import push_button
+from h5studio.gui.widgets.controls import ScrollingColumn
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
@@ -30,12 +33,9 @@ else:
 _MANY_CHUNKS = 20_000  # listing more would keep the reader from the next click
 
 
-class StoragePanel(QScrollArea):
+class StoragePanel(ScrollingColumn):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(widgetResizable=True)
-        self.setAccessibleName("Storage")
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        super().__init__("Storage")
         self._workspace = workspace
         self._lane = workspace.backend.lane(self)
         self._is_stale = True
@@ -62,13 +62,8 @@ class StoragePanel(QScrollArea):
             send = self._lane.scan
         send(question, partial(self._show_layout, subject), self._show_error)
 
-    def _new_page(self) -> QVBoxLayout:
-        page, column = QWidget(), QVBoxLayout()
-        outer = QVBoxLayout(page)
-        outer.setContentsMargins(10, 8, 10, 8)
-        outer.addLayout(column)
-        outer.addStretch(1)
-        self.setWidget(page)
+    def _new_page(self) -> QBoxLayout:
+        self.setWidget(holding(vbox(column := vbox(), SPRING, margins=(10, 8, 10, 8))))
         return column
 
     def _show_error(self, error: Error) -> None:
@@ -87,13 +82,12 @@ class StoragePanel(QScrollArea):
             column.addWidget(Label(found.grid.caption, "muted", wrap=True))
         for place, advice in enumerate(found.advice):
             column.insertWidget(2 * place, Banner("warning", advice.text))
-            button = QPushButton("Repack…")
+            button = push_button("Repack…", partial(self._repack, subject, advice))
             button.setEnabled(not subject.owner.read_only)
-            button.clicked.connect(lambda *_, advice=advice: self._repack(subject, advice))
             column.insertWidget(2 * place + 1, button, 0, Qt.AlignmentFlag.AlignLeft)
         _add_facts(column, [*found.facts[len(leading) :], *found.type_facts, *_link(subject)])
 
-    def _show_group(self, column: QVBoxLayout, subject: Subject) -> None:
+    def _show_group(self, column: QBoxLayout, subject: Subject) -> None:
         info, facts = subject.owner.info, _link(subject)
         if subject.node.is_group:
             facts.append(("Holds", counted(subject.node.children, "object")))
@@ -117,13 +111,13 @@ class StoragePanel(QScrollArea):
         wizard.show()
 
 
-def _add_conventions(column: QVBoxLayout, sections: dict[str, Facts]) -> None:
+def _add_conventions(column: QBoxLayout, sections: dict[str, Facts]) -> None:
     for title, facts in sections.items():
         column.addWidget(Label(title, "heading"))
         _add_facts(column, facts)
 
 
-def _add_facts(column: QVBoxLayout, facts: Iterable[tuple[str, str]]) -> None:
+def _add_facts(column: QBoxLayout, facts: Iterable[tuple[str, str]]) -> None:
     form = QFormLayout(horizontalSpacing=10, verticalSpacing=3)
     form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     for name, text in facts:

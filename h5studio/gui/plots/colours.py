@@ -148,6 +148,12 @@ def colour_table(name: str) -> list[int]:
     return table + [QColor(mark).rgb() for mark in _MARKS.get(name, _VIVID_MARKS)]
 
 
+def depth_colour(place: int, count: int) -> QColor:
+    """Blue for the first of a model's layers, green for the last."""
+    depth = place / max(1, count - 1)
+    return QColor(colour_table(SEQUENTIAL)[int((0.28 + 0.55 * depth) * SHADES)])
+
+
 def to_image(pixels: NDArray[np.uint8], layout: QImage.Format | None = None) -> QImage:
     """Grey (y, x), RGB or RGBA (y, x, channel) bytes as an image that owns its memory."""
     if layout is None:

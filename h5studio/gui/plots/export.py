@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 from h5studio.core.errors import Error, RefusedError
 from h5studio.files.output import Staging
 from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.buttons import IconButton
 
 _SHARPNESS = 2  # pixels in a PNG for each on the screen
 _KINDS = {"PNG picture (*.png)": ".png", "SVG drawing (*.svg)": ".svg"}
@@ -83,9 +84,11 @@ class Exportable(QWidget):
         except Error as error:
             dialogs.ask(self, "The picture was not saved.", str(error), [], cancel="Close")
 
+    def save_button(self) -> IconButton:
+        return IconButton("export", "Save Picture as PNG or SVG", self.ask_to_save)
+
     def picture_menu(self) -> QMenu:
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu = dialogs.passing_menu(self)
         menu.addAction("Copy Picture", self.copy_picture)
         menu.addAction("Save Picture as PNG or SVG…", self.ask_to_save)
         return menu

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PySide6.QtCore import QEvent, QRectF, QTimer, Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QEvent, QRectF, Signal
 
 from h5studio.analysis.previews.pixels import finite_range, plottable
 from h5studio.gui.plots import ticks
@@ -15,6 +14,7 @@ from h5studio.gui.plots.colour_bar import ColourBar
 from h5studio.gui.plots.colours import Colouring, ColourScale, not_finite
 from h5studio.gui.plots.plot import Plot, ink, small_font
 from h5studio.gui.plots.tile import TileItem
+from h5studio.gui.widgets.timers import delayed
 
 _SQUARE_UP_TO = 3  # a matrix longer than this many times its width is stretched to fit
 
@@ -33,9 +33,8 @@ class Heatmap(Plot):
     cell_activated = Signal(object, object)  # row and column of a double click
     recoloured = Signal()
 
-    def __init__(self, parent: QWidget | None = None) -> None:
-        super().__init__(parent, grid=False)
-        self.setAccessibleName("Heatmap")
+    def __init__(self, name: str = "Heatmap") -> None:
+        super().__init__(name, grid=False)
         self.spell: Callable[[int, int, Any], str] = _plain_readout
         self.scale: ColourScale | None = None
         self._colouring = Colouring()
@@ -54,8 +53,7 @@ class Heatmap(Plot):
         for tile in (self._overview, self._detail):
             self.box.addItem(tile, ignoreBounds=True)
         self._is_whole = True
-        self._fitting = QTimer(self, singleShot=True, interval=0)
-        self._fitting.timeout.connect(self._fit_frame)
+        self._fitting = delayed(self, 0, self._fit_frame)
         self.box.sigRangeChanged.connect(self._range_changed)
         self.box.sigResized.connect(self._resized)
         self.canvas.sigDeviceRangeChanged.connect(lambda *_: self._fitting.start())

@@ -8,7 +8,6 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike, NDArray
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QWidget
 
 from h5studio.core.text import printable
 from h5studio.gui.plots import ticks
@@ -18,11 +17,12 @@ from h5studio.gui.plots.plot import Plot
 _LOG_FLOOR = -0.3  # below the logarithm of one, so that a single value still makes a bar
 _LOWEST_BAR = 3  # pixels, so that a few values show beside millions
 
+Series = Sequence[tuple[str, ArrayLike, ArrayLike]]  # of each histogram: name, edges and counts
+
 
 class Histogram(Plot):
-    def __init__(self, parent: QWidget | None = None) -> None:
-        super().__init__(parent, zoomable=False)
-        self.setAccessibleName("Histogram")
+    def __init__(self, name: str = "Histogram") -> None:
+        super().__init__(name, zoomable=False)
         self.x_axis.setGrid(False)
         self.box.disableAutoRange()
         self._series: list[tuple[str, NDArray[np.float64], NDArray[np.float64]]] = []
@@ -36,13 +36,10 @@ class Histogram(Plot):
 
     def show_counts(self, edges: ArrayLike, counts: ArrayLike, *, faint: bool = False) -> None:
         """One histogram; `faint` suits an estimate."""
-        self.show_overlaid([("", edges, counts)], faint=faint)
+        self._keep([("", edges, counts)], (), faint)
 
-    def show_overlaid(
-        self, series: Sequence[tuple[str, ArrayLike, ArrayLike]], *, faint: bool = False
-    ) -> None:
-        """Several histograms, each as a name, edges and counts."""
-        self._keep(series, (), faint)
+    def show_overlaid(self, series: Series) -> None:
+        self._keep(series, (), False)
 
     def show_values(self, names: Sequence[str], counts: ArrayLike, *, faint: bool = False) -> None:
         """One bar for each named value."""
@@ -59,9 +56,7 @@ class Histogram(Plot):
     def reset_zoom(self) -> None:
         self._draw()
 
-    def _keep(
-        self, series: Sequence[tuple[str, ArrayLike, ArrayLike]], names: Sequence[str], faint: bool
-    ) -> None:
+    def _keep(self, series: Series, names: Sequence[str], faint: bool) -> None:
         self._series = [
             (name, np.asarray(edges, np.float64), np.asarray(counts, np.float64))
             for name, edges, counts in series

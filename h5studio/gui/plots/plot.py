@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike, NDArray
-from PySide6.QtCore import QEvent, QObject, QPointF, QRect, QRectF, Qt, QTimer, Signal
+from PySide6.QtCore import QEvent, QObject, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
     QContextMenuEvent,
@@ -18,7 +18,7 @@ from PySide6.QtGui import (
     QPainter,
     QPalette,
 )
-from PySide6.QtWidgets import QFrame, QGraphicsScene, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QGraphicsScene, QWidget
 
 from h5studio.analysis.previews.pixels import finite_range, fractions
 from h5studio.core.text import printable
@@ -26,6 +26,8 @@ from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import series_colour
 from h5studio.gui.plots.export import Exportable
 from h5studio.gui.plots.frame import Frame
+from h5studio.gui.widgets import boxes
+from h5studio.gui.widgets.timers import delayed
 
 _SETTLE_MS = 90
 _PANS = {
@@ -115,14 +117,15 @@ class Plot(Exportable):
 
     def __init__(
         self,
-        parent: QWidget | None = None,
+        name: str = "",
         *,
         x_label: str = "",
         y_label: str = "",
         zoomable: bool = True,
         grid: bool = True,
     ) -> None:
-        super().__init__(parent)
+        super().__init__()
+        self.setAccessibleName(name)
         self.x_axis, self.y_axis = Axis("bottom"), Axis("left")
         self.box = pg.ViewBox(enableMenu=False, enableMouse=zoomable)
         self.item = Frame(self.box, self.x_axis, self.y_axis)
@@ -135,9 +138,7 @@ class Plot(Exportable):
         self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.canvas.setAcceptDrops(False)
         self.canvas.viewport().installEventFilter(self)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.canvas)
+        boxes.fill(self, self.canvas)
         self._zoomable, self._grid = zoomable, grid
         self._labels = (x_label, y_label)
         self._legend: Any = None
@@ -148,8 +149,7 @@ class Plot(Exportable):
                 axis.setGrid(255)
                 axis.setZValue(-1000)
                 axis.setStyle(tickLength=0, tickTextOffset=5)
-        self._settling = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._settling.timeout.connect(self.settled)
+        self._settling = delayed(self, _SETTLE_MS, self.settled.emit)
         self.box.sigStateChanged.connect(self._unsettle)
         self.box.sigResized.connect(self._unsettle)
         self.left.connect(self._clear_readout)

@@ -1,13 +1,12 @@
-"""Where the ticks of an axis go and what they say. No Qt."""
+"""Where the ticks of an axis go and what they say."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core.text import printable
+from h5studio.gui.widgets.number_fitting import shortened
 
 Tick = tuple[float, str]
 # Given the visible range and the most ticks that fit.
@@ -99,16 +98,9 @@ def named(positions: Sequence[int], names: Sequence[str], *, limit: int = 18) ->
     def ticks(low: float, high: float, most: int) -> list[Tick]:
         visible = [place for place, at in enumerate(positions) if low <= at <= high]
         chosen = visible[:: max(1, -(-len(visible) // max(1, most)))]
-        return [(positions[place], _shortened(names[place], limit)) for place in chosen]
+        return [(positions[place], shortened(names[place], limit)) for place in chosen]
 
     return ticks
-
-
-def _shortened(name: str, limit: int) -> str:
-    """A number that the limit falls in is kept to its end."""
-    rest = re.match(r"[-+.,0-9e]{0,24}[0-9]", name[limit - 2 :])
-    end = limit - 2 + rest.end() if rest else limit - 1
-    return printable(name, limit=end + 1)
 
 
 def measured(positions: Sequence[int], values: NDArray[np.float64]) -> Ticker:

@@ -2,16 +2,19 @@
 
 import html
 
-from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QWidget
+from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
 
 from h5studio.core import paths
 from h5studio.core.text import printable
 from h5studio.gui import theme
 from h5studio.gui.tree.appearance import summary
+from h5studio.gui.widgets.boxes import hbox
+from h5studio.gui.widgets.buttons import named
 from h5studio.gui.widgets.labels import Label, tooltip
 from h5studio.gui.widgets.number_fitting import fitted
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 
 _SEPARATOR = "  ›  "
@@ -22,17 +25,12 @@ class Breadcrumb(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._trail = QLabel(textFormat=Qt.TextFormat.RichText)
-        self._trail.setAccessibleName("Path")
+        self._trail = named(QLabel(textFormat=Qt.TextFormat.RichText), "Path")
         self._trail.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self._summary = Label(role="muted")
         self._summary.setMinimumWidth(1)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(12, 8, 12, 2)
-        row.addWidget(self._trail, 1)
-        row.addWidget(self._summary)
-        self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
-        self._slow.timeout.connect(lambda: self._summary.setText("Reading…"))
+        hbox((self._trail, 1), self._summary, on=self, margins=(12, 8, 12, 2))
+        self._slow = delayed(self, _SLOW_MS, lambda: self._summary.setText("Reading…"))
         self._trail.linkActivated.connect(self._go_up)
         workspace.subject_requested.connect(self._slow.start)
         workspace.subject_changed.connect(self._show)

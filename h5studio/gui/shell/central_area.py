@@ -14,7 +14,7 @@ from h5studio.gui.tree.view import TreeView
 from h5studio.gui.widgets import tab_order
 from h5studio.gui.widgets.alerts import Alerts
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
-from h5studio.gui.widgets.panes import Column, Panes
+from h5studio.gui.widgets.panes import Pane, Panes
 from h5studio.gui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _REMEMBER_MS = 100
 
 
-class CentralArea(Column):
+class CentralArea(Pane):
     action_requested = Signal(str)
 
     def __init__(self, workspace: Workspace, settings: Settings, files: list[Path]) -> None:
@@ -75,9 +75,7 @@ class CentralArea(Column):
     def _make_welcome(self) -> Welcome:
         from h5studio.gui.shell.welcome import Welcome
 
-        welcome = Welcome()
-        welcome.open_button.clicked.connect(lambda: self.action_requested.emit("open"))
-        welcome.samples_button.clicked.connect(lambda: self.action_requested.emit("samples"))
+        welcome = Welcome(self.action_requested.emit)
         welcome.file_chosen.connect(lambda file: self.opener.open([file]))
         self.fill(welcome)
         return welcome

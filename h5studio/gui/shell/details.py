@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QSplitter, QTabWidget
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.panels.statistics import StatisticsPanel
 from h5studio.gui.panels.storage import StoragePanel
+from h5studio.gui.widgets.buttons import named
 from h5studio.gui.workspace import Workspace
 
 
@@ -26,8 +27,7 @@ class Details(QSplitter):
         self.attributes = AttributesPanel(workspace)
         yield
         self.storage = StoragePanel(workspace)
-        self.tabs = QTabWidget()
-        self.tabs.setAccessibleName("Details")
+        self.tabs = named(QTabWidget(), "Details")
         self.tabs.addTab(self.attributes, "Attributes")
         self.tabs.addTab(self.storage, "Storage")
         self.addWidget(self.statistics)

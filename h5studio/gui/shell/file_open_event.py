@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QObject, QTimer, Signal
+from PySide6.QtCore import QEvent, QObject, Signal
 from PySide6.QtGui import QFileOpenEvent
+
+from h5studio.gui.widgets.timers import delayed
 
 
 class FileOpenFilter(QObject):
@@ -12,8 +14,7 @@ class FileOpenFilter(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._files: list[Path] = []
-        self._gather = QTimer(self, singleShot=True, interval=100)
-        self._gather.timeout.connect(self._pass_on)
+        self._gather = delayed(self, 100, self._pass_on)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if not isinstance(event, QFileOpenEvent):

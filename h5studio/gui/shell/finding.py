@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QFrame, QLineEdit, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from h5studio.core.errors import Error
 from h5studio.core.records import Kind
 from h5studio.core.text import counted, printable
 from h5studio.gui import icons
+from h5studio.gui.widgets.boxes import fill
+from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.controls import plain_list
 from h5studio.gui.widgets.labels import Label, sentence, tooltip
-from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
@@ -37,8 +40,7 @@ class FindField(QLineEdit):
         super().__init__(placeholderText="Find (Ctrl+F)", clearButtonEnabled=True)
         self.setEnabled(workspace.subject is not None)
         workspace.subject_changed.connect(self._enable)
-        self.setAccessibleName("Find in the current file")
-        self.setToolTip(tooltip(_HELP))
+        named(self, "Find in the current file", tooltip(_HELP))
         self.setMaximumWidth(280)
         self.addAction(icons.icon("find"), QLineEdit.ActionPosition.LeadingPosition)
 
@@ -69,22 +71,10 @@ class FindResults(QWidget):
         self._lane = workspace.backend.lane(self)
         self.status = Label(role="muted", wrap=True)
         self.status.setContentsMargins(8, 6, 8, 4)
-        self.hits = QListWidget()
-        keep_numbers_whole(self.hits)
-        self.hits.setAccessibleName("Objects found")
-        self.hits.setFrameShape(QFrame.Shape.NoFrame)
-        self.hits.setUniformItemSizes(True)
-        self.hits.setIconSize(QSize(16, 16))
+        self.hits = plain_list(QListWidget(), "Objects found", Qt.TextElideMode.ElideLeft)
         self.hits.setSpacing(2)
-        self.hits.setTextElideMode(Qt.TextElideMode.ElideLeft)
-        self.hits.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.status)
-        column.addWidget(self.hits, 1)
-        self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
-        self._pause.timeout.connect(self._search)
+        fill(self, self.status, (self.hits, 1))
+        self._pause = delayed(self, _TYPING_PAUSE_MS, self._search)
         field.textChanged.connect(self._schedule)
         field.returnPressed.connect(self._enter)
         self.hits.currentRowChanged.connect(self._visit)

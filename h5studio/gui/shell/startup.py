@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtGui import QPixmapCache
 
 from h5studio.gui.shell.window import MainWindow
+from h5studio.gui.widgets.timers import delayed
 
 _FOR_ACTIONS = (
     *("widgets.dialogs", "actions.bars", "actions.files", "actions.application", "shell.finding"),
@@ -59,8 +60,7 @@ class Startup(QObject):
         self._window = window
         self._thread: threading.Thread | None = None
         self._steps = self._finish_window()
-        self._turns = QTimer(self, singleShot=True, interval=_TURN_MS)
-        self._turns.timeout.connect(self._step)
+        self._turns = delayed(self, _TURN_MS, self._step)
         # The first rows of the tree should not have to share the interpreter with the imports.
         window.tree.rows.first_listed.connect(lambda: QTimer.singleShot(20, self, self._begin))
         QTimer.singleShot(0 if window.central_area.welcome else _HEAD_START_MS, self, self._begin)

@@ -2,11 +2,12 @@
 
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QPainter
-from PySide6.QtWidgets import QStatusBar, QToolButton
+from PySide6.QtWidgets import QStatusBar
 
 from h5studio.core.progress import Status
 from h5studio.core.text import printable
 from h5studio.gui.backend import Job
+from h5studio.gui.widgets.buttons import flat_button, named
 from h5studio.gui.widgets.number_fitting import fitted
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.workspace import Workspace
@@ -42,14 +43,9 @@ class StatusLine(QObject):
         self._bar.showMessage(printable(text, limit=400), _MESSAGE_MS)
 
     def _follow(self, job: Job) -> None:
-        row = ProgressRow()
+        row = ProgressRow(named(flat_button("Cancel", job.cancel), f"Cancel {job.title}"))
         row.setMinimumWidth(1)
         row.show_status(Status(job.title))
-        cancel = QToolButton(autoRaise=True)
-        cancel.setText("Cancel")
-        cancel.setAccessibleName(f"Cancel {job.title}")
-        cancel.clicked.connect(job.cancel)
-        row.row.addWidget(cancel)
         job.progressed.connect(row.show_status)
         job.ended.connect(row.deleteLater)
         self._bar.addPermanentWidget(row)

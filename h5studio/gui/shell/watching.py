@@ -7,17 +7,12 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.core.errors import ReadError
 from h5studio.files.stamps import Stamp
+from h5studio.gui.subject import WAYS_OUT
 from h5studio.gui.workspace import Workspace
 
 _PERIOD_SECONDS = 0.7
 # A file that is written all the time is reloaded only this often, so that it can be looked at.
 _LOOKS_BETWEEN_RELOADS = 5
-
-WAYS_OUT = (
-    "The views show what is there now, with your unsaved edits on top. Save As writes the file "
-    "as it was when you edited it, Reload takes the edits over to the new contents, and Revert "
-    "drops them."
-)
 
 State = tuple[Stamp | None, ...]
 

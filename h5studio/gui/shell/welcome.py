@@ -1,23 +1,22 @@
 """The empty window: a drop zone, recent files and the samples."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import (
-    QFrame,
-    QHBoxLayout,
     QListWidget,
     QListWidgetItem,
-    QPushButton,
-    QVBoxLayout,
     QWidget,
 )
 
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.widgets.boxes import SPRING, hbox, vbox
+from h5studio.gui.widgets.buttons import push_button
+from h5studio.gui.widgets.controls import plain_list
 from h5studio.gui.widgets.labels import IconLabel, Label, tooltip
-from h5studio.gui.widgets.number_fitting import keep_numbers_whole
 
 _RECENT_SHOWN = 7
 _FORMATS = (
@@ -29,41 +28,25 @@ _FORMATS = (
 class Welcome(QWidget):
     file_chosen = Signal(object)
 
-    def __init__(self) -> None:
+    def __init__(self, run_action: Callable[[str], object]) -> None:
         super().__init__()
         self._files: list[Path] = []
         self._is_target = False
-        self.open_button = QPushButton("Open files…")
-        self.open_button.setProperty("role", "primary")
-        self.samples_button = QPushButton("Try the samples")
+        self.open_button = push_button("Open files…", lambda: run_action("open"), role="primary")
+        self.samples_button = push_button("Try the samples", lambda: run_action("samples"))
         self._heading = Label("Recent files", "heading")
-        self.recent = QListWidget()
-        self.recent.setFrameShape(QFrame.Shape.NoFrame)
-        self.recent.setAccessibleName("Recent files")
-        self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        keep_numbers_whole(self.recent)
-        self.recent.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.recent = plain_list(QListWidget(), "Recent files", Qt.TextElideMode.ElideMiddle)
+        self.recent.setUniformItemSizes(False)  # its width follows the longest name
         self.recent.setSpacing(2)
         self.recent.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
         self.recent.viewport().setAutoFillBackground(False)
-        buttons = QHBoxLayout()
-        buttons.addStretch()
-        buttons.addWidget(self.open_button)
-        buttons.addWidget(self.samples_button)
-        buttons.addStretch()
-        column = QVBoxLayout(self)
-        column.setSpacing(12)
-        column.addStretch(2)
-        title = Label("Drop files here", "title")
-        formats = Label(_FORMATS, "muted", wrap=True)
-        for label in (IconLabel("h5studio", size=88), title, formats):
+        title, formats = Label("Drop files here", "title"), Label(_FORMATS, "muted", wrap=True)
+        labels = IconLabel("h5studio", size=88), title, formats
+        for label in labels:
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-            column.addWidget(label)
-        column.addLayout(buttons)
-        column.addSpacing(16)
-        column.addWidget(self._heading, 0, Qt.AlignmentFlag.AlignHCenter)
-        column.addWidget(self.recent, 0, Qt.AlignmentFlag.AlignHCenter)
-        column.addStretch(3)
+        buttons = hbox(SPRING, self.open_button, self.samples_button, SPRING)
+        recent = [(part, Qt.AlignmentFlag.AlignHCenter) for part in (self._heading, self.recent)]
+        vbox((None, 2), *labels, buttons, 16, *recent, (None, 3), on=self, gap=12)
         for signal in (self.recent.clicked, self.recent.activated):
             signal.connect(lambda index: self.file_chosen.emit(self._files[index.row()]))
 

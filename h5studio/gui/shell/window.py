@@ -52,13 +52,9 @@ class MainWindow(QMainWindow):
         from h5studio.gui.workspace import Workspace
 
         self.workspace = workspace = Workspace(self, reader)
-        self.central_area = CentralArea(workspace, self.settings, files or [])
-        self.tree, self.tools, self.alerts = (
-            self.central_area.tree,
-            self.central_area.tools,
-            self.central_area.alerts,
-        )
-        self.setCentralWidget(self.central_area)
+        self.central_area = area = CentralArea(workspace, self.settings, files or [])
+        self.tree, self.tools, self.alerts = area.tree, area.tools, area.alerts
+        self.setCentralWidget(area)
         self._toolbar = self.addToolBar("Toolbar")
         self._toolbar.setMovable(False)
         self._toolbar.setMinimumHeight(self.fontMetrics().height() + 23)

@@ -5,8 +5,8 @@ from PySide6.QtGui import QFontMetrics, QPalette
 from PySide6.QtWidgets import QStyleOptionViewItem, QTreeView
 
 from h5studio.gui.tree import appearance
-from h5studio.gui.tree.model import Index, TreeModel
-from h5studio.gui.widgets.number_fitting import FittingDelegate
+from h5studio.gui.tree.model import TreeModel
+from h5studio.gui.widgets.number_fitting import FittingDelegate, Index
 
 _TEXT = QStyleOptionViewItem.ViewItemFeature.HasDisplay
 _TEXT_AND_ICON = _TEXT | QStyleOptionViewItem.ViewItemFeature.HasDecoration

@@ -10,10 +10,8 @@ from PySide6.QtCore import (
     QAbstractItemModel,
     QModelIndex,
     QObject,
-    QPersistentModelIndex,
     QSize,
     Qt,
-    QTimer,
     Signal,
 )
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QIcon
@@ -27,10 +25,11 @@ from h5studio.gui.backend import Lane
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.items import Item, members
 from h5studio.gui.widgets.labels import sentence, tooltip
+from h5studio.gui.widgets.number_fitting import Index
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
-Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 _Role, _Flag = Qt.ItemDataRole, Qt.ItemFlag
 _DISPLAY, _ICON, _TIP = int(_Role.DisplayRole), int(_Role.DecorationRole), int(_Role.ToolTipRole)
@@ -70,8 +69,7 @@ class TreeModel(QAbstractItemModel):
         self._marked: dict[Path, set[str]] = {}
         self._wanted: dict[Item, None] = {}
         self._details = workspace.backend.lane(self)
-        self._soon = QTimer(self, singleShot=True, interval=0)
-        self._soon.timeout.connect(self._ask_details)
+        self._soon = delayed(self, 0, self._ask_details)
         self._bold = QFont()
         self._bold.setWeight(QFont.Weight.DemiBold)
         self._row_size = QSize(80, QFontMetrics(self._bold).height() + 5)

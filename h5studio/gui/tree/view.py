@@ -7,7 +7,6 @@ from PySide6.QtCore import (
     QModelIndex,
     QPoint,
     Qt,
-    QTimer,
     Signal,
 )
 from PySide6.QtGui import (
@@ -27,13 +26,16 @@ from h5studio.analysis import listing
 from h5studio.core import paths
 from h5studio.gui import theme
 from h5studio.gui.intents import MoveObjects
+from h5studio.gui.subject import Place
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.delegate import CellDelegate
 from h5studio.gui.tree.items import Item, child_toward
-from h5studio.gui.tree.model import Index, TreeModel
+from h5studio.gui.tree.model import TreeModel
 from h5studio.gui.widgets.dropping import dropped_files
+from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.repaints import IgnoreActivation
-from h5studio.gui.workspace import Place, Workspace
+from h5studio.gui.widgets.timers import delayed
+from h5studio.gui.workspace import Workspace
 
 _OBJECTS = "application/x-h5studio-objects"
 _SAMPLES = {appearance.SHAPE: "00×00×000", appearance.TYPE: "float32", appearance.SIZE: "00.0 MB"}
@@ -75,8 +77,7 @@ class TreeView(QTreeView):
         self._needed = {column: self._width_of(sample) for column, sample in _SAMPLES.items()}
         for column, width in self._needed.items():
             self.setColumnWidth(column, width)
-        self._measuring = QTimer(self, singleShot=True, interval=0)
-        self._measuring.timeout.connect(self._widen_columns)
+        self._measuring = delayed(self, 0, self._widen_columns)
         for signal in (self.rows.changed, self.rows.dataChanged, self.expanded):
             signal.connect(lambda: self._measuring.start())
         workspace.navigated.connect(lambda file, path: self._seek((file, path)))

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from PySide6.QtWidgets import QVBoxLayout
-
 from h5studio.core.records import DataType, Family, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.text import shape_text
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
+from h5studio.gui.widgets.boxes import NO_MARGINS, vbox
 from h5studio.gui.widgets.labels import Placeholder
 from h5studio.gui.widgets.text_pane import TextPane
 from h5studio.gui.workspace import Workspace
@@ -18,10 +17,7 @@ class AboutView(View):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.placeholder, self.pane = Placeholder(), TextPane("Type")
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self.placeholder, 1)
-        column.addWidget(self.pane, 2)
+        vbox((self.placeholder, 1), (self.pane, 2), on=self, margins=NO_MARGINS)
 
     def present(self, subject: Subject) -> None:
         element = subject.node.type

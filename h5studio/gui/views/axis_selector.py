@@ -5,21 +5,19 @@ from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
-    QFrame,
     QGridLayout,
-    QHBoxLayout,
-    QScrollArea,
     QSlider,
-    QVBoxLayout,
     QWidget,
 )
 
 from h5studio.core.records import Axis
 from h5studio.core.slicing import Slicing, long_axes
 from h5studio.core.text import printable
+from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, hbox, holding, vbox
 from h5studio.gui.widgets.buttons import IconButton
-from h5studio.gui.widgets.controls import Choice, IndexBox, from_slider, to_slider
+from h5studio.gui.widgets.controls import Choice, IndexBox, ScrollingColumn, from_slider, to_slider
 from h5studio.gui.widgets.labels import Label
+from h5studio.gui.widgets.number_fitting import shortened
 
 _FRAME_MS = 100
 _ROWS_BEFORE_SCROLLING = 4
@@ -60,25 +58,16 @@ class AxisSelector(QWidget):
         self._clock = QTimer(self, interval=_FRAME_MS)
         self._clock.timeout.connect(self._advance)
 
-        self._roles = QWidget()
-        self._role_row = QHBoxLayout(self._roles)
-        self._role_row.setContentsMargins(0, 0, 0, 0)
-        self._role_row.addStretch()
-        held = QWidget()
-        self._grid = QGridLayout(held)
+        self._role_row = hbox(SPRING, margins=NO_MARGINS)
+        self._roles = holding(self._role_row)
+        self._grid = QGridLayout()
         self._grid.setVerticalSpacing(2)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setColumnStretch(2, 1)
-        self._scroll = QScrollArea(widgetResizable=True)
+        self._scroll = ScrollingColumn()
         self._scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._scroll.setFrameShape(QFrame.Shape.NoFrame)
-        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._scroll.setWidget(held)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(10, 2, 10, 6)
-        column.setSpacing(3)
-        column.addWidget(self._roles)
-        column.addWidget(self._scroll)
+        self._scroll.setWidget(holding(self._grid))
+        vbox(self._roles, self._scroll, on=self, margins=(10, 2, 10, 6), gap=3)
 
     def show_slicing(
         self,
@@ -116,7 +105,7 @@ class AxisSelector(QWidget):
         """What dimension scales say of the held indices."""
         for row in self.rows:
             if row.axis in texts:
-                row.extent.setText(f"of {row.size:,}:  {printable(texts[row.axis], limit=24)}")
+                row.extent.setText(f"of {row.size:,}:  {shortened(texts[row.axis], 24)}")
                 widest = max(row.extent.minimumWidth(), row.extent.sizeHint().width())
                 row.extent.setMinimumWidth(widest)
 
@@ -135,7 +124,7 @@ class AxisSelector(QWidget):
             self._captions.append(caption)
             self.choices.append(choice)
         shape = self._slicing.shape
-        entries: list[tuple[str, object]] = [(f"{n}  ({shape[axis]:,})", axis) for n, axis in names]
+        entries = [(f"{n}  ({shape[axis]:,})", axis) for n, axis in names]
         for place, (caption, choice) in enumerate(zip(self._captions, self.choices, strict=True)):
             caption.setVisible(place < len(roles))
             choice.setVisible(place < len(roles))

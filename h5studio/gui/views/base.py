@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from h5studio.gui.backend import Lane
 from h5studio.gui.subject import Subject
 from h5studio.gui.workspace import Workspace
 
@@ -19,6 +21,15 @@ class View(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace = workspace
+        self.subject: Subject | None = None
+
+    def lane(self) -> Lane:
+        return self.workspace.backend.lane(self)
+
+    def go_to_path(self, path: str, cell: tuple[int, ...] | None = None) -> None:
+        """Select another object of the subject's file."""
+        if self.subject:
+            self.workspace.go_to(self.subject.file, path, cell)
 
     def present(self, subject: Subject) -> None:
         """Show a subject. After an edit or a reload it comes again, with the same `place`."""
@@ -35,6 +46,10 @@ class View(QWidget):
 @dataclass(frozen=True)
 class ViewSpec:
     title: str
-    create: Callable[[Workspace], View]  # imports the view's module, so that launch need not
+    place: str  # `module:Class`, below this package. It is imported when its tab is first opened.
     offers: Callable[[Subject], bool]
     prefers: Callable[[Subject], bool] = lambda subject: False  # open on this tab
+
+    def create(self, workspace: Workspace) -> View:
+        view: View = resolve_name(f"{__package__}.{self.place}")(workspace)
+        return view

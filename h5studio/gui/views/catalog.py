@@ -1,26 +1,15 @@
 """The table of views: for each, what it is offered for and when it comes first."""
 
-import importlib
 import math
-from collections.abc import Callable
 
 from h5studio.analysis.labels import is_label_name
 from h5studio.core.records import DataType, Family
 from h5studio.core.slicing import long_axes
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import layouts, model, training, weights
-from h5studio.gui.views.base import View, ViewSpec
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.views.base import ViewSpec
 
 TABLE, LINE, HEATMAP, IMAGE, GALLERY = "Table", "Line", "Heatmap", "Image", "Gallery"
-
-
-def _lazily(module: str, name: str) -> Callable[[Workspace], View]:
-    def create(workspace: Workspace) -> View:
-        view: View = getattr(importlib.import_module(f"{__package__}.{module}"), name)(workspace)
-        return view
-
-    return create
 
 
 def _count(subject: Subject) -> int:
@@ -88,36 +77,27 @@ def _prefers_text(subject: Subject) -> bool:
     return _count(subject) == 1 and not _is(subject, Family.COMPOUND, Family.REFERENCE)
 
 
+def _prefers_gallery(subject: Subject) -> bool:
+    return bool(subject.description.encoded) or layouts.is_stack(subject.description)
+
+
+def _prefers_image(subject: Subject) -> bool:
+    return bool(subject.description.encoded) or layouts.is_picture(subject.description)
+
+
+def _has_nothing(subject: Subject) -> bool:
+    return not subject.node.is_group and not _count(subject)
+
+
 _OWN = (
-    ViewSpec(
-        GALLERY,
-        _lazily("gallery", "GalleryView"),
-        _offers_gallery,
-        lambda subject: bool(subject.description.encoded) or layouts.is_stack(subject.description),
-    ),
-    ViewSpec(
-        IMAGE,
-        _lazily("image", "ImageView"),
-        _offers_image,
-        lambda subject: (
-            bool(subject.description.encoded) or layouts.is_picture(subject.description)
-        ),
-    ),
-    ViewSpec(
-        HEATMAP, _lazily("heatmap", "HeatmapView"), lambda each: _plots(each, 2), _prefers_heatmap
-    ),
-    ViewSpec(LINE, _lazily("line", "LineView"), lambda each: _plots(each, 1), _prefers_line),
-    ViewSpec("Value", _lazily("text", "TextView"), _offers_text, _prefers_text),
-    ViewSpec(TABLE, _lazily("table", "TableView"), lambda each: _count(each) > 0, lambda _: True),
-    ViewSpec(
-        "Contents", _lazily("group", "GroupView"), lambda each: each.node.is_group, lambda _: True
-    ),
-    ViewSpec(
-        "About",
-        _lazily("about", "AboutView"),
-        lambda subject: not subject.node.is_group and not _count(subject),
-        lambda _: True,
-    ),
+    ViewSpec(GALLERY, "gallery:GalleryView", _offers_gallery, _prefers_gallery),
+    ViewSpec(IMAGE, "image:ImageView", _offers_image, _prefers_image),
+    ViewSpec(HEATMAP, "heatmap:HeatmapView", lambda each: _plots(each, 2), _prefers_heatmap),
+    ViewSpec(LINE, "line:LineView", lambda each: _plots(each, 1), _prefers_line),
+    ViewSpec("Value", "text:TextView", _offers_text, _prefers_text),
+    ViewSpec(TABLE, "table:TableView", lambda each: _count(each) > 0, lambda _: True),
+    ViewSpec("Contents", "group:GroupView", lambda each: each.node.is_group, lambda _: True),
+    ViewSpec("About", "about:AboutView", _has_nothing, lambda _: True),
 )
 
 # The first that is preferred opens, so the views that know most about their subject lead.

@@ -6,17 +6,16 @@ from functools import partial
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QFocusEvent, QGuiApplication, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QLineEdit, QMenu
+from PySide6.QtWidgets import QLineEdit
 
 from h5studio.analysis.previews.cells import Rectangle, copy_text, read_cell
-from h5studio.core.errors import Error
 from h5studio.core.text import counted
 from h5studio.gui.intents import Cells, PasteCells, TypeInCell
 from h5studio.gui.subject import Subject
+from h5studio.gui.widgets.dialogs import passing_menu
 from h5studio.gui.widgets.grid import Grid
 from h5studio.gui.widgets.labels import menu_text
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 MOST_COPIED = 1_000_000
 _QUICKLY_COPIED = 30_000
@@ -68,14 +67,12 @@ class CellCommands(QObject):
         elif count:
 
             def copied(text: str) -> None:
-                QGuiApplication.clipboard().setText(text)
-                self._workspace.message.emit(f"Copied {counted(count, 'cell')}")
+                self._workspace.copy(text, f"Copied {counted(count, 'cell')}")
 
-            subject = selected.subject
-            question = call(copy_text, subject.source, subject.path, selected.area, headers=headers)
+            question = selected.subject.call(copy_text, selected.area, headers=headers)
             self._workspace.message.emit("Copying…")
             send = self._copying.ask if count <= _QUICKLY_COPIED else self._copying.scan
-            send(question, copied, self._failed)
+            send(question, copied, self._workspace.warn_of)
 
     def paste(self) -> None:
         selected, text = self._editable(), QGuiApplication.clipboard().text()
@@ -93,9 +90,11 @@ class CellCommands(QObject):
         if typed:
             self._open(selected, typed, None)
         else:
-            subject = selected.subject
-            question = call(read_cell, subject.source, subject.path, selected.area)
-            self._loading.ask(question, lambda text: self._open(selected, text, text), self._failed)
+            question, failed = (
+                selected.subject.call(read_cell, selected.area),
+                self._workspace.warn_of,
+            )
+            self._loading.ask(question, lambda text: self._open(selected, text, text), failed)
 
     def cancel(self) -> None:
         self._loading.cancel()
@@ -159,14 +158,10 @@ class CellCommands(QObject):
         else:
             self.edit()
 
-    def _failed(self, error: Error) -> None:
-        self._workspace.alert.emit(str(error))
-
     def _show_menu(self, point: QPoint) -> None:
         if (selected := self._selected()) is None:
             return
-        menu = QMenu(self._grid.window())
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu = passing_menu(self._grid.window())
         if selected.target:
             menu.addAction(f"Go to {menu_text(selected.target)}\tEnter", self._activate)
             menu.addSeparator()

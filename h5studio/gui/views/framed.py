@@ -1,56 +1,60 @@
-"""What the weight views share: tools above, a note below, and an error in place of the content."""
+"""What most views share: tools above, a note below, and a message in place of the content."""
 
-from PySide6.QtWidgets import QHBoxLayout, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from h5studio.core.errors import Error
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
-from h5studio.gui.widgets.labels import ElidedLabel, Label, Placeholder
+from h5studio.gui.widgets.boxes import fill, hbox
+from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.labels import ElidedLabel, Label, Pages
 from h5studio.gui.workspace import Workspace
 
 
 class FramedView(View):
-    def __init__(self, workspace: Workspace, content: QWidget) -> None:
+    def __init__(self, workspace: Workspace, content: QWidget, *, gap: int = 6) -> None:
         super().__init__(workspace)
-        self.subject: Subject | None = None
-        self.lane = workspace.backend.lane(self)
-        self.tools, footer = QHBoxLayout(), QHBoxLayout()
-        self.note, self.readout = ElidedLabel(role="muted"), Label()
-        self.readout.setAccessibleName("Under the pointer")
-        self.readout.setMinimumWidth(1)
-        self.placeholder = Placeholder()
-        self._stack = QStackedWidget()
-        self._stack.addWidget(content)
-        self._stack.addWidget(self.placeholder)
+        self.reading = self.lane()
+        self._content, self.pages = content, Pages(content)
+        self.placeholder = self.pages.placeholder
+        self.show_content()
         self.setFocusProxy(content)
-        self.tools.setContentsMargins(10, 4, 6, 4)
-        self.tools.setSpacing(6)
-        footer.setContentsMargins(10, 4, 10, 4)
-        footer.addWidget(self.note, 1)
-        footer.addWidget(self.readout)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addLayout(self.tools)
-        column.addWidget(self._stack, 1)
-        column.addLayout(footer)
+        self.note, self.readout = ElidedLabel(role="muted"), named(Label(), "Under the pointer")
+        self.readout.setMinimumWidth(1)
+        self.tools = hbox(margins=(10, 4, 6, 4), gap=gap)
+        self.footer = hbox((self.note, 1), self.readout, margins=(10, 4, 10, 4))
+        self.column = fill(self, self.tools, (self.pages, 1), self.footer)
+
+    def present(self, subject: Subject) -> None:
+        self.subject = subject
+        self.request(subject)
+
+    def request(self, subject: Subject) -> None:
+        """Ask for what is to be shown."""
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        if self.subject:
+            self.request(self.subject)
 
     def leave(self) -> None:
-        self.lane.cancel()
+        self.reading.cancel()
         self.subject = None
-        self.wait("")
+        self.say("", icon="chart")
 
-    def wait(self, text: str) -> None:
-        self.placeholder.say("", text, "chart")
-        self._stack.setCurrentWidget(self.placeholder)
+    def say(self, title: str, text: str = "", icon: str = "note") -> None:
+        """Put a message in place of the content."""
         self.note.setText("")
+        self.pages.say(title, text, icon)
+
+    def show_content(self) -> None:
+        self.pages.setCurrentWidget(self._content)
 
     def done(self, note: str) -> None:
-        self._stack.setCurrentIndex(0)
+        self.show_content()
         self.note.setText(note)
         self.drawn.emit()
 
     def fail(self, error: Error) -> None:
-        self.wait("")
-        self.placeholder.say("This cannot be shown", error.explanation, "error")
+        self.say("This cannot be shown", error.explanation, "error")
         self.drawn.emit()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import QEvent, QObject, QTimer
+from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QImage
 
 from h5studio.analysis.previews.pictures import Page, read_files, read_page
@@ -15,13 +15,14 @@ from h5studio.gui.views import catalog
 from h5studio.gui.views.decoding import Decoded, Decoder
 from h5studio.gui.views.layouts import stack_axes
 from h5studio.gui.views.sliced import SlicedView
+from h5studio.gui.widgets.boxes import extend
 from h5studio.gui.widgets.buttons import IconButton
 from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.widgets.labels import ElidedLabel
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
-_SIZES: list[tuple[str, object]] = [("Small", 56), ("Medium", 104), ("Large", 200)]
+_SIZES = [("Small", 56), ("Medium", 104), ("Large", 200)]
 _MOST_ON_A_PAGE = 400
 
 
@@ -32,20 +33,15 @@ class GalleryView(SlicedView):
         self.items = range(0)
         self._capacity = 1
         self._decoder = Decoder(self)
-        self._resizing = QTimer(self, singleShot=True, interval=80)
-        self._resizing.timeout.connect(self._refit)
+        self._resizing = delayed(self, 80, self._refit)
         self.picture_size = Choice("Size of the pictures")
         self.picture_size.offer(_SIZES)
         self.picture_size.activated.connect(self._refit)
         self._captioned = ElidedLabel(role="muted")
-        self.tools.addWidget(self.picture_size)
-        self.tools.addSpacing(6)
-        self.tools.addWidget(self._captioned, 1)
-        self.tools.addWidget(IconButton("back", "Previous page (Page Up)", lambda: self.turn(-1)))
-        self.tools.addWidget(IconButton("forward", "Next page (Page Down)", lambda: self.turn(1)))
-        self.tools.addWidget(
-            IconButton("export", "Save Picture as PNG or SVG", self.gallery.ask_to_save)
-        )
+        back = IconButton("back", "Previous page (Page Up)", lambda: self.turn(-1))
+        forward = IconButton("forward", "Next page (Page Down)", lambda: self.turn(1))
+        buttons = back, forward, self.gallery.save_button()
+        extend(self.tools, self.picture_size, 6, (self._captioned, 1), *buttons)
         self.gallery.paged.connect(self.turn)
         self.gallery.activated.connect(self._open)
         self.gallery.readout.connect(self.readout.setText)
@@ -73,12 +69,11 @@ class GalleryView(SlicedView):
         return self.slicing.region(self._wanted())
 
     def request(self, subject: Subject) -> None:
-        source, path, labels = subject.source, subject.path, subject.description.labels
+        labels = subject.description.labels
         if subject.description.encoded:
-            self.fetch(call(read_files, source, path, self._wanted(), labels), self._show)
+            self.fetch(subject.call(read_files, self._wanted(), labels), self._show)
         else:
-            question = call(read_page, source, path, self.slicing, self._wanted(), labels)
-            self.fetch(question, self._show)
+            self.fetch(subject.call(read_page, self.slicing, self._wanted(), labels), self._show)
 
     @property
     def is_finishing(self) -> bool:

@@ -1,16 +1,12 @@
 """A matrix as colours."""
 
-from PySide6.QtWidgets import QCheckBox
-
 from h5studio.core.records import Shape
 from h5studio.core.slicing import last_axes
-from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import COLOUR_MAPS, Colouring
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.tiled import TiledView
 from h5studio.gui.widgets.buttons import IconButton
-from h5studio.gui.widgets.controls import Choice, NumberField
-from h5studio.gui.widgets.labels import Label
+from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.workspace import Workspace
 
 
@@ -19,19 +15,11 @@ class HeatmapView(TiledView):
         super().__init__(workspace)
         self.colour_map = Choice("Colour map")
         self.colour_map.offer([(name, name) for name in COLOUR_MAPS])
-        self.low, self.high = NumberField("Lowest value"), NumberField("Highest value")
-        self.log = QCheckBox("Log")
-        self.log.setToolTip("Logarithmic colours; linear close to zero")
         self.square = IconButton("matrix", "Square cells")
         self.square.setCheckable(True)
-        self.add_tools(
-            [self.colour_map, self.low, Label("to", "muted"), self.high, self.log],
-            [self.transpose, self.square],
-        )
+        limits = self.range_tools(self._recolour, "Logarithmic colours; linear close to zero")
+        self.add_tools([self.colour_map, *limits], [self.transpose, self.square])
         self.colour_map.activated.connect(self._recolour)
-        self.log.toggled.connect(self._recolour)
-        self.low.editingFinished.connect(self._recolour)
-        self.high.editingFinished.connect(self._recolour)
         self.square.clicked.connect(self.heatmap.set_square)
         self.heatmap.recoloured.connect(self._show_range)
 
@@ -60,5 +48,4 @@ class HeatmapView(TiledView):
 
     def _show_range(self) -> None:
         if scale := self.heatmap.scale:
-            self.low.setPlaceholderText(ticks.number_text(scale.low, 3))
-            self.high.setPlaceholderText(ticks.number_text(scale.high, 3))
+            self.show_range(scale.low, scale.high)

@@ -12,7 +12,6 @@ from h5studio.gui.views.decoding import Decoded, Decoder
 from h5studio.gui.views.layouts import picture_axes
 from h5studio.gui.views.tiled import TiledView
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 _QUICKLY_DECODED = 500_000
 
@@ -52,7 +51,7 @@ class ImageView(TiledView):
 
         self.stop_refining()
         item = self.slicing.indices[0] if self.slicing.held else None
-        self.fetch(call(read_file, subject.source, subject.path, item), decode)
+        self.fetch(subject.call(read_file, item), decode)
 
     @property
     def is_finishing(self) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PySide6.QtWidgets import QCheckBox
 
 from h5studio.analysis.previews.lines import Detail, Stretch, Trace, read_line, scan_line
 from h5studio.analysis.previews.pixels import finite_range
@@ -22,10 +21,8 @@ from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
 from h5studio.gui.views.axis_selector import axis_name
 from h5studio.gui.views.plotted import PlottedView, scale_ticker
-from h5studio.gui.widgets.controls import NumberField
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 _MOST_DOTS = 130
 _FEWEST_VISIBLE = 2
@@ -35,8 +32,7 @@ Floats = NDArray[np.float64]
 
 class _LinePlot(Plot):
     def __init__(self) -> None:
-        super().__init__()
-        self.setAccessibleName("Line")
+        super().__init__("Line")
         self.box.setMouseEnabled(y=False)
         self.box.disableAutoRange()
         self._extent = (0.0, 1.0)
@@ -65,15 +61,8 @@ class LineView(PlottedView):
         self._scale: Floats | None = None  # x of each value, where a whole line has a scale
         self._hidden = 0
         self._drawn_for = (0.0, 0.0, 0.0)
-        self.low, self.high = NumberField("Lowest value"), NumberField("Highest value")
-        self.log = QCheckBox("Log")
-        self.log.setToolTip("Logarithmic values")
-        self.add_tools(
-            [Label("Values", "muted"), self.low, Label("to", "muted"), self.high, self.log]
-        )
-        self.log.toggled.connect(self._draw)
-        self.low.editingFinished.connect(self._draw)
-        self.high.editingFinished.connect(self._draw)
+        limits = self.range_tools(self._draw, "Logarithmic values")
+        self.add_tools([Label("Values", "muted"), *limits])
         self.plot.pointed.connect(self._read_out)
         self.plot.double_clicked.connect(self._open_cell)
         self.plot.restyled.connect(self._draw)
@@ -95,7 +84,7 @@ class LineView(PlottedView):
         self.stop_refining()
         stretch = Stretch(self.slicing, range(self.slicing.sizes[0]), self.field.column)
         allowance = GLANCE if self.is_new else PATIENCE
-        question = call(read_line, subject.source, subject.path, stretch, allowance)
+        question = subject.call(read_line, stretch, allowance)
         self.fetch(question, lambda trace: self._show_first(subject, stretch, trace))
 
     def release(self) -> None:
@@ -126,12 +115,8 @@ class LineView(PlottedView):
                 self.detail = trace
             self._draw()
 
-        refinement.start(
-            first.finer_cost,
-            call(read_line, subject.source, subject.path, stretch, PATIENCE),
-            call(scan_line, subject.source, subject.path, stretch),
-            show,
-        )
+        quick, long = subject.call(read_line, stretch, PATIENCE), subject.call(scan_line, stretch)
+        refinement.start(first.finer_cost, quick, long, show)
 
     def _visible(self) -> range:
         if self._stretch is None or self._scale is not None:
@@ -162,7 +147,7 @@ class LineView(PlottedView):
             self._refine(subject, stretch, trace, is_whole=False)
             self._draw()
 
-        self.part.ask(call(read_line, subject.source, subject.path, stretch, PATIENCE), show)
+        self.part.ask(subject.call(read_line, stretch, PATIENCE), show)
 
     def _frame(self) -> tuple[float, float, float]:
         left, right = self.plot.box.viewRange()[0]
@@ -186,8 +171,7 @@ class LineView(PlottedView):
         self._hidden = int(np.count_nonzero(y[is_visible] <= 0)) if self.log.isChecked() else 0
         if self.log.isChecked():
             low, high = finite_range(y[is_visible & (y > 0)]) or (1.0, 10.0)
-        self.low.setPlaceholderText(ticks.number_text(low, 3))
-        self.high.setPlaceholderText(ticks.number_text(high, 3))
+        self.show_range(low, high)
         y, low, high = self._fit(y, low, high)
         # Far outside the view, coordinates overflow in Qt's painter.
         is_near = (x >= 2 * left - right) & (x <= 2 * right - left)
@@ -209,19 +193,16 @@ class LineView(PlottedView):
 
     def _fit(self, y: Floats, low: float, high: float) -> tuple[Floats, float, float]:
         """The values and the range of the y axis, as they are drawn."""
-        chosen = self.low.number, self.high.number
-        if self.log.isChecked():
-            ends = [
-                end if pick is None or pick <= 0 else pick
-                for pick, end in zip(chosen, (low, high), strict=True)
-            ]
+        is_log = self.log.isChecked()
+        ends = [
+            end if pick is None or (is_log and pick <= 0) else pick
+            for pick, end in ((self.low.number, low), (self.high.number, high))
+        ]
+        if is_log:
             low, high = sorted(map(math.log10, ends))
             y = np.log10(np.where(y > 0, y, np.nan))
             self.plot.y_axis.set_ticker(ticks.logarithmic)
         else:
-            ends = [
-                end if pick is None else pick for pick, end in zip(chosen, (low, high), strict=True)
-            ]
             unit = ticks.drawing_unit(*ends)
             low, high = sorted(end / unit for end in ends)
             with np.errstate(over="ignore"):

@@ -3,15 +3,17 @@
 import re
 
 from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QPushButton, QStackedWidget, QTabBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QTabBar, QWidget
 
 from h5studio.core import paths
 from h5studio.core.records import Node
 from h5studio.core.slicing import long_axes
-from h5studio.gui.subject import Subject
+from h5studio.gui.subject import Subject, is_same_place
 from h5studio.gui.views import catalog
 from h5studio.gui.views.base import View, ViewSpec
-from h5studio.gui.widgets.labels import Banner, Placeholder
+from h5studio.gui.widgets.boxes import fill, holding, vbox
+from h5studio.gui.widgets.buttons import named, push_button
+from h5studio.gui.widgets.labels import Banner, Pages
 from h5studio.gui.workspace import Workspace
 
 _MOST_REMARKS = 4
@@ -33,28 +35,14 @@ class ViewPane(QWidget):
         self._is_drawn = False
         self.view: View | None = None
 
-        self.tabs = QTabBar(expanding=False, drawBase=False)
-        self.tabs.setAccessibleName("View")
+        self.tabs = named(QTabBar(expanding=False, drawBase=False), "View")
         self.tabs.currentChanged.connect(self._tab_chosen)
         self._warnings, self._notes = Banner("warning"), Banner("note")
-        self._follow = QPushButton("Go to target", autoDefault=False)
-        self._follow.clicked.connect(self._follow_link)
+        self._follow = push_button("Go to target", self._follow_link)
         self._notes.row.addWidget(self._follow)
-        self._remarks = QWidget()
-        remarks = QVBoxLayout(self._remarks)
-        remarks.setContentsMargins(8, 6, 8, 6)
-        remarks.setSpacing(4)
-        remarks.addWidget(self._warnings)
-        remarks.addWidget(self._notes)
-        self._placeholder = Placeholder()
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self._placeholder)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.tabs)
-        column.addWidget(self._remarks)
-        column.addWidget(self._stack, 1)
+        self._remarks = holding(vbox(self._warnings, self._notes, margins=(8, 6, 8, 6), gap=4))
+        self._stack = Pages()
+        fill(self, self.tabs, self._remarks, (self._stack, 1))
 
         workspace.subject_changed.connect(self._show)
         workspace.cell_requested.connect(self._land_in_table)
@@ -78,7 +66,7 @@ class ViewPane(QWidget):
         self.tabs.setCurrentIndex(self.titles.index(title))
 
     def _show(self, subject: Subject | None) -> None:
-        is_same = bool(subject and self._subject and subject.place == self._subject.place)
+        is_same = is_same_place(subject, self._subject)
         before, titles = self.title, self.titles
         self._subject, self._specs = subject, catalog.offered(subject) if subject else []
         self._remark(subject)
@@ -115,16 +103,16 @@ class ViewPane(QWidget):
         if view is not None and self._stack.indexOf(view) < 0:
             # No sooner, because this repaints the view that is showing.
             self._stack.addWidget(view)
-        self._stack.setCurrentWidget(view or self._placeholder)
+        self._stack.setCurrentWidget(view or self._stack.placeholder)
         if view is not None and self._subject is not None:
             view.present(self._subject)
             if had_focus and self.isAncestorOf(self.window().focusWidget() or self.window()):
                 view.setFocus(Qt.FocusReason.OtherFocusReason)
         elif self._subject is None:
-            self._placeholder.say("Nothing is selected", "Choose an object in the tree.")
+            self._stack.say("Nothing is selected", "Choose an object in the tree.")
         else:
             reason = re.sub("^[Tt]he link is broken: ", "", self._subject.node.problem)
-            self._placeholder.say(_trouble(self._subject), reason, "error")
+            self._stack.say(_trouble(self._subject), reason, "error")
             self.drawn.emit()
 
     def _view_for(self, spec: ViewSpec) -> View:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from PySide6.QtWidgets import QToolButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.previews.rulers import Ruler
 from h5studio.core import cells
@@ -14,7 +14,10 @@ from h5studio.gui.plots.plot import Plot
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.refinement import Refinement
 from h5studio.gui.views.sliced import FieldChoice, SlicedView
-from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.boxes import extend
+from h5studio.gui.widgets.buttons import Act, IconButton, check_box, flat_button
+from h5studio.gui.widgets.controls import NumberField
+from h5studio.gui.widgets.labels import Label
 from h5studio.gui.workspace import Workspace
 
 
@@ -31,15 +34,13 @@ class PlottedView(SlicedView):
         super().__init__(workspace, plot)
         self.plot = plot
         self.field = FieldChoice()
-        self.field.activated.connect(self._field_chosen)
+        self.field.activated.connect(self.refresh)
         # One improves the picture of the whole slice, the other that of what was zoomed in on.
         self.whole, self.part = Refinement(self), Refinement(self)
         for refinement in (self.whole, self.part):
             refinement.changed.connect(self.explain)
-        self.stop_button = QToolButton(autoRaise=True)
-        self.stop_button.setText("Stop")
+        self.stop_button = flat_button("Stop", self._stop)
         self.stop_button.setVisible(False)
-        self.stop_button.clicked.connect(self._stop)
         self.footer.insertWidget(1, self.stop_button)
         self.stop_button.setFixedHeight(self.note.sizeHint().height())
         plot.readout.connect(self.readout.setText)
@@ -53,13 +54,21 @@ class PlottedView(SlicedView):
         raise NotImplementedError
 
     def add_tools(self, left: Iterable[QWidget], right: Iterable[QWidget] = ()) -> None:
-        for widget in (self.field, *left):
-            self.tools.addWidget(widget)
-        self.tools.addStretch()
         fit = IconButton("fit", "Show All (Home)", self.plot.reset_zoom)
-        save = IconButton("export", "Save Picture as PNG or SVG", self.plot.ask_to_save)
-        for widget in (*right, fit, save):
-            self.tools.addWidget(widget)
+        extend(self.tools, self.field, *left, (None, 0), *right, fit, self.plot.save_button())
+
+    def range_tools(self, redraw: Act, log_tip: str) -> list[QWidget]:
+        """Makes `low`, `high` and `log`, for a view whose range of values can be chosen."""
+        self.low, self.high = NumberField("Lowest value"), NumberField("Highest value")
+        for field in (self.low, self.high):
+            field.editingFinished.connect(redraw)
+        self.log = check_box("Log", redraw, log_tip)
+        return [self.low, Label("to", "muted"), self.high, self.log]
+
+    def show_range(self, low: float, high: float) -> None:
+        """What an empty field stands for."""
+        self.low.setPlaceholderText(ticks.number_text(low, 3))
+        self.high.setPlaceholderText(ticks.number_text(high, 3))
 
     def prepare(self, subject: Subject) -> None:
         self.field.offer_fields(subject)
@@ -90,9 +99,6 @@ class PlottedView(SlicedView):
         if element and element.name == "float16":
             value = np.float16(value)
         return cells.float_text(value) if isinstance(value, np.floating) else str(value)
-
-    def _field_chosen(self) -> None:
-        self.refresh()
 
     def _stop(self) -> None:
         self.stop_refining()

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from h5studio.analysis.previews.sampling import PATIENCE
 from h5studio.core.errors import Error
 from h5studio.core.progress import Status
+from h5studio.gui.backend import JOB_DELAY_MS
 from h5studio.gui.views.base import View
+from h5studio.gui.widgets.timers import delayed
 from h5studio.workers.calls import Call, Result
-
-JOB_DELAY_MS = 300  # no process is started for what is only passed on the way elsewhere
 
 
 class Refinement(QObject):
@@ -21,10 +21,9 @@ class Refinement(QObject):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self.status = ""  # how far it has come, or why it failed
-        self._lane = view.workspace.backend.lane(self)
+        self._lane = view.lane()
         self._start: Callable[[], None] | None = None
-        self._delay = QTimer(self, singleShot=True, interval=JOB_DELAY_MS)
-        self._delay.timeout.connect(self._start_job)
+        self._delay = delayed(self, JOB_DELAY_MS, lambda: self._start and self._start())
 
     @property
     def is_busy(self) -> bool:
@@ -63,11 +62,6 @@ class Refinement(QObject):
         self._delay.stop()
         self._lane.cancel()
         self.status, self._start = "", None
-
-    def _start_job(self) -> None:
-        start, self._start = self._start, None
-        if start:
-            start()
 
     def _advanced(self, status: Status) -> None:
         done = f"{int(status.fraction * 100)}%" if status.fraction is not None else ""

@@ -1,10 +1,9 @@
-"""What the views of a dataset's values share: tools above, a line of notes, and the axes below."""
+"""What the views of a dataset's values share: a slice of it, chosen with the axes below."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QHBoxLayout, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.previews.rulers import held_positions
 from h5studio.core import cells, regions
@@ -13,65 +12,37 @@ from h5studio.core.records import Family, Shape
 from h5studio.core.slicing import Slicing, are_alike
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.axis_selector import AxisSelector
-from h5studio.gui.views.base import View
+from h5studio.gui.views.framed import FramedView
 from h5studio.gui.widgets.controls import Choice
-from h5studio.gui.widgets.labels import ElidedLabel, Label, Placeholder
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import Call, Result, call
+from h5studio.workers.calls import Call, Result
 
 _GRACE_MS = 150  # the last picture stays this long, so that quick changes do not flicker
 
 
-class SlicedView(View):
+class SlicedView(FramedView):
     roles: tuple[str, ...] = ()  # what the shown axes are called, if the user may choose them
 
     def __init__(self, workspace: Workspace, content: QWidget) -> None:
-        super().__init__(workspace)
-        self.subject: Subject | None = None
+        super().__init__(workspace, content, gap=4)
         self.slicing = Slicing.of((), ())
         self.is_new = True  # nothing of this subject has been shown yet
         self.is_like_last = False  # so the choices made for the last subject suit this one
         self._default: tuple[int, ...] = ()
         self._place: object = None
         self._is_stale = False
-        self._lane, self._positions = (workspace.backend.lane(self) for _ in range(2))
-        self._slow = QTimer(self, singleShot=True, interval=_GRACE_MS)
-        self._slow.timeout.connect(self._say_reading)
-
-        self._content, self.placeholder = content, Placeholder()
-        self._stack = QStackedWidget()
-        self._stack.addWidget(content)
-        self._stack.addWidget(self.placeholder)
-        self.setFocusProxy(content)
-        self.tools = QHBoxLayout()
-        self.tools.setContentsMargins(10, 4, 6, 4)
-        self.tools.setSpacing(4)
-        self.note, self.readout = ElidedLabel(role="muted"), Label()
-        self.readout.setAccessibleName("Under the pointer")
-        self.readout.setMinimumWidth(1)
-        self.footer = QHBoxLayout()
-        self.footer.setContentsMargins(10, 4, 10, 4)
-        self.footer.addWidget(self.note, 1)
-        self.footer.addWidget(self.readout)
-        self.selector = AxisSelector(lambda: not (self._lane.is_busy or self.is_finishing))
+        self._positions = self.lane()
+        self._slow = delayed(self, _GRACE_MS, self._say_reading)
+        self.selector = AxisSelector(lambda: not (self.reading.is_busy or self.is_finishing))
         self.selector.changed.connect(self.set_slicing)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addLayout(self.tools)
-        column.addWidget(self._stack, 1)
-        column.addLayout(self.footer)
-        column.addWidget(self.selector)
+        self.column.addWidget(self.selector)
 
     def default_axes(self, subject: Subject, shape: Shape) -> tuple[int, ...]:
         raise NotImplementedError
 
     def prepare(self, subject: Subject) -> None:
         """Get ready for a subject. `is_new` is false where the last one has only changed."""
-
-    def request(self, subject: Subject) -> None:
-        """Ask for what `slicing` shows, through `fetch`."""
-        raise NotImplementedError
 
     def release(self) -> None:
         """Stop all other requests, and let go of what is shown."""
@@ -102,12 +73,12 @@ class SlicedView(View):
         if self.is_new:
             self.selector.stop()
             self.readout.setText("")
-        self._lane.cancel()
+        self.reading.cancel()
         self.prepare(subject)
         self.set_slicing(self.slicing)
 
     def leave(self) -> None:
-        for lane in (self._lane, self._positions):
+        for lane in (self.reading, self._positions):
             lane.cancel()
         self._slow.stop()
         self.selector.stop()
@@ -135,12 +106,12 @@ class SlicedView(View):
         """Ask again, once any request under way is answered: so a dragged slider shows frames."""
         if (subject := self.subject) is None:
             return
-        self._is_stale = self._lane.is_busy
+        self._is_stale = self.reading.is_busy
         if self._is_stale:
             return
         self.request(subject)
         if any(subject.description.axes[axis].scales for axis in self.slicing.held):
-            question = call(held_positions, subject.source, subject.path, self.slicing)
+            question = subject.call(held_positions, self.slicing)
             self._positions.ask(question, self.selector.show_positions, self.fail)
         else:
             self._positions.cancel()
@@ -159,19 +130,10 @@ class SlicedView(View):
 
         self._is_stale = False
         self._slow.start()
-        self._lane.ask(question, answered, failed)
+        self.reading.ask(question, answered, failed)
 
     def fail(self, error: Error) -> None:
         self.say("Nothing can be shown", error.explanation, "error")
-
-    def say(self, title: str, text: str = "", icon: str = "note") -> None:
-        """Put a message in place of the values."""
-        self.note.setText("")
-        self.placeholder.say(title, text, icon)
-        self._stack.setCurrentWidget(self.placeholder)
-
-    def show_content(self) -> None:
-        self._stack.setCurrentWidget(self._content)
 
     @property
     def is_finishing(self) -> bool:
@@ -180,9 +142,12 @@ class SlicedView(View):
 
     def lay_out(self) -> None:
         """Give the content its size now, for views whose request depends on it."""
-        for widget in (self.parentWidget(), self, self._stack, self._content):
+        for widget in (self.parentWidget(), self, self.pages, self._content):
             if widget and (layout := widget.layout()):
                 layout.activate()
+
+    def swap_axes(self) -> None:
+        self.set_slicing(self.slicing.with_shown(0, self.slicing.shown[1]))
 
     def _done(self) -> None:
         self.is_new = False

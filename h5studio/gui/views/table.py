@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QGridLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from h5studio.analysis.previews.cells import Rectangle, Sheet, fields_of, read_sheet
 from h5studio.core.cells import Column
@@ -16,13 +16,14 @@ from h5studio.gui.intents import Cells
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.cell_commands import CellCommands, Selected
 from h5studio.gui.views.sliced import SlicedView
-from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.boxes import extend
+from h5studio.gui.widgets.buttons import IconButton, named
 from h5studio.gui.widgets.controls import LongScrollBar
 from h5studio.gui.widgets.cursor import Cursor, typed_index
 from h5studio.gui.widgets.grid import PADDING, Grid, Look
 from h5studio.gui.widgets.labels import Banner, ElidedLabel
+from h5studio.gui.widgets.number_fitting import FittingLine, shortened
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 _NUMBERS = (Family.FLOAT, Family.INTEGER, Family.COMPLEX)
 _SPARE_COLUMNS = 6
@@ -54,21 +55,14 @@ class TableView(SlicedView):
         layout.setColumnStretch(0, 1)
         content.setFocusProxy(self.grid)
 
-        self.go_to = QLineEdit()
-        self.go_to.setAccessibleName("Go to index")
-        self.go_to.setToolTip(
-            "The current cell. Type an index and press Enter to go there (Ctrl+J)."
-        )
-        self.value = ElidedLabel()
-        self.value.setAccessibleName("Value of the current cell")
+        tip = "The current cell. Type an index and press Enter to go there (Ctrl+J)."
+        self.go_to = named(FittingLine(), "Go to index", tip)
+        self.value = named(ElidedLabel(), "Value of the current cell")
         self.value.setFont(theme.fixed_font())
         self.commands = CellCommands(workspace, self.grid, self._selected, self._ask_where)
-        self._transpose = IconButton("transpose", "Transpose", self._turn)
-        self.tools.addWidget(self.go_to)
-        self.tools.addSpacing(6)
-        self.tools.addWidget(self.value, 1)
-        self.tools.addWidget(self._transpose)
-        self.tools.addWidget(IconButton("copy", "Copy the selected cells", self.commands.copy))
+        self._transpose = IconButton("transpose", "Transpose", self.swap_axes)
+        copy = IconButton("copy", "Copy the selected cells", self.commands.copy)
+        extend(self.tools, self.go_to, 6, (self.value, 1), self._transpose, copy)
 
         self.go_to.returnPressed.connect(self._go)
         self.grid.scrolled.connect(self._scrolled)
@@ -137,7 +131,7 @@ class TableView(SlicedView):
         rows = range(max(0, top - page // 2), min(height, top + page + page // 2 + 2))
         columns = range(max(0, left - _SPARE_COLUMNS), min(width, right))
         self._asked = Rectangle(self.slicing, rows, columns)
-        self.fetch(call(read_sheet, subject.source, subject.path, self._asked), self._show)
+        self.fetch(subject.call(read_sheet, self._asked), self._show)
 
     def release(self) -> None:
         self.sheet = self._asked = None
@@ -208,12 +202,12 @@ class TableView(SlicedView):
 
     def _title(self, side: int, at: int) -> str:
         if side and self._fields:
-            return printable(self._fields[at].name, limit=80)
+            return shortened(self._fields[at].name, 80)
         if side >= len(self.slicing.shown):
             return "value" if side else ""
         rulers = self.sheet.rulers if self.sheet else ()
         ruler = rulers[side] if side < len(rulers) else None
-        scale = printable(ruler.text_at(at), limit=20) if ruler else ""
+        scale = shortened(ruler.text_at(at), 20) if ruler else ""
         return f"{at:,}: {scale}" if scale else f"{at:,}"
 
     def _scrolled(self) -> None:
@@ -278,6 +272,3 @@ class TableView(SlicedView):
         else:
             self.grid.setFocus()
             self.land(index)
-
-    def _turn(self) -> None:
-        self.set_slicing(self.slicing.with_shown(0, self.slicing.shown[1]))

@@ -1,40 +1,35 @@
 """One value: a short one large, and a long one as text, with JSON indented."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QStackedWidget
 
 from h5studio.analysis.previews.texts import Text, read_text
 from h5studio.core.records import Shape
 from h5studio.gui import theme
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.sliced import SlicedView
+from h5studio.gui.widgets.boxes import extend, stack
 from h5studio.gui.widgets.buttons import IconButton
 from h5studio.gui.widgets.labels import ElidedLabel, Label
 from h5studio.gui.widgets.text_pane import TextPane
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 _LONGEST_LARGE = 26
 
 
 class TextView(SlicedView):
     def __init__(self, workspace: Workspace) -> None:
-        self._pages = QStackedWidget()
+        self.pane, self.large = TextPane("Value"), Label(wrap=True)
+        self._pages = stack(self.pane, self.large)
         super().__init__(workspace, self._pages)
-        self.pane = TextPane("Value")
-        self.large = Label(wrap=True)
         self.large.setAlignment(Qt.AlignmentFlag.AlignCenter)
         font = theme.fixed_font()
         font.setPointSizeF(font.pointSizeF() * 2.2)
         self.large.setFont(font)
-        self._pages.addWidget(self.pane)
-        self._pages.addWidget(self.large)
         self._pages.setFocusProxy(self.pane)
         self._kind = ElidedLabel(role="muted")
-        self._copying = workspace.backend.lane(self)
-        self.tools.addWidget(self._kind, 1)
-        self.tools.addWidget(IconButton("copy", "Copy the value as it is stored", self.copy))
+        self._copying = self.lane()
+        copy = IconButton("copy", "Copy the value as it is stored", self.copy)
+        extend(self.tools, (self._kind, 1), copy)
 
     def default_axes(self, subject: Subject, shape: Shape) -> tuple[int, ...]:
         return ()
@@ -45,7 +40,7 @@ class TextView(SlicedView):
         self._kind.setText(", ".join(filter(None, [*words, subject.description.units])))
 
     def request(self, subject: Subject) -> None:
-        self.fetch(call(read_text, subject.source, subject.path, self.slicing), self._show)
+        self.fetch(subject.call(read_text, self.slicing), self._show)
 
     def release(self) -> None:
         self.pane.show_text("")
@@ -53,12 +48,11 @@ class TextView(SlicedView):
 
     def copy(self) -> None:
         if subject := self.subject:
-            question = call(read_text, subject.source, subject.path, self.slicing, pretty=False)
+            question = subject.call(read_text, self.slicing, pretty=False)
             self._copying.ask(question, self._copied, self.fail)
 
     def _copied(self, value: Text) -> None:
-        QGuiApplication.clipboard().setText(value.text)
-        self.workspace.message.emit("Copied the value")
+        self.workspace.copy(value.text, "Copied the value")
 
     def _show(self, value: Text) -> None:
         is_short = len(value.text) <= _LONGEST_LARGE and "\n" not in value.text

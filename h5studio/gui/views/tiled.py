@@ -15,7 +15,6 @@ from h5studio.gui.views.axis_selector import axis_name
 from h5studio.gui.views.plotted import PlottedView, scale_ticker
 from h5studio.gui.widgets.buttons import IconButton
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import call
 
 
 class TiledView(PlottedView):
@@ -32,7 +31,7 @@ class TiledView(PlottedView):
         self._asked: tuple[range, range] | None = None
         self.heatmap.spell = self._spell
         self.heatmap.cell_activated.connect(self.open_cell)
-        self.transpose = IconButton("transpose", "Transpose", self._transpose)
+        self.transpose = IconButton("transpose", "Transpose", self.swap_axes)
 
     def prepare(self, subject: Subject) -> None:
         super().prepare(subject)
@@ -44,7 +43,7 @@ class TiledView(PlottedView):
         rows, columns = map(range, self.slicing.sizes[:2])
         window = Window(self.slicing, rows, columns, self.field.column)
         allowance = 2 * GLANCE if self.is_new else PATIENCE
-        question = call(read_tile, subject.source, subject.path, window, allowance)
+        question = subject.call(read_tile, window, allowance)
         self.fetch(question, lambda tile: self.show_first(subject, window, tile))
 
     def release(self) -> None:
@@ -62,8 +61,8 @@ class TiledView(PlottedView):
         refinement = self.whole if is_whole else self.part
         refinement.start(
             tile.finer_cost,
-            call(read_tile, subject.source, subject.path, window, PATIENCE),
-            call(refine_tile, subject.source, subject.path, window),
+            subject.call(read_tile, window, PATIENCE),
+            subject.call(refine_tile, window),
             self._show_overview if is_whole else self.show_detail,
         )
 
@@ -88,7 +87,7 @@ class TiledView(PlottedView):
         visible = self.heatmap.visible_cells()
         if subject and whole and overview and all(visible) and visible != self._asked:
             self._asked = visible
-            if visible == (whole.rows, whole.columns) or not _is_reduced(overview):
+            if visible == (whole.rows, whole.columns) or _area(overview) == 1:
                 self.part.cancel()
                 if self.detail:
                     self.detail = None
@@ -104,7 +103,7 @@ class TiledView(PlottedView):
                 self.show_detail(tile)
             self._refine(subject, window, tile, is_whole=False)
 
-        self.part.ask(call(read_tile, subject.source, subject.path, window, PATIENCE), show)
+        self.part.ask(subject.call(read_tile, window, PATIENCE), show)
 
     def _on_top(self) -> Tile | None:
         """The tile that covers all that is visible."""
@@ -159,16 +158,9 @@ class TiledView(PlottedView):
         if self._window:
             self.handed_over.emit(catalog.TABLE, self._window.slicing.cell(row, column))
 
-    def _transpose(self) -> None:
-        self.set_slicing(self.slicing.with_shown(0, self.slicing.shown[1]))
-
 
 def _drawn(tile: Tile) -> Any:
     return tile.values if tile.pixels is None else tile.pixels
-
-
-def _is_reduced(tile: Tile) -> bool:
-    return _area(tile) > 1
 
 
 def _area(tile: Tile) -> int:

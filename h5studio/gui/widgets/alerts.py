@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from PySide6.QtWidgets import QPushButton, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
-from h5studio.gui import icons
+from h5studio.gui.widgets.boxes import vbox
+from h5studio.gui.widgets.buttons import IconButton, push_button
 from h5studio.gui.widgets.labels import Banner
 
 _MOST = 3
@@ -14,17 +15,14 @@ class Alerts(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._banners: dict[str, Banner] = {}
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(8, 6, 8, 6)
-        self._column.setSpacing(4)
+        self._column = vbox(on=self, margins=(8, 6, 8, 6), gap=4)
         self.hide()
 
     def warn(self, text: str) -> None:
         self._add(text, "warning")
 
     def offer(self, text: str, title: str, accept: Callable[[], object]) -> None:
-        button = QPushButton(title)
-        button.clicked.connect(lambda: self.dismiss(text))
+        button = push_button(title, lambda: self.dismiss(text))
         button.clicked.connect(lambda: accept())
         self._add(text, "note").row.insertWidget(2, button)
 
@@ -39,12 +37,7 @@ class Alerts(QWidget):
         if len(self._banners) == _MOST:
             self.dismiss(next(iter(self._banners)))
         banner = self._banners[text] = Banner(kind, text)
-        close = QToolButton(autoRaise=True)
-        close.setIcon(icons.icon("close"))
-        close.setToolTip("Dismiss")
-        close.setAccessibleName("Dismiss")
-        close.clicked.connect(lambda: self.dismiss(text))
-        banner.row.addWidget(close)
+        banner.row.addWidget(IconButton("close", "Dismiss", lambda: self.dismiss(text)))
         self._column.addWidget(banner)
         self.show()
         return banner

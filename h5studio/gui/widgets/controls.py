@@ -1,25 +1,34 @@
 """Small controls that the views and panels share."""
 
 import re
+from collections.abc import Sequence
+from typing import TypeVar
 
-from PySide6.QtCore import QAbstractItemModel, Qt, Signal
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractSpinBox,
     QComboBox,
-    QLineEdit,
+    QFrame,
+    QListView,
+    QScrollArea,
     QScrollBar,
     QStyle,
     QStyleOptionComboBox,
     QStylePainter,
-    QTableView,
 )
 
-from h5studio.core.text import printable
 from h5studio.gui.widgets.cursor import whole_number
-from h5studio.gui.widgets.number_fitting import fitted, keep_numbers_whole, widen_with_text
+from h5studio.gui.widgets.number_fitting import (
+    FittingLine,
+    fitted,
+    keep_numbers_whole,
+    shortened,
+    widen_with_text,
+)
 
 _SLIDER_STEPS = 1 << 30
+ListView = TypeVar("ListView", bound=QListView)
 
 
 def to_slider(position: int, last: int) -> int:
@@ -31,55 +40,75 @@ def from_slider(value: int, last: int) -> int:
     return value if last <= _SLIDER_STEPS else value * last // _SLIDER_STEPS
 
 
-def row_table(model: QAbstractItemModel, name: str) -> QTableView:
-    """A plain list with columns, in which one row is chosen at a time."""
-    table = QTableView(showGrid=False, wordWrap=False)
-    table.setAlternatingRowColors(True)
-    table.setAccessibleName(name)
-    table.setModel(model)
-    keep_numbers_whole(table)
-    table.setFrameShape(QTableView.Shape.NoFrame)
-    table.setTabKeyNavigation(False)
-    table.setStyleSheet("QTableView::item { padding: 0 4px; }")
-    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 7)
-    return table
+def plain_list(view: ListView, name: str, cut: Qt.TextElideMode) -> ListView:
+    """One line to an item, which gives up the part that `cut` names when there is no room."""
+    view.setAccessibleName(name)
+    view.setFrameShape(QFrame.Shape.NoFrame)
+    view.setUniformItemSizes(True)
+    view.setIconSize(QSize(16, 16))
+    view.setTextElideMode(cut)
+    view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    keep_numbers_whole(view)
+    return view
 
 
-class Choice(QComboBox):
+class ScrollingColumn(QScrollArea):
+    """Scrolls up and down only."""
+
+    def __init__(self, name: str = "") -> None:
+        super().__init__(widgetResizable=True)
+        self.setAccessibleName(name)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+
+class DropDown(QComboBox):
+    """Qt's own cuts its text off wherever the room ends, even inside a number."""
+
+    def __init__(self, name: str = "", *, letters: int | None = None) -> None:
+        """As wide as its entries, or else at least so many `letters`."""
+        super().__init__(minimumContentsLength=letters or 0)
+        self.setAccessibleName(name)
+        fits = QComboBox.SizeAdjustPolicy
+        self.setSizeAdjustPolicy(
+            fits.AdjustToContents if letters is None else fits.AdjustToMinimumContentsLengthWithIcon
+        )
+
+    def shown_option(self) -> QStyleOptionComboBox:
+        self.initStyleOption(option := QStyleOptionComboBox())
+        box, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        area = self.style().subControlRect(box, option, field, self)
+        option.currentText = fitted(option.currentText, self.fontMetrics(), area.width() - 2)
+        return option
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option, painter = self.shown_option(), QStylePainter(self)
+        with painter:
+            painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0))
+        super().showPopup()
+
+
+class Choice(DropDown):
     """A list whose entries may come from a file. Listen to `activated`."""
 
     def __init__(self, name: str) -> None:
-        super().__init__()
-        self.setAccessibleName(name)
+        super().__init__(name)
         self.setToolTip(name)
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.setMaximumWidth(190)
-        self._entries: list[tuple[str, object]] = []
+        self._entries: Sequence[tuple[str, object]] = []
 
-    def offer(self, entries: list[tuple[str, object]], current: object = None) -> None:
+    def offer(self, entries: Sequence[tuple[str, object]], current: object = None) -> None:
         """Each entry is a title and a value. The first is chosen unless `current` is among them."""
         if entries != self._entries:
             self._entries = entries
             self.clear()
-            self.addItems([printable(title, limit=60) for title, _ in entries])
+            self.addItems([shortened(title, 60) for title, _ in entries])
         values = [value for _, value in entries]
         self.setCurrentIndex(values.index(current) if current in values else 0)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        option = QStyleOptionComboBox()
-        self.initStyleOption(option)
-        box = QStyle.ComplexControl.CC_ComboBox
-        area = self.style().subControlRect(
-            box, option, QStyle.SubControl.SC_ComboBoxEditField, self
-        )
-        option.currentText = fitted(option.currentText, self.fontMetrics(), area.width() - 2)
-        painter = QStylePainter(self)
-        with painter:
-            painter.drawComplexControl(box, option)
-            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
     @property
     def value(self) -> object:
@@ -120,7 +149,7 @@ class IndexBox(QAbstractSpinBox):
             self.moved.emit(self._index)
 
 
-class NumberField(QLineEdit):
+class NumberField(FittingLine):
     """A number, or nothing for automatic. Listen to `editingFinished`."""
 
     def __init__(self, name: str) -> None:

@@ -4,11 +4,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QPushButton, QWidget
+from PySide6.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QMenu,
+    QMessageBox,
+    QPushButton,
+    QWidget,
+)
 
 from h5studio.core.text import printable
 from h5studio.formats.table import NAME_PATTERNS
 from h5studio.gui import icons
+from h5studio.gui.widgets.boxes import Part, vbox
 from h5studio.gui.widgets.labels import menu_text, sentence
 
 DATA_FILES = f"HDF5 files and model weights ({' '.join(NAME_PATTERNS)});;All files (*)"
@@ -57,6 +66,33 @@ def _file_dialog(
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.accepted.connect(lambda: chosen([Path(name) for name in dialog.selectedFiles()]))
     return dialog
+
+
+class Dialog(QDialog):
+    """It is deleted when it closes."""
+
+    def __init__(self, parent: QWidget, title: str, size: tuple[int, int] | None = None) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(title)
+        if size:
+            self.resize(*size)
+
+    def close_button(self) -> QDialogButtonBox:
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        buttons.rejected.connect(self.reject)
+        return buttons
+
+    def present(self, *parts: Part) -> None:
+        vbox(*parts, on=self)
+        self.show()
+
+
+def passing_menu(parent: QWidget) -> QMenu:
+    """It is deleted when it closes."""
+    menu = QMenu(parent)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return menu
 
 
 def make_primary(button: QPushButton) -> None:

@@ -5,22 +5,20 @@ import sys
 import traceback
 
 import PySide6
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialogButtonBox, QPlainTextEdit, QWidget
 
 from h5studio import __version__
 from h5studio.core.errors import Error, UnexpectedError
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.widgets.dialogs import Dialog
 from h5studio.gui.widgets.labels import Banner
 
 
-class FaultDialog(QDialog):
+class FaultDialog(Dialog):
     def __init__(self, parent: QWidget, details: str) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Unexpected error")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        super().__init__(parent, "Unexpected error", (720, 420))
         versions = (
             f"H5 Studio {__version__}, Python {platform.python_version()}, "
             f"PySide6 {PySide6.__version__}, {platform.platform()}"
@@ -29,24 +27,20 @@ class FaultDialog(QDialog):
         text = QPlainTextEdit(readOnly=True, plainText=self.report)
         text.setFont(theme.fixed_font())
         text.setAccessibleName("Error report")
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        buttons = self.close_button()
         copy = buttons.addButton("Copy report", QDialogButtonBox.ButtonRole.ActionRole)
         copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(self.report))
-        buttons.rejected.connect(self.reject)
         summary = (
             "Something went wrong in H5 Studio. Your files and unsaved edits are as they were, "
             "and you can go on working. Please pass this report to the maintainers."
         )
-        column = QVBoxLayout(self)
-        for widget in (Banner("error", summary), text, buttons):
-            column.addWidget(widget, int(widget is text))
-        self.resize(720, 420)
+        self.present(Banner("error", summary), (text, 1), buttons)
 
 
 def report(parent: QWidget, details: str) -> None:
     # A fault in painting would otherwise raise a dialog on every frame.
     if not any(dialog.isVisible() for dialog in parent.findChildren(FaultDialog)):
-        FaultDialog(parent, details).show()
+        FaultDialog(parent, details)
 
 
 def report_if_unexpected(parent: QWidget, error: Error) -> None:

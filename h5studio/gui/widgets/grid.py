@@ -36,6 +36,7 @@ class Look:
     text: str = ""
     role: str = "text"  # a field of `theme.Colors`; `error` is tinted and `accent` underlined
     is_number: bool = False
+    is_title: bool = False  # an index that was rounded would name another row or column
 
 
 class Grid(QWidget):
@@ -144,7 +145,8 @@ class Grid(QWidget):
                 if row % 2:
                     stripe = QRect(self.header_width, y, right - self.header_width, height)
                     painter.fillRect(stripe, QColor(colors.stripe))
-                header = Look(self._title(0, row), "text" if row in chosen_rows else "muted", True)
+                role = "text" if row in chosen_rows else "muted"
+                header = Look(self._title(0, row), role, is_number=True, is_title=True)
                 self._paint_cell(painter, colors, QRect(0, y, self.header_width, height), header)
                 for column, area in columns:
                     is_chosen = row in chosen_rows and column in chosen_columns
@@ -156,9 +158,8 @@ class Grid(QWidget):
             for column, area in columns:
                 role = "text" if column in chosen_columns else "muted"
                 is_number = self._look(self.top, column).is_number
-                self._paint_cell(
-                    painter, colors, area, Look(self._title(1, column), role, is_number)
-                )
+                header = Look(self._title(1, column), role, is_number, is_title=True)
+                self._paint_cell(painter, colors, area, header)
                 painter.setPen(QColor(colors.hover))
                 painter.drawLine(area.right(), 0, area.right(), (len(rows) + 1) * height - 1)
             painter.setPen(QColor(colors.border))
@@ -173,7 +174,8 @@ class Grid(QWidget):
 
     def _paint_cell(self, painter: QPainter, colors: theme.Colors, area: QRect, look: Look) -> None:
         inner = in_sight(area, self.width() + PADDING).adjusted(PADDING, 0, -PADDING, 0)
-        text = fitted(look.text, self.fontMetrics(), inner.width(), Qt.TextElideMode.ElideRight)
+        cut, metrics = Qt.TextElideMode.ElideRight, self.fontMetrics()
+        text = fitted(look.text, metrics, inner.width(), cut, may_round=not look.is_title)
         painter.setPen(QColor(getattr(colors, look.role)))
         side = _Align.AlignRight if look.is_number else _Align.AlignLeft
         drawn = painter.drawText(inner, side | _Align.AlignVCenter, text)

@@ -4,10 +4,17 @@ import html
 
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QFrame,
+    QLabel,
+    QSizePolicy,
+    QStackedWidget,
+    QWidget,
+)
 
 from h5studio.core.text import printable
 from h5studio.gui import icons
+from h5studio.gui.widgets.boxes import hbox, vbox
 from h5studio.gui.widgets.number_fitting import fitted
 
 _LONGEST = 4000
@@ -102,10 +109,8 @@ class Banner(QFrame):
         super().__init__()
         self._icon = IconLabel("note")
         self._label = Label(wrap=True)
-        self.row = QHBoxLayout(self)
-        self.row.setContentsMargins(10, 7, 10, 7)
-        self.row.addWidget(self._icon, 0, Qt.AlignmentFlag.AlignTop)
-        self.row.addWidget(self._label, 1)
+        icon = self._icon, Qt.AlignmentFlag.AlignTop
+        self.row = hbox(icon, (self._label, 1), on=self, margins=(10, 7, 10, 7))
         self.set_text(text, kind)
 
     def text(self) -> str:
@@ -126,19 +131,15 @@ class Banner(QFrame):
 class Placeholder(QWidget):
     """Stands in the middle of an area that has nothing else to show, and says why."""
 
-    def __init__(self, title: str = "", text: str = "", icon: str = "note") -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._icon = IconLabel(icon, "faint", 40)
+        self._icon = IconLabel("note", "faint", 40)
         self._title = Label(role="heading", wrap=True)
         self._text = Label(role="muted", wrap=True)
-        self.column = QVBoxLayout(self)
-        self.column.setContentsMargins(32, 12, 32, 12)
-        self.column.addStretch(2)
-        for label in (self._icon, self._title, self._text):
+        labels = self._icon, self._title, self._text
+        for label in labels:
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-            self.column.addWidget(label)
-        self.column.addStretch(3)
-        self.say(title, text, icon)
+        self.column = vbox((None, 2), *labels, (None, 3), on=self, margins=(32, 12, 32, 12))
 
     def add_button(self, button: QWidget) -> None:
         self.column.insertWidget(self.column.count() - 1, button, 0, Qt.AlignmentFlag.AlignHCenter)
@@ -150,3 +151,17 @@ class Placeholder(QWidget):
         self._icon.set_icon(icon, icon if icon in ("warning", "error", "good") else "faint")
         self._title.setText(title)
         self._text.setText(sentence(text))
+
+
+class Pages(QStackedWidget):
+    """One of some pages, or at first a message in their place."""
+
+    def __init__(self, *pages: QWidget) -> None:
+        super().__init__()
+        self.placeholder = Placeholder()
+        for page in (self.placeholder, *pages):
+            self.addWidget(page)
+
+    def say(self, title: str, text: str = "", icon: str = "note") -> None:
+        self.placeholder.say(title, text, icon)
+        self.setCurrentWidget(self.placeholder)

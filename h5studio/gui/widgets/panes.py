@@ -2,25 +2,23 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QMouseEvent
-from PySide6.QtWidgets import QApplication, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QSplitter, QWidget
 
 from h5studio.gui.settings import Settings
+from h5studio.gui.widgets.boxes import extend, fill, one_above_another
 from h5studio.gui.widgets.tab_order import tab_stops
 
 _SIZES_AT_1280 = (355, 625, 300)
 
 
-class Column(QWidget):
+class Pane(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._layout = QVBoxLayout(self)
-        self._layout.setContentsMargins(0, 0, 0, 0)
-        self._layout.setSpacing(0)
+        self._layout = fill(self)
 
     def fill(self, *widgets: QWidget) -> None:
         """Add widgets from the top down. The last takes the room that is left."""
-        for widget in widgets:
-            self._layout.addWidget(widget, int(widget is widgets[-1]))
+        extend(self._layout, *widgets[:-1], (widgets[-1], 1))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         """After a click on anything here, the Delete key must not reach the tree."""
@@ -32,10 +30,9 @@ class Column(QWidget):
 class Panes(QSplitter):
     def __init__(self, tree: QWidget) -> None:
         super().__init__(handleWidth=1, childrenCollapsible=False)
-        self.left = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
-        self.left.addWidget(tree)
+        self.left = one_above_another(tree)
         self.left.setStretchFactor(0, 1)
-        self.middle, self.right = Column(), Column()
+        self.middle, self.right = Pane(), Pane()
         for pane in (self.left, self.middle, self.right):
             self.addWidget(pane)
         self.setStretchFactor(1, 1)

@@ -1,4 +1,4 @@
-"""A sortable table with one record to a row."""
+"""Tables with one record to a row."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,17 +6,20 @@ from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt, Signal
-from PySide6.QtGui import QFontMetrics, QKeyEvent, QResizeEvent
+from PySide6.QtGui import QColor, QFontMetrics, QIcon, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QTableView
 
 from h5studio.core.text import natural_key, printable
+from h5studio.gui import theme
 from h5studio.gui.widgets.labels import tooltip
-from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.widgets.number_fitting import FittingHeader, Index, keep_numbers_whole
 from h5studio.gui.widgets.repaints import IgnoreActivation
-from h5studio.gui.widgets.report_view import Index
 
 Record = TypeVar("Record")
 _ROOT = QModelIndex()
+_Role = Qt.ItemDataRole
+_DISPLAY, _TIP, _ICON = int(_Role.DisplayRole), int(_Role.ToolTipRole), int(_Role.DecorationRole)
+_ALIGNMENT, _COLOR = int(_Role.TextAlignmentRole), int(_Role.ForegroundRole)
 _MEASURED_ROWS = 80
 _NARROWEST, _WIDEST = 130, 420
 
@@ -28,6 +31,8 @@ class Column(Generic[Record]):
     number: Callable[[Record], float | None] | None = None  # sorts it, and aligns it to the right
     widest: str = ""  # sets the width; without it the texts do
     tip: str = ""
+    color: Callable[[Record], str] | None = None  # gives a field of `theme.Colors`
+    icon: Callable[[Record], QIcon] | None = None
 
     @cached_property
     def alignment(self) -> Qt.AlignmentFlag:
@@ -39,11 +44,11 @@ class RecordModel(QAbstractTableModel, Generic[Record]):
     def __init__(self, columns: Sequence[Column[Record]], parent: QObject) -> None:
         super().__init__(parent)
         self.columns = columns
-        self.rows: list[Record] = []
+        self.rows: Sequence[Record] = []
         self.marks: dict[int, str] = {}  # Qt's own sort arrow would cover a title at the right
         self.explain: Callable[[Record], str] | None = None
 
-    def set_rows(self, rows: list[Record]) -> None:
+    def set_rows(self, rows: Sequence[Record]) -> None:
         self.beginResetModel()
         self.rows = rows
         self.endResetModel()
@@ -57,65 +62,77 @@ class RecordModel(QAbstractTableModel, Generic[Record]):
     def text(self, index: Index) -> str:
         return printable(self.columns[index.column()].text(self.rows[index.row()]), limit=400)
 
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if not index.isValid():
+    def data(self, index: Index, role: int = _DISPLAY) -> Any:
+        if role not in (_DISPLAY, _TIP, _ICON, _ALIGNMENT, _COLOR) or not index.isValid():
             return None
         row, column = self.rows[index.row()], self.columns[index.column()]
-        if role == Qt.ItemDataRole.DisplayRole:
+        if role == _DISPLAY:
             return self.text(index)
-        if role == Qt.ItemDataRole.ToolTipRole:
+        if role == _TIP:
             return tooltip((self.explain or column.text)(row))
-        return column.alignment if role == Qt.ItemDataRole.TextAlignmentRole else None
+        if role == _COLOR:
+            return column.color and QColor(getattr(theme.colors(), column.color(row)))
+        return column.alignment if role == _ALIGNMENT else column.icon and column.icon(row)
 
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> Any:
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
         if orientation != Qt.Orientation.Horizontal or not 0 <= section < len(self.columns):
             return None
         column = self.columns[section]
-        answers: dict[int, Any] = {
-            Qt.ItemDataRole.DisplayRole: column.title + self.marks.get(section, ""),
-            Qt.ItemDataRole.ToolTipRole: column.tip or None,
-            Qt.ItemDataRole.TextAlignmentRole: column.alignment,
-        }
-        return answers.get(role)
+        if role == _DISPLAY:
+            return printable(column.title) + self.marks.get(section, "")
+        return {_TIP: column.tip or None, _ALIGNMENT: column.alignment}.get(role)
 
 
-class RecordTable(QTableView, Generic[Record]):
-    """A click on a heading sorts, a second reverses, and a third restores the given order."""
+class RowTable(QTableView, Generic[Record]):
+    """A list with columns, in which one row is chosen at a time."""
 
-    chosen = Signal(object)  # a record was clicked, or Enter was pressed on it
-    moved = Signal(object)  # another record has become the current one
-
-    def __init__(self, name: str, columns: Sequence[Column[Record]], *, stretch: int = 0) -> None:
+    def __init__(self, name: str, columns: Sequence[Column[Record]], *, padding: int = 8) -> None:
         super().__init__(showGrid=False, wordWrap=False)
         self.setAccessibleName(name)
+        self.setHorizontalHeader(FittingHeader(self))
         self.records = RecordModel(columns, self)
         self.setModel(self.records)
         keep_numbers_whole(self)
-        self.sortable: Callable[[Record], bool] = lambda record: True  # others vanish when sorted
-        self.sorted_by: tuple[int, bool] | None = None  # the column, and whether descending
-        self.dispensable: Sequence[int] = ()  # columns that give way where room is short
-        self._given: Sequence[Record] = ()
-        self._stretch = stretch
         self.setFrameShape(QFrame.Shape.NoFrame)
-        IgnoreActivation(self)
+        self.setAlternatingRowColors(True)
         self.setTabKeyNavigation(False)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
-        header = self.horizontalHeader()
-        header.setHighlightSections(False)
-        header.sectionClicked.connect(self.sort_by)
-        self.clicked.connect(lambda index: self.chosen.emit(self.records.rows[index.row()]))
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + padding)
 
     @property
     def current(self) -> Record | None:
         index = self.currentIndex()
         return self.records.rows[index.row()] if index.isValid() else None
+
+
+def padded_table(name: str, columns: Sequence[Column[Record]]) -> RowTable[Record]:
+    """For rows that read like sentences, which lose their end when there is no room."""
+    table = RowTable(name, columns, padding=7)
+    table.setStyleSheet("QTableView::item { padding: 0 4px; }")
+    table.setTextElideMode(Qt.TextElideMode.ElideRight)
+    return table
+
+
+class RecordTable(RowTable[Record]):
+    """A click on a heading sorts, a second reverses, and a third restores the given order."""
+
+    chosen = Signal(object)  # a record was clicked, or Enter was pressed on it
+    moved = Signal(object)  # another record has become the current one
+
+    def __init__(self, name: str, columns: Sequence[Column[Record]], *, stretch: int = 0) -> None:
+        super().__init__(name, columns)
+        self.sortable: Callable[[Record], bool] = lambda record: True  # others vanish when sorted
+        self.sorted_by: tuple[int, bool] | None = None  # the column, and whether descending
+        self.dispensable: Sequence[int] = ()  # columns that give way where room is short
+        self._given: Sequence[Record] = ()
+        self._stretch = stretch
+        IgnoreActivation(self)
+        self.horizontalHeader().sectionClicked.connect(self.sort_by)
+        self.clicked.connect(lambda index: self.chosen.emit(self.records.rows[index.row()]))
 
     def show_records(self, records: Sequence[Record]) -> None:
         self._given = records

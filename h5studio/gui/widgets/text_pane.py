@@ -2,12 +2,13 @@
 
 import re
 
-from PySide6.QtCore import QEvent, QTimer
+from PySide6.QtCore import QEvent
 from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCursor
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
 from h5studio.core.text import printable
 from h5studio.gui import theme
+from h5studio.gui.widgets.timers import delayed
 
 _PIECE = 6000  # characters added in one turn of the event loop
 _LONGEST_LINE = 3000  # Qt lays a line out as a whole, so longer ones are broken
@@ -37,8 +38,7 @@ class TextPane(QPlainTextEdit):
         self._colours = _JsonColours(self.document())
         self._text = ""
         self._added = self._line_length = 0
-        self._filling = QTimer(self, interval=1)
-        self._filling.timeout.connect(self._add_piece)
+        self._filling = delayed(self, 1, self._add_piece)
 
     def show_text(self, text: str, *, is_json: bool = False) -> None:
         if (text, is_json) != (self._text, self._colours.is_on):
@@ -50,10 +50,6 @@ class TextPane(QPlainTextEdit):
         self._added = self._line_length = 0
         self.clear()
         self._add_piece()
-
-    def _resume(self) -> None:
-        if self._added < len(self._text):
-            self._filling.start()
 
     def _add_piece(self) -> None:
         piece = self._text[self._added : self._added + _PIECE]
@@ -72,7 +68,8 @@ class TextPane(QPlainTextEdit):
         cursor.movePosition(QTextCursor.MoveOperation.End)
         self._filling.stop()
         cursor.insertText(printable("\n".join(lines), keep_lines=True))
-        self._resume()
+        if self._added < len(self._text):
+            self._filling.start()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_filling"):

@@ -145,7 +145,7 @@ def test_attributes_and_recipes(window, path):
     do(window, "fill")
     submit(window, Value="6", Apply_to="The whole")
     pending = window.editor.panel
-    pending.list.setCurrentIndex(pending.steps.index(pending.steps.rowCount() - 1))
+    pending.list.setCurrentIndex(pending.steps.index(pending.steps.rowCount() - 1, 0))
     pending.discard.click()
     do(window, "save")
     with h5py.File(path) as file:

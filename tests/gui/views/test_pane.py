@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 from pyqtgraph import Point
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QPushButton, QWidget
 
 from h5studio.formats.detect import open_source
@@ -162,11 +163,11 @@ def test_values_are_large_or_indented_and_copy_as_stored(look, workspace):
 
 def test_a_group_lists_sizes_and_leads_to_its_members(look, workspace, qtmodeltester):
     view = look("/set")
-    sizes = {member.path: member.size for member in view.model.members}
+    sizes = {member.path: member.size for member in view.table.records.rows}
     assert sizes == {"/set/class_names": 9, "/set/images": 300 * 144, "/set/labels": 300 * 8}
-    qtmodeltester.check(view.model)
-    view.model.sort(2)
-    view.table.activated.emit(view.model.index(0, 0))
+    qtmodeltester.check(view.table.records)
+    view.table.sortByColumn(2, Qt.SortOrder.AscendingOrder)
+    view.table.activated.emit(view.table.records.index(0, 0))
     wait_for(lambda: workspace.subject.path == "/set/images")
 
 
@@ -175,9 +176,9 @@ def test_a_large_group_is_measured_in_the_background(look, tmp_path):
         for number in range(200):
             file[f"d{number}"] = np.zeros(number, "u1")
     view = look("/", file=tmp_path / "many.h5")
-    assert len(view.model.members) == 100
+    assert len(view.table.records.rows) == 100
     wait_for(lambda: "200 datasets" in view.summary.text())
-    assert (view.model.members[0].path, view.model.members[0].size) == ("/d199", 199)
+    assert (view.table.records.rows[0].path, view.table.records.rows[0].size) == ("/d199", 199)
 
 
 def test_a_reload_keeps_the_slice_and_shows_the_new_values(look, workspace, tmp_path):

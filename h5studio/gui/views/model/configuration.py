@@ -5,15 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from PySide6.QtCore import QTimer
 from PySide6.QtGui import QColor, QGuiApplication, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import (
     QFrame,
-    QHBoxLayout,
-    QLineEdit,
     QTreeWidget,
     QTreeWidgetItem,
-    QVBoxLayout,
 )
 
 from h5studio.analysis.overview import Overview
@@ -22,8 +18,11 @@ from h5studio.core.attribute_names import CONFIG
 from h5studio.core.text import counted, printable
 from h5studio.gui import theme
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
+from h5studio.gui.widgets.boxes import fill, hbox
+from h5studio.gui.widgets.buttons import filter_field, named
 from h5studio.gui.widgets.labels import Label, tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 
 Entry = tuple[str, Any]
@@ -114,31 +113,19 @@ class ConfigurationView(SurveyedView):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._roots: list[Entry] = []
-        self.search = QLineEdit(placeholderText="Search keys and values", clearButtonEnabled=True)
-        self.search.setAccessibleName("Search the configuration")
+        self._typing = delayed(self, 150, self._build)
+        self.search = filter_field("Search keys and values", self._typing.start)
         self._count = Label(role="muted")
-        self.tree = _Tree()
+        self.tree = named(_Tree(), "Configuration")
         keep_numbers_whole(self.tree)
         self.tree.setUniformRowHeights(True)
         self.tree.setAlternatingRowColors(True)
         self.tree.setIndentation(16)
-        self.tree.setAccessibleName("Configuration")
         self.tree.setHeaderLabels(["Key", "Value"])
         self.tree.setColumnWidth(0, 320)
         self.tree.setFrameShape(QFrame.Shape.NoFrame)
-        controls = QHBoxLayout()
-        controls.setSpacing(12)
-        controls.setContentsMargins(12, 6, 12, 6)
-        controls.addWidget(self.search, 1)
-        controls.addWidget(self._count)
-        column = QVBoxLayout(self.content)
-        column.setSpacing(0)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(controls)
-        column.addWidget(self.tree, 1)
-        self._typing = QTimer(self, singleShot=True, interval=150)
-        self._typing.timeout.connect(self._build)
-        self.search.textChanged.connect(lambda: self._typing.start())
+        controls = hbox((self.search, 1), self._count, margins=(12, 6, 12, 6), gap=12)
+        fill(self.content, controls, (self.tree, 1))
         self.tree.itemExpanded.connect(self._load)
 
     def lay_out(self, overview: Overview, group: str) -> None:

@@ -8,16 +8,19 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPainterPath
-from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
+from PySide6.QtGui import QPainter, QPainterPath
 
 from h5studio.analysis.overview import Overview, Summary
 from h5studio.core.text import counted, printable
 from h5studio.gui.plots import ticks
-from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
+from h5studio.gui.plots.colours import depth_colour
 from h5studio.gui.plots.plot import Plot
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
+from h5studio.gui.widgets.boxes import fill, hbox
+from h5studio.gui.widgets.buttons import check_box
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.labels import ElidedLabel, Label
+from h5studio.gui.widgets.number_fitting import shortened
 from h5studio.gui.workspace import Workspace
 from h5studio.models import Weight
 
@@ -36,10 +39,7 @@ class _Ridge:
 
 def _outline(stats: Summary) -> tuple[NDArray[Any], NDArray[Any]]:
     """Values and heights up to 1. Few values get fewer bins, or the curve would be noise."""
-    edges, counts = (
-        np.asarray(stats.edges, float),
-        np.asarray(stats.counts, float),
-    )
+    edges, counts = np.asarray(stats.edges, float), np.asarray(stats.counts, float)
     step = max(1, int(len(counts) / np.clip(2 * counts.sum() ** 0.4, 6, len(counts))))
     starts = np.arange(0, len(counts), step)
     ends = np.append(starts[1:], len(counts))
@@ -102,10 +102,8 @@ class _Ridges(pg.GraphicsObject):  # type: ignore[misc]
 
     def paint(self, painter: QPainter, *_: object) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        shades = colour_table(SEQUENTIAL)
         for row in self.drawn_rows():
-            depth = row / max(1, len(self._ridges) - 1)
-            color = QColor(shades[int((0.28 + 0.55 * depth) * SHADES)])
+            color = depth_colour(row, len(self._ridges))
             painter.setPen(pg.mkPen(color, width=2 if row == self.pointed else 1))
             color.setAlpha(240 if row == self.pointed else 150)
             painter.setBrush(color)
@@ -129,36 +127,22 @@ class DistributionsView(SurveyedView):
         self._overview: Overview | None = None
         self._weights: list[Weight] = []
         self.ridges: list[_Ridge] = []
-        self.choice = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.choice.setAccessibleName("Weights to show")
-        self.standardize = QCheckBox("Standardize")
-        self.standardize.setToolTip(
-            "Draw each in its own deviations from its mean, to compare shapes"
-        )
+        self.choice = DropDown("Weights to show")
+        tip = "Draw each in its own deviations from its mean, to compare shapes"
+        self.standardize = check_box("Standardize", self._choose, tip)
         self._readout = ElidedLabel(_HINT, "muted")
         self._readout.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.plot = Plot()
-        self.plot.setAccessibleName("Distributions of all layers")
+        self.plot = Plot("Distributions of all layers")
         self.plot.box.invertY()
         self._item = _Ridges()
         self.plot.box.addItem(self._item)
-        controls = QHBoxLayout()
-        controls.setSpacing(12)
-        controls.setContentsMargins(12, 6, 12, 6)
-        controls.addWidget(self.choice)
-        controls.addWidget(self.standardize)
-        controls.addWidget(self._readout, 1)
-        column = QVBoxLayout(self.content)
-        column.setSpacing(0)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(controls)
-        column.addWidget(self.plot, 1)
         self.unseen = Label(role="muted", wrap=True)
         self.unseen.setContentsMargins(12, 4, 12, 6)
-        column.addWidget(self.unseen)
+        tools = self.choice, self.standardize, (self._readout, 1)
+        head = hbox(*tools, margins=(12, 6, 12, 6), gap=12)
+        fill(self.content, head, (self.plot, 1), self.unseen)
         self.plot.settled.connect(self._count_unseen)
         self.choice.activated.connect(self._choose)
-        self.standardize.toggled.connect(self._choose)
         self.plot.pointed.connect(lambda _, y: self._point_at(self._row_at(y)))
         self.plot.left.connect(lambda: self._point_at(None))
         self.plot.clicked.connect(self._go_to)
@@ -173,7 +157,7 @@ class DistributionsView(SurveyedView):
         for title in [_KERNELS] * has_kernels + [_ALL]:
             self.choice.addItem(title)
         for role in list(roles)[:12]:
-            self.choice.addItem(printable(role, limit=30), role)
+            self.choice.addItem(shortened(role, 30), role)
         self.choice.setCurrentText(before)
         self.plot.reset_zoom()
 
@@ -241,9 +225,8 @@ class DistributionsView(SurveyedView):
         self._readout.setText(text)
 
     def _go_to(self, _: float, y: float) -> None:
-        row = self._row_at(y)
-        if row is not None and self.subject:
-            self.workspace.go_to(self.subject.file, self.ridges[row].weight.path)
+        if (row := self._row_at(y)) is not None:
+            self.go_to_path(self.ridges[row].weight.path)
 
 
 def _name(weight: Weight, *, short: bool = False) -> str:

@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPalette
 from PySide6.QtWidgets import (
     QFrame,
-    QHBoxLayout,
-    QPushButton,
-    QScrollArea,
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
-    QVBoxLayout,
     QWidget,
 )
 
@@ -22,11 +18,14 @@ from h5studio.core.text import printable
 from h5studio.gui import theme
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.model.scans import Scan, ScanView
+from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, fill, hbox, holding, vbox
+from h5studio.gui.widgets.buttons import push_button
+from h5studio.gui.widgets.controls import ScrollingColumn
 from h5studio.gui.widgets.labels import Banner, IconLabel, Label, sentence
-from h5studio.gui.widgets.number_fitting import fitted
+from h5studio.gui.widgets.number_fitting import Index, fitted
 from h5studio.gui.widgets.records_table import Column, RecordTable
-from h5studio.gui.widgets.report_view import Index
 from h5studio.gui.widgets.spare_rows import SpareRows
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.models.health.findings import Finding, Health, Severity, by_kind
 
@@ -50,19 +49,10 @@ class _TwoLines(QStyledItemDelegate):
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(option.rect, QColor(colors.selection))
         area = option.rect.adjusted(8, 4, -8, -4)
+        sides, cuts = Qt.AlignmentFlag, Qt.TextElideMode
         for text, color, side, cut in (
-            (
-                sentence(finding.message),
-                colors.text,
-                Qt.AlignmentFlag.AlignTop,
-                Qt.TextElideMode.ElideRight,
-            ),
-            (
-                finding.path,
-                colors.accent,
-                Qt.AlignmentFlag.AlignBottom,
-                Qt.TextElideMode.ElideMiddle,
-            ),
+            (sentence(finding.message), colors.text, sides.AlignTop, cuts.ElideRight),
+            (finding.path, colors.accent, sides.AlignBottom, cuts.ElideMiddle),
         ):
             shown = fitted(printable(text, limit=400), option.fontMetrics, area.width(), cut)
             painter.setPen(QColor(color))
@@ -79,19 +69,12 @@ class Card(QWidget):
         super().__init__()
         first = findings[0]
         look = "error" if first.severity is Severity.FAULT else "warning"
-        head = QHBoxLayout()
-        head.setSpacing(8)
-        head.addWidget(IconLabel(look, look))
-        head.addWidget(Label(first.title, "heading"))
-        head.addWidget(Label(f"{len(findings):,}" if len(findings) > 1 else "", "muted"), 1)
+        count = Label(f"{len(findings):,}" if len(findings) > 1 else "", "muted")
+        head = hbox(IconLabel(look, look), Label(first.title, "heading"), (count, 1), gap=8)
         if first.is_repairable:
-            self.repair = QPushButton("Repair…")
-            self.repair.setProperty("role", "primary")
-            self.repair.clicked.connect(self.repair_requested)
+            self.repair = push_button("Repair…", self.repair_requested.emit, role="primary")
             head.addWidget(self.repair)
-        body = QVBoxLayout()
-        body.setSpacing(5)
-        body.setContentsMargins(24, 0, 0, 0)
+        body = vbox(margins=(24, 0, 0, 0), gap=5)
         if len(findings) == 1 and not _has_place(first):
             where = f"{first.path}: " * (first.path != paths.ROOT)
             body.addWidget(Label(f"{where}{first.message.rstrip('.')}.", wrap=True))
@@ -100,11 +83,7 @@ class Card(QWidget):
         body.addWidget(Label(first.meaning, "muted", wrap=True))
         advice = "Repair writes a mended copy." if first.is_repairable else first.advice
         body.addWidget(Label(f"What to do: {advice}", "muted", wrap=True))
-        column = QVBoxLayout(self)
-        column.setSpacing(5)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(head)
-        column.addLayout(body)
+        vbox(head, body, on=self, margins=NO_MARGINS, gap=5)
 
     def _listing(self, findings: Sequence[Finding]) -> QWidget:
         column = Column[Finding]("Finding", lambda finding: f"{finding.message} in {finding.path}")
@@ -112,7 +91,6 @@ class Card(QWidget):
         self.table.setItemDelegate(_TwoLines(self.table))
         self.table.verticalHeader().setDefaultSectionSize(2 * self.fontMetrics().height() + 8)
         self.table.setFrameShape(QFrame.Shape.StyledPanel)
-        self.table.setAlternatingRowColors(True)
         self.table.horizontalHeader().hide()
         self.table.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
         self.table.records.explain = lambda finding: f"{finding.path}\n{finding.message}"
@@ -124,34 +102,22 @@ class Card(QWidget):
 
 
 def _has_place(finding: Finding) -> bool:
-    return finding.path != paths.ROOT and finding.kind not in (
-        "missing-weight",
-        "doubled-group",
-        "lost-attributes",
-    )
+    is_absent = finding.kind in ("missing-weight", "doubled-group", "lost-attributes")
+    return finding.path != paths.ROOT and not is_absent
 
 
 class HealthView(ScanView):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, check)
-        self._area = QScrollArea(widgetResizable=True)
-        self._area.setFrameShape(QFrame.Shape.NoFrame)
+        self._area = ScrollingColumn("Findings")
         self._area.setBackgroundRole(QPalette.ColorRole.Base)
-        self._area.setAccessibleName("Findings")
-        column = QVBoxLayout(self.content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self._area)
+        fill(self.content, self._area)
         self.spare_rows, self._notes = SpareRows(), Label(role="muted", wrap=True)
         self.spare_rows.toggled.connect(lambda on: self.switch_to(check_every_row if on else check))
-        self._footer = QWidget()
-        row = QHBoxLayout(self._footer)
-        row.setContentsMargins(14, 6, 14, 8)
-        row.addWidget(self._notes, 1)
-        row.addWidget(self.spare_rows)
+        self._footer = holding(hbox((self._notes, 1), self.spare_rows, margins=(14, 6, 14, 8)))
         self.column.addWidget(self._footer)
         self._listed: object = None
-        self._gathering = QTimer(self, singleShot=True, interval=500)
-        self._gathering.timeout.connect(self._show_early)
+        self._gathering = delayed(self, 500, self._show_early)
 
     def draw(self, scan: Scan, subject: Subject) -> None:
         health: Health | None = scan.result
@@ -181,22 +147,17 @@ class HealthView(ScanView):
             self.show_content()
 
     def _list(self, banner: Banner, findings: Sequence[Finding]) -> None:
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setSpacing(18)
-        column.setContentsMargins(14, 12, 14, 12)
-        column.addWidget(banner)
-        for group in by_kind(findings):
-            card = Card(group)
+        cards = [Card(group) for group in by_kind(findings)]
+        for card in cards:
             card.chosen.connect(self._go_to)
             card.repair_requested.connect(self._repair)
-            column.addWidget(card)
-        column.addStretch(1)
-        self._area.setWidget(page)
+        self._area.setWidget(
+            holding(vbox(banner, *cards, SPRING, margins=(14, 12, 14, 12), gap=18))
+        )
 
     def _go_to(self, finding: Finding) -> None:
-        if self.subject and _has_place(finding):
-            self.workspace.go_to(self.subject.file, finding.path, finding.position)
+        if _has_place(finding):
+            self.go_to_path(finding.path, finding.position)
 
     def _repair(self) -> None:
         from h5studio.gui.wizards.merge import MergeWizard

@@ -12,9 +12,8 @@ from h5studio.analysis.overview import Overview, Summary
 from h5studio.core.text import counted, printable, shape_text
 from h5studio.gui import theme
 from h5studio.gui.plots.ticks import number_text
-from h5studio.gui.widgets.number_fitting import FittingDelegate, fitted, in_sight
+from h5studio.gui.widgets.number_fitting import FittingDelegate, Index, fitted, in_sight
 from h5studio.gui.widgets.records_table import Column, RecordTable
-from h5studio.gui.widgets.report_view import Index
 from h5studio.models import Layer, Use, Weight
 
 _TYPE, _COUNT, _HISTOGRAM = 2, 3, 7

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.overview import Overview
 from h5studio.core import paths
@@ -11,6 +11,8 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.gui.views.model.layer_table import LayerTable, Row
 from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
+from h5studio.gui.widgets.boxes import fill, hbox, vbox
+from h5studio.gui.widgets.buttons import check_box, filter_field
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label
 from h5studio.gui.workspace import Workspace
 from h5studio.models import Layer, Weight
@@ -23,11 +25,7 @@ class Figure(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._value, self._caption = Label(role="title"), Label(role="muted")
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self._value)
-        column.addWidget(self._caption)
+        fill(self, self._value, self._caption)
 
     def set(self, value: str, caption: str, *, is_shown: bool = True) -> None:
         self._value.setText(value)
@@ -43,37 +41,14 @@ class OverviewView(SurveyedView):
         self._title = ElidedLabel(role="muted")
         self._notes = Label(role="muted", wrap=True)
         self._alarm = Banner("error")
-        self.search = QLineEdit(placeholderText="Filter layers", clearButtonEnabled=True)
-        self.search.setAccessibleName("Filter layers")
+        self.search = filter_field("Filter layers", self._show_rows)
         self.search.setMaximumWidth(170)
-        self.weightless = QCheckBox("Layers without weights")
-        self.weightless.setChecked(True)
+        self.weightless = check_box("Layers without weights", self._show_rows, is_on=True)
         self.table = LayerTable()
-
-        figures = QHBoxLayout()
-        figures.setSpacing(28)
-        for figure in self._figures:
-            figures.addWidget(figure)
-        figures.addStretch()
-        controls = QHBoxLayout()
-        controls.setSpacing(12)
-        controls.addWidget(self._title, 1)
-        controls.addWidget(self.weightless)
-        controls.addWidget(self.search)
-        head = QVBoxLayout()
-        head.setSpacing(6)
-        head.setContentsMargins(12, 10, 12, 8)
-        head.addLayout(figures)
-        head.addWidget(self._alarm)
-        head.addWidget(self._notes)
-        head.addLayout(controls)
-        column = QVBoxLayout(self.content)
-        column.setSpacing(0)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(head)
-        column.addWidget(self.table, 1)
-        self.search.textChanged.connect(self._show_rows)
-        self.weightless.toggled.connect(self._show_rows)
+        figures = hbox(*self._figures, (None, 0), gap=28)
+        controls = hbox((self._title, 1), self.weightless, self.search, gap=12)
+        head = vbox(figures, self._alarm, self._notes, controls, margins=(12, 10, 12, 8), gap=6)
+        fill(self.content, head, (self.table, 1))
         self.table.chosen.connect(self._go_to)
 
     def lay_out(self, overview: Overview, group: str) -> None:
@@ -143,8 +118,8 @@ class OverviewView(SurveyedView):
         self.table.show_records(shown)
 
     def _go_to(self, row: Row) -> None:
-        if self.subject and row.path and row.count:
-            self.workspace.go_to(self.subject.file, row.path)
+        if row.path and row.count:
+            self.go_to_path(row.path)
 
 
 def _count(tensors: Sequence[Weight]) -> int:

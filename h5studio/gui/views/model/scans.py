@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from h5studio.core.errors import Error
 from h5studio.core.progress import Status
@@ -14,7 +14,8 @@ from h5studio.core.records import Document
 from h5studio.core.source import Source
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
-from h5studio.gui.widgets.labels import Placeholder
+from h5studio.gui.widgets.boxes import fill
+from h5studio.gui.widgets.labels import Pages
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
@@ -90,20 +91,10 @@ class ScanView(View):
 
     def __init__(self, workspace: Workspace, work: Work) -> None:
         super().__init__(workspace)
-        self.subject: Subject | None = None
         self.scan: Scan | None = None
         self.content = QWidget()
-        self._placeholder = Placeholder()
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self._placeholder)
-        self._pages.addWidget(self.content)
-        self._progress = ProgressRow()
-        self._progress.row.setContentsMargins(12, 4, 12, 6)
-        column = self.column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self._pages, 1)
-        column.addWidget(self._progress)
+        self._pages, self._progress = Pages(self.content), ProgressRow(margins=(12, 4, 12, 6))
+        self.column = fill(self, (self._pages, 1), self._progress)
         self._is_drawn = False
         self._scans = Scans.shared(workspace, work)
         self._listen()
@@ -138,8 +129,7 @@ class ScanView(View):
         self._announce()
 
     def say(self, title: str, text: str = "", icon: str = "note", *, is_final: bool = True) -> None:
-        self._placeholder.say(title, text, icon)
-        self._pages.setCurrentWidget(self._placeholder)
+        self._pages.say(title, text, icon)
         if is_final:
             self._announce()
 

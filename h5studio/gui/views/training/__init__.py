@@ -1,14 +1,7 @@
 """The views of training data, as rows for the table of views."""
 
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.base import View, ViewSpec
-from h5studio.gui.workspace import Workspace
-
-
-def _create(workspace: Workspace) -> View:
-    from h5studio.gui.views.training.batches import BatchesView
-
-    return BatchesView(workspace)
+from h5studio.gui.views.base import ViewSpec
 
 
 def _holds_examples(subject: Subject) -> bool:
@@ -24,4 +17,4 @@ def _holds_examples(subject: Subject) -> bool:
     return bool(found.labels or found.filled or is_stack)
 
 
-VIEWS = (ViewSpec("Batches", _create, _holds_examples),)
+VIEWS = (ViewSpec("Batches", "training.batches:BatchesView", _holds_examples),)

@@ -2,35 +2,33 @@
 
 from typing import TYPE_CHECKING
 
-from PySide6.QtGui import QGuiApplication, QImage
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import (
-    QComboBox,
     QGridLayout,
-    QHBoxLayout,
     QMenu,
     QPushButton,
     QSpinBox,
-    QStackedWidget,
-    QToolButton,
-    QVBoxLayout,
     QWidget,
 )
 
 from h5studio.core.errors import Error
 from h5studio.core.progress import Status
 from h5studio.core.rows import SPARE_ROOM
-from h5studio.core.text import counted, natural_key, printable
+from h5studio.core.text import counted, natural_key
 from h5studio.gui import icons
 from h5studio.gui.panels import figures
 from h5studio.gui.plots.colours import to_image
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
-from h5studio.gui.subject import Subject
+from h5studio.gui.subject import Subject, is_same_place
 from h5studio.gui.views.base import View
 from h5studio.gui.views.decoding import Decoder
-from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label, Placeholder
-from h5studio.gui.widgets.number_fitting import widen_with_text
+from h5studio.gui.widgets.boxes import extend, hbox, vbox
+from h5studio.gui.widgets.buttons import IconButton, named
+from h5studio.gui.widgets.controls import DropDown
+from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label, Pages
+from h5studio.gui.widgets.number_fitting import shortened, widen_with_text
 from h5studio.gui.workspace import Workspace
 from h5studio.training.loader import Loader
 from h5studio.workers.calls import call
@@ -49,34 +47,27 @@ _SIDE = 160
 def _spin(name: str, least: int, most: int, value: int) -> QSpinBox:
     box = QSpinBox(minimum=least, maximum=most, value=value)
     box.setKeyboardTracking(False)
-    box.setAccessibleName(name)
     widen_with_text(box, "0" * 5)
-    return box
+    return named(box, name)
 
 
 class BatchesView(View):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._subject: Subject | None = None
         self._pages: preview.Pages | None = None
         self._totals: dict[str, int] = {}
-        self._reading = workspace.backend.lane(self)
-        self._counting = workspace.backend.lane(self)
-        self._listing = workspace.backend.lane(self)
+        self._reading, self._counting, self._listing = self.lane(), self.lane(), self.lane()
         self._decoder = Decoder(self)
 
         self.batch_size = _spin("Batch size", 1, 65536, 32)
         self.seed = _spin("Seed", 0, _LARGEST, 0)
         self.epoch = _spin("Epoch", 0, _LARGEST, 0)
         self.number = _spin("Batch", 0, 0, 0)
-        self.shuffle, self.split = QComboBox(), QComboBox()
-        self.shuffle.setAccessibleName("Order")
-        self.split.setAccessibleName("Split")
-        self.split.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.shuffle, self.split = DropDown("Order"), DropDown("Split")
         for title, value in (("Shuffled", True), ("In order", False), ("Exact shuffle", "exact")):
             self.shuffle.addItem(title, value)
-        self.previous = self._step_button("back", "Previous batch", -1)
-        self.next = self._step_button("forward", "Next batch", 1)
+        self.previous = IconButton("back", "Previous batch", self.number.stepDown)
+        self.next = IconButton("forward", "Next batch", self.number.stepUp)
         self._count = ElidedLabel(role="muted")
         self.copy_button = QPushButton(icons.icon("copy"), "Copy loader")
         self.copy_button.setToolTip("Copy code that gives these batches")
@@ -85,10 +76,12 @@ class BatchesView(View):
         self.copy_menu.addAction("For PyTorch", lambda: self._copy(for_torch=True))
         self.copy_button.setMenu(self.copy_menu)
 
-        self.gallery, self.heatmap, self.placeholder = Gallery(), Heatmap(), Placeholder()
+        self.gallery, self.heatmap = Gallery(), Heatmap()
         self.heatmap.set_square(False)
-        self._stack = QStackedWidget()
-        self.batch_balance, self.total_balance = Histogram(), Histogram()
+        self._stack = Pages(self.gallery, self.heatmap)
+        self.placeholder = self._stack.placeholder
+        self.batch_balance = Histogram("Classes in this batch")
+        self.total_balance = Histogram("Classes in all rows")
         self._total_title = ElidedLabel(role="muted")
         self._balance = QWidget()
         self._remark = Banner()
@@ -104,28 +97,13 @@ class BatchesView(View):
         for picture in (self.gallery, self.heatmap, self.batch_balance, self.total_balance):
             picture.readout.connect(self._readout.setText)
 
-    def _step_button(self, icon: str, title: str, step: int) -> QToolButton:
-        button = QToolButton(autoRaise=True)
-        button.setIcon(icons.icon(icon))
-        button.setToolTip(title)
-        button.setAccessibleName(title)
-        button.clicked.connect(lambda: self.number.stepBy(step))
-        return button
-
     def _lay_out(self) -> None:
-        settings, stepping, foot = QHBoxLayout(), QHBoxLayout(), QHBoxLayout()
-        settings.addWidget(self.split)
-        settings.addWidget(self.shuffle)
+        settings = hbox(self.split, self.shuffle)
         for title, box in (("Size", self.batch_size), ("Seed", self.seed), ("Epoch", self.epoch)):
-            settings.addWidget(Label(title, "muted"))
-            settings.addWidget(box)
+            extend(settings, Label(title, "muted"), box)
         settings.addStretch()
-        for widget in (Label("Batch", "muted"), self.previous, self.number, self.next):
-            stepping.addWidget(widget)
-        stepping.addWidget(self._count, 1)
-        stepping.addWidget(self.copy_button)
-        for page in (self.placeholder, self.gallery, self.heatmap):
-            self._stack.addWidget(page)
+        steps = self.previous, self.number, self.next
+        stepping = hbox(Label("Batch", "muted"), *steps, (self._count, 1), self.copy_button)
         grid = QGridLayout(self._balance)
         grid.setVerticalSpacing(0)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -135,23 +113,14 @@ class BatchesView(View):
             bars.setFixedHeight(_BALANCE_HEIGHT)
             grid.addWidget(bars, 1, place)
             grid.setColumnStretch(place, 1)
-        self.batch_balance.setAccessibleName("Classes in this batch")
-        self.total_balance.setAccessibleName("Classes in all rows")
-        foot.addWidget(self._note, 3)
-        foot.addWidget(self._readout, 1)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(10, 6, 10, 4)
-        column.addLayout(settings)
-        column.addLayout(stepping)
-        column.addWidget(self._remark)
-        column.addWidget(self._stack, 1)
-        column.addWidget(self._balance)
-        column.addLayout(foot)
+        foot = hbox((self._note, 3), (self._readout, 1))
+        parts = settings, stepping, self._remark, (self._stack, 1), self._balance, foot
+        vbox(*parts, on=self, margins=(10, 6, 10, 4))
 
     def present(self, subject: Subject) -> None:
-        is_same = self._subject is not None and self._subject.place == subject.place
+        is_same = is_same_place(subject, self.subject)
         self.leave()
-        self._subject = subject
+        self.subject = subject
         if not is_same:
             self._limit_number(1)
         self._balance.hide()
@@ -166,13 +135,13 @@ class BatchesView(View):
         self.gallery.show_images([])
 
     def loader(self) -> Loader:
-        assert self._subject is not None
-        found = self._subject.description
+        assert self.subject is not None
+        found = self.subject.description
         # Labels are matched by the length of axis 0, so they do not go with rows on another axis.
         labels = "" if found.filled and found.filled.axis else found.labels
         return Loader(
-            self._subject.file,
-            self._subject.path,
+            self.subject.file,
+            self.subject.path,
             labels,
             self.batch_size.value(),
             self.shuffle.currentData(),
@@ -185,7 +154,7 @@ class BatchesView(View):
         self.split.clear()
         self.split.addItem("All rows", None)
         for name in names:
-            self.split.addItem(printable(name, limit=20), name)
+            self.split.addItem(shortened(name, 20), name)
         self.split.setCurrentIndex(names.index(chosen) + 1 if chosen in names else 0)
         self.split.setVisible(bool(names))
         self._change_rows()
@@ -215,22 +184,20 @@ class BatchesView(View):
         self.number.blockSignals(False)
 
     def _wait(self) -> None:
-        self.placeholder.say("Reading batches…", icon="layers")
-        self._stack.setCurrentWidget(self.placeholder)
+        self._stack.say("Reading batches…", icon="layers")
         self._note.setText("")
         self.batch_balance.clear()
 
     def _fail(self, error: Error) -> None:
-        self.placeholder.say("No batches", str(error), "warning")
-        self._stack.setCurrentWidget(self.placeholder)
+        self._stack.say("No batches", str(error), "warning")
         self.drawn.emit()
 
     def _take(self, pages: "preview.Pages") -> None:
-        assert self._subject is not None
+        assert self.subject is not None
         self._pages = pages
         self._limit_number(pages.count)
         notes = [note for note in pages.notes if SPARE_ROOM not in note]
-        if self._subject.owner.document.changes:
+        if self.subject.owner.document.changes:
             notes.append("Batches come from the saved file, without your unsaved edits.")
         self._remark.set_text(" ".join(notes))
         self._show_batch()
@@ -293,5 +260,4 @@ class BatchesView(View):
             self._show_classes(page.classes)
 
     def _copy(self, *, for_torch: bool) -> None:
-        QGuiApplication.clipboard().setText(self.loader().snippet(for_torch=for_torch))
-        self.workspace.message.emit("Copied the loader's code")
+        self.workspace.copy(self.loader().snippet(for_torch=for_torch), "Copied the loader's code")

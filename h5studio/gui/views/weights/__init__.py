@@ -5,8 +5,7 @@ from h5studio.core import paths
 from h5studio.core.attribute_names import NODES
 from h5studio.core.records import Family, Trait
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.base import View, ViewSpec
-from h5studio.gui.workspace import Workspace
+from h5studio.gui.views.base import ViewSpec
 
 
 def _rank(found: Description) -> int:
@@ -47,33 +46,9 @@ def _has_nodes(subject: Subject) -> bool:
     return is_tensorflow and subject.path == paths.ROOT and has_nodes
 
 
-def _filters(workspace: Workspace) -> View:
-    from h5studio.gui.views.weights.filters import FiltersView
-
-    return FiltersView(workspace)
-
-
-def _quantized(workspace: Workspace) -> View:
-    from h5studio.gui.views.weights.quantized import QuantizedView
-
-    return QuantizedView(workspace)
-
-
-def _norms(workspace: Workspace) -> View:
-    from h5studio.gui.views.weights.norms import NormsView
-
-    return NormsView(workspace)
-
-
-def _nodes(workspace: Workspace) -> View:
-    from h5studio.gui.views.weights.nodes import NodesView
-
-    return NodesView(workspace)
-
-
 VIEWS = (
-    ViewSpec("Filters", _filters, _may_be_convolution, prefers=_is_convolution),
-    ViewSpec("Quantized", _quantized, _is_quantized, prefers=_is_quantized),
-    ViewSpec("Norms", _norms, _is_matrix),
-    ViewSpec("Nodes", _nodes, _has_nodes),
+    ViewSpec("Filters", "weights.filters:FiltersView", _may_be_convolution, _is_convolution),
+    ViewSpec("Quantized", "weights.quantized:QuantizedView", _is_quantized, _is_quantized),
+    ViewSpec("Norms", "weights.norms:NormsView", _is_matrix),
+    ViewSpec("Nodes", "weights.nodes:NodesView", _has_nodes),
 )

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QImage, QPainter, QPen
-from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QWidget
 
 from h5studio.analysis import kernels
 from h5studio.analysis.kernels import PAGE, Filters, Inputs, Kernel
@@ -13,14 +12,14 @@ from h5studio.gui.plots.colours import DIVERGING, ColourScale, series_colour, to
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.plot import ink
 from h5studio.gui.plots.ticks import number_text
-from h5studio.gui.subject import Subject
+from h5studio.gui.subject import Subject, is_same_place
 from h5studio.gui.views.framed import FramedView
-from h5studio.gui.widgets.buttons import IconButton
+from h5studio.gui.widgets.boxes import NO_MARGINS, extend, hbox, holding
+from h5studio.gui.widgets.buttons import IconButton, check_box, named
 from h5studio.gui.widgets.controls import Choice, IndexBox
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.workspace import Workspace
 from h5studio.models.axes import Order
-from h5studio.workers.calls import call
 
 _WAVE_WIDTH, _WAVE_HEIGHT = 240, 160
 _UNIT_SCALE = ColourScale(DIVERGING, -1, 1)
@@ -34,44 +33,29 @@ class FiltersView(FramedView):
         self._kernel = Kernel((1, 1, 1), Order.KERAS)
         self._page = self._channel = 0
         self.way, self.order = Choice("What each filter shows"), Choice("Order of the axes")
-        self.channel = IndexBox()
-        self.channel.setAccessibleName("Input channel")
-        self.each = QCheckBox("Scale each")
-        self.each.setToolTip(
-            "Stretch each filter over all the colours, instead of sharing one scale"
-        )
+        self.channel = named(IndexBox(), "Input channel")
+        tip = "Stretch each filter over all the colours, instead of sharing one scale"
+        self.each = check_box("Scale each", self._draw, tip)
         self.previous = IconButton("back", "Previous filters (Page Up)", lambda: self._turn(-1))
         self.next = IconButton("forward", "Next filters (Page Down)", lambda: self._turn(1))
         self._range = Label(role="muted")
-        self._pager = QWidget()
-        pager = QHBoxLayout(self._pager)
-        pager.setContentsMargins(0, 0, 0, 0)
-        pager.setSpacing(0)
-        for part in (self.previous, self._range, self.next):
-            pager.addWidget(part)
-        for widget in (self.way, self.channel, self.each):
-            self.tools.addWidget(widget)
-        self.tools.addStretch()
-        save = IconButton("export", "Save Picture as PNG or SVG", self.gallery.ask_to_save)
-        for tool in (self._pager, Label("Axes", "muted"), self.order, save):
-            self.tools.addWidget(tool)
-        self.way.activated.connect(self._request)
+        pager = hbox(self.previous, self._range, self.next, margins=NO_MARGINS, gap=0)
+        self._pager = holding(pager)
+        extend(self.tools, self.way, self.channel, self.each, (None, 0), self._pager)
+        extend(self.tools, Label("Axes", "muted"), self.order, self.gallery.save_button())
+        self.way.activated.connect(self.refresh)
         self.order.activated.connect(self._reorder)
         self.channel.moved.connect(self._choose_channel)
-        self.each.toggled.connect(self._draw)
         self.gallery.paged.connect(self._turn)
         self.gallery.readout.connect(self._read_out)
         self.gallery.activated.connect(self._open_in_table)
 
     def present(self, subject: Subject) -> None:
         before, self.subject = self.subject, subject
-        is_same = (
-            before and before.place == subject.place and before.node.shape == subject.node.shape
-        )
-        if is_same:
-            self._request()
+        if before and is_same_place(before, subject) and before.node.shape == subject.node.shape:
+            self.refresh()
         else:
-            orders: list[tuple[str, object]] = [(str(order), order) for order in Order]
+            orders = [(str(order), order) for order in Order]
             self.order.offer(orders, kernels.order_of(subject.description))
             self._reorder()
 
@@ -85,20 +69,18 @@ class FiltersView(FramedView):
         self._kernel = Kernel(self.subject.node.shape or (), Order(str(self.order.value)))
         self._page = self._channel = 0
         self.way.offer([(str(way), way) for way in self._kernel.ways])
-        self._request()
+        self.refresh()
 
     def _choose_channel(self, channel: int) -> None:
         self._channel = channel
-        self._request()
+        self.refresh()
 
     def _turn(self, step: int) -> None:
         if 0 <= self._page + step < self._kernel.pages:
             self._page += step
-            self._request()
+            self.refresh()
 
-    def _request(self) -> None:
-        if (subject := self.subject) is None:
-            return
+    def request(self, subject: Subject) -> None:
         kernel, way = self._kernel, Inputs(str(self.way.value))
         self.way.setVisible(kernel.inputs > 1)
         self.channel.setVisible(kernel.inputs > 1 and way is Inputs.ONE)
@@ -108,8 +90,7 @@ class FiltersView(FramedView):
         self.previous.setEnabled(self._page > 0)
         self.next.setEnabled(self._page + 1 < kernel.pages)
         choices = (kernel.order, way, self._page, self._channel)
-        question = call(kernels.read_filters, subject.source, subject.path, *choices)
-        self.lane.ask(question, self._show, self.fail)
+        self.reading.ask(subject.call(kernels.read_filters, *choices), self._show, self.fail)
 
     def _show(self, filters: Filters) -> None:
         self.filters = filters

@@ -1,11 +1,10 @@
 """The nodes of a TensorFlow graph, as a table that can be searched."""
 
-from PySide6.QtWidgets import QLineEdit
-
 from h5studio.core.records import Trait
 from h5studio.core.text import counted
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.framed import FramedView
+from h5studio.gui.widgets.buttons import filter_field
 from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.gui.workspace import Workspace
 from h5studio.models.graph_nodes import GraphNodes, find_nodes
@@ -23,25 +22,18 @@ class NodesView(FramedView):
         ]
         self.table = RecordTable("Nodes", columns, stretch=2)
         super().__init__(workspace, self.table)
-        self.search = QLineEdit(placeholderText="Filter by name, operation or input")
-        self.search.setClearButtonEnabled(True)
-        self.search.setAccessibleName("Filter the nodes")
-        self.search.textChanged.connect(self._request)
+        self.table.setAlternatingRowColors(False)
+        self.search = filter_field("Filter by name, operation or input", self.refresh)
         self.tools.addWidget(self.search)
         self.table.chosen.connect(self._follow)
-
-    def present(self, subject: Subject) -> None:
-        self.subject = subject
-        self._request()
 
     def leave(self) -> None:
         super().leave()
         self.table.show_records([])
 
-    def _request(self) -> None:
-        if self.subject:
-            question = call(find_nodes, self.subject.source, self.search.text())
-            self.lane.ask(question, self._show, self.fail)
+    def request(self, subject: Subject) -> None:
+        question = call(find_nodes, subject.source, self.search.text())
+        self.reading.ask(question, self._show, self.fail)
 
     def _show(self, nodes: GraphNodes) -> None:
         self.table.show_records(nodes.rows)
@@ -51,4 +43,4 @@ class NodesView(FramedView):
 
     def _follow(self, row: Row) -> None:
         if self.subject and row[1] == "Const" and Trait.CONSTANTS in self.subject.owner.info.traits:
-            self.workspace.go_to(self.subject.file, f"/{row[0]}")
+            self.go_to_path(f"/{row[0]}")

@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from PySide6.QtWidgets import QGridLayout, QPushButton, QStackedWidget, QWidget
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from h5studio.analysis import matrices
 from h5studio.analysis.matrices import Lengths, Norms, Spectrum
@@ -14,7 +14,8 @@ from h5studio.gui.plots import ticks
 from h5studio.gui.plots.plot import Plot
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.framed import FramedView
-from h5studio.gui.widgets.labels import ElidedLabel, Placeholder
+from h5studio.gui.widgets.buttons import push_button
+from h5studio.gui.widgets.labels import ElidedLabel, Pages
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
@@ -34,26 +35,22 @@ class NormsView(FramedView):
         super().__init__(workspace, content)
         self.norms: Norms | None = None
         self.spectrum: Spectrum | None = None
-        self._solving = workspace.backend.lane(self)
-        self._plots = {side: Plot(x_label=side) for side in ("row", "column")}
+        self._solving = self.lane()
+        self._plots = {
+            side: Plot(f"Norm of each {side}", x_label=side) for side in ("row", "column")
+        }
         self._titles = {side: ElidedLabel() for side in self._plots}
-        self._curve = Plot(x_label="singular value, largest first")
+        self._curve = Plot("Singular values", x_label="singular value, largest first")
         self._curve.y_axis.set_ticker(ticks.logarithmic)
-        self._curve.setAccessibleName("Singular values")
         self._curve.pointed.connect(self._read_out_value)
         self.ranks = ElidedLabel()
-        self.button = QPushButton(_ASK, autoDefault=False)
-        self.button.clicked.connect(self._solve_or_stop)
-        self._offer = Placeholder()
-        self._lower = QStackedWidget()
-        self._lower.addWidget(self._offer)
-        self._lower.addWidget(self._curve)
+        self.button = push_button(_ASK, self._solve_or_stop)
+        self._lower = Pages(self._curve)
         self._progress = ProgressRow()
         self.tools.addWidget(self._progress)
         grid = QGridLayout(content)
         grid.setContentsMargins(10, 0, 10, 0)
         for column, (side, plot) in enumerate(self._plots.items()):
-            plot.setAccessibleName(f"Norm of each {side}")
             plot.pointed.connect(functools.partial(self._read_out_norm, side))
             grid.addWidget(self._titles[side], 0, column)
             grid.addWidget(plot, 1, column)
@@ -64,18 +61,17 @@ class NormsView(FramedView):
         grid.addWidget(self._lower, 3, 0, 1, 2)
         grid.setRowStretch(1, 1)
         grid.setRowStretch(3, 1)
-        self._offer.add_button(self.button)
+        self._lower.placeholder.add_button(self.button)
         content.setFocusProxy(self._plots["row"])
 
-    def present(self, subject: Subject) -> None:
-        self.subject = subject
+    def request(self, subject: Subject) -> None:
         self._reset()
         question = call(matrices.norms, subject.source, subject.description)
         if subject.node.count <= _QUICK_VALUES:
-            self.lane.ask(question, self._show, self.fail)
+            self.reading.ask(question, self._show, self.fail)
         else:
-            self.wait("Reading every value…")
-            self.lane.scan(question, self._show, self.fail, on_status=self._show_status)
+            self.say("", "Reading every value…", "chart")
+            self.reading.scan(question, self._show, self.fail, on_status=self._show_status)
 
     def leave(self) -> None:
         super().leave()
@@ -91,10 +87,9 @@ class NormsView(FramedView):
         self.spectrum = None
         self.ranks.setText("")
         self.button.setText(_ASK)
-        self._offer.say(
+        self._lower.say(
             "", "Singular values show how many directions the matrix really uses.", "chart"
         )
-        self._lower.setCurrentWidget(self._offer)
 
     def _show_status(self, status: Status) -> None:
         self._progress.show_status(status)
@@ -141,7 +136,7 @@ class NormsView(FramedView):
 
     def _refused(self, error: Error) -> None:
         self._reset()
-        self._offer.say("", error.explanation, "error")
+        self._lower.say("", error.explanation, "error")
 
     def _show_spectrum(self, spectrum: Spectrum) -> None:
         self._reset()

@@ -2,7 +2,7 @@
 
 import functools
 
-from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from h5studio.analysis import matrices
 from h5studio.analysis.matrices import StoredAndReal
@@ -10,6 +10,7 @@ from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.ticks import number_text
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.framed import FramedView
+from h5studio.gui.widgets.boxes import hbox, vbox
 from h5studio.gui.widgets.labels import ElidedLabel
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
@@ -20,29 +21,23 @@ class QuantizedView(FramedView):
         content = QWidget()
         super().__init__(workspace, content)
         self.pictures: StoredAndReal | None = None
-        self.stored, self.real = Heatmap(), Heatmap()
+        self.stored, self.real = Heatmap("As stored"), Heatmap("Real values")
         self._titles = ElidedLabel(), ElidedLabel("Real values")
-        self._details = workspace.backend.lane(self), workspace.backend.lane(self)
-        self._halves = QBoxLayout(QBoxLayout.Direction.LeftToRight, content)
-        self._halves.setContentsMargins(10, 0, 10, 0)
+        self._details = self.lane(), self.lane()
+        self._halves = hbox(on=content, margins=(10, 0, 10, 0))
         for column, heatmap in enumerate((self.stored, self.real)):
-            heatmap.setAccessibleName(("As stored", "Real values")[column])
             heatmap.spell = lambda row, at, value: f"[{row:,}, {at:,}] = {number_text(value, 6)}"
             heatmap.readout.connect(self.readout.setText)
             heatmap.settled.connect(functools.partial(self._refine, column))
-            half = QVBoxLayout()
-            half.addWidget(self._titles[column])
-            half.addWidget(heatmap, 1)
-            self._halves.addLayout(half, 1)
+            self._halves.addLayout(vbox(self._titles[column], (heatmap, 1)), 1)
         self.stored.link(self.real)
         content.setFocusProxy(self.real)
 
-    def present(self, subject: Subject) -> None:
-        self.subject = subject
+    def request(self, subject: Subject) -> None:
         self._forget()
         self._titles[0].setText(f"As stored ({subject.node.dtype})")
         question = call(matrices.stored_and_real, subject.source, subject.description)
-        self.lane.ask(question, self._show, self.fail)
+        self.reading.ask(question, self._show, self.fail)
 
     def leave(self) -> None:
         super().leave()
