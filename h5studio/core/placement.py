@@ -23,15 +23,10 @@ class Run(NamedTuple):
     dtype: "np.dtype[Any]"
 
     def start_of(self, region: Region) -> int:
-        """The index of the region's first value."""
-        index = 0
-        for axis, size in zip(region, self.shape, strict=True):
-            index = index * size + axis.start
-        return index
-
-    def is_contiguous(self, region: Region) -> bool:
-        last = tuple(range(axis[-1], axis[-1] + 1) for axis in region)
-        return self.start_of(last) - self.start_of(region) + 1 == regions.count_of(region)
+        """The index of the first value of a region whose values lie side by side."""
+        start = regions.run_start(region, self.shape)
+        assert start is not None
+        return start
 
 
 @dataclass(frozen=True, slots=True)

@@ -213,3 +213,26 @@ def positions(part: Region, whole: Region) -> tuple[slice, ...]:
         slice(b.index(a[0]), b.index(a[-1]) + 1, max(1, a.step // b.step))
         for a, b in zip(part, whole, strict=True)
     )
+
+
+def halves(region: Region, axis: int, count: int | None = None) -> tuple[Region, Region]:
+    """The region cut in two, after the first `count` indices along an axis, or in the middle."""
+    before, cut, after = region[:axis], region[axis], region[axis + 1 :]
+    count = len(cut) // 2 if count is None else count
+    return (*before, cut[:count], *after), (*before, cut[count:], *after)
+
+
+def inside(part: Region, origin: Sequence[int]) -> Region:
+    """The same elements, counted from `origin`."""
+    return tuple(
+        range(axis.start - start, axis.stop - start, axis.step)
+        for axis, start in zip(part, origin, strict=True)
+    )
+
+
+def run_start(region: Region, shape: Shape) -> int | None:
+    """The place in C order of its first element, if the others follow it with no gap."""
+    first = last = 0
+    for axis, size in zip(region, shape, strict=True):
+        first, last = first * size + axis[0], last * size + axis[-1]
+    return first if last - first + 1 == count_of(region) else None

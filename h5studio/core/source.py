@@ -268,3 +268,28 @@ def _memory_size() -> int:
     import psutil
 
     return int(psutil.virtual_memory().total)
+
+
+class SourceView(Source):
+    """Answers as another source does, which stays open. A subclass changes some answers."""
+
+    def __init__(self, source: Source) -> None:
+        self.file, self.source = source.file, source
+
+    def info(self) -> FileInfo:
+        return self.source.info()
+
+    def node(self, path: str, *, follow: bool = True) -> Node:
+        return self.source.node(path, follow=follow)
+
+    def names(self, path: str, limit: int | None = None) -> list[str]:
+        return self.source.names(path, limit)
+
+    def attributes(self, path: str) -> list[Attribute]:
+        return self.source.attributes(path)
+
+    def read_region(self, path: str, region: Region) -> NDArray[Any]:
+        return self.source.read_region(path, region)
+
+    def close(self) -> None:
+        pass

@@ -1,8 +1,7 @@
 """NumPy's `.npy`: a header, then one array. Nothing is ever unpickled."""
 
-import ast
+import io
 import math
-import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -93,30 +92,17 @@ def read_header(span: Span) -> Header:
         raise DamageError("its header is beyond the limit of 1 MiB")
     raw = span.read(0, at + length)
     try:
+        # NumPy offers no reader for version 3, which is version 2 in UTF-8. Escapes bridge that.
+        text = raw[at:].decode("utf-8" if version == 3 else "latin-1")
+        escaped = text.strip().encode("ascii", "backslashreplace")
+        stream = io.BytesIO(len(escaped).to_bytes(4, "little") + escaped)
         with warnings.catch_warnings(action="ignore"):
-            fields = _literal(raw[at:].decode("utf-8" if version == 3 else "latin-1").strip())
-            dtype = np.lib.format.descr_to_dtype(fields["descr"])
-        sizes, fortran = fields["shape"], fields["fortran_order"]
-        if dtype.subdtype or not isinstance(fortran, bool):
+            sizes, fortran, dtype = np.lib.format.read_array_header_2_0(stream, len(escaped))
+        if dtype.subdtype:
             raise ValueError(dtype)
-    except (
-        SyntaxError,
-        ValueError,
-        TypeError,
-        LookupError,
-        RecursionError,
-        MemoryError,
-        OverflowError,
-    ):
+    except Exception:  # its parser fails in many ways on a damaged header
         raise DamageError("its header does not describe an array") from None
     return Header(raw, checked_shape(sizes), dtype, fortran)
-
-
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text)
-    except SyntaxError:
-        return ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text))  # Python 2 wrote 3L
 
 
 def write_array(stream: IO[bytes], tensor: OutputTensor) -> None:

@@ -44,10 +44,8 @@ def _gather(span: Span, shape: Shape, region: Region, out: NDArray[np.uint8]) ->
     runs = math.prod(count for count, _ in outer)
     if runs * run > regions.BLOCK_BYTES and runs * run != out.size:
         axis = next(axis for axis, indices in enumerate(region) if len(indices) > 1)
-        middle = len(region[axis]) // 2
-        for half in (slice(middle), slice(middle, None)):
-            part = (*region[:axis], region[axis][half], *region[axis + 1 :])
-            _gather(span, shape, part, out[(*(slice(None),) * axis, half)])
+        for part in regions.halves(region, axis):
+            _gather(span, shape, part, out[regions.positions(part, region)])
         return
     steps = [range(0, count * step, step) for count, step in outer]
     # itertools.product would hold a whole axis in memory.

@@ -26,7 +26,7 @@ from h5studio.ops.averaging import cautions, overlay, report, writers
 from h5studio.ops.averaging import options as choices
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.fold import Fold
-from h5studio.ops.averaging.fold_contents import survey_all
+from h5studio.ops.averaging.fold_contents import read_contents
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
 from h5studio.ops.tensor_list import Choice, can_copy
@@ -66,9 +66,9 @@ def plan(
         infos = [source.info() for source in sources]
         like = [options.like] if options.like else []
         inputs = tuple(map(Stamp.of, [*(file for info in infos for file in info.files), *like]))
-        surveys = survey_all(sources)
-        models = [found.model for found in surveys]
-        runs = tuple(found.placement.runs for found in surveys)
+        contents = read_contents(sources)
+        models = [found.model for found in contents]
+        runs = tuple(found.placement.runs for found in contents)
         first, form = models[0], format_of(folds[0])
         suggested = outputs.suggested_name(folds, form, first.layout, method)
         target = outputs.target_of(output, suggested)
@@ -98,7 +98,7 @@ def plan(
             alignment,
             non_finite,
             choice,
-            target == form and overlay.is_possible(surveys[0].placement, selection),
+            target == form and overlay.is_possible(contents[0].placement, selection),
         )
         notes = [
             *pairing.notes,
@@ -125,7 +125,7 @@ def plan(
         *cautions.of_alignment(alignment, unaligned),
         *cautions.of_non_finite(non_finite, labels),
         *cautions.of_copies(selection, labels[0]),
-        *cautions.of_folds(infos, surveys[0], labels, method),
+        *cautions.of_folds(infos, contents[0], labels, method),
         *pairing.warnings,
         *outputs.naming_warnings(output, target, first.layout),
     ]

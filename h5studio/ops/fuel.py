@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from h5studio.conventions import fuel as splits
 from h5studio.conventions.fuel import Share
@@ -13,7 +14,7 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
-from h5studio.core.records import Node
+from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging, check_outputs
@@ -140,13 +141,13 @@ def run(plan: Plan[Work]) -> Outcome:
 
 def _hdf5(source: Source) -> Hdf5Source:
     info = source.info()
-    if not isinstance(source, Hdf5Source) or info.format != "hdf5" or info.is_part:
+    if Trait.NATIVE not in info.traits or info.is_part:
         raise RefusedError(
             "splits can be set only in a whole HDF5 file",
             file=source.file,
             advice="Merge the parts first" if info.is_part else "Convert it to HDF5 first",
         )
-    return source
+    return cast(Hdf5Source, source)
 
 
 def _candidates(source: Source) -> list[Node]:

@@ -143,7 +143,7 @@ def _checked_count(parts: int, stamp: Stamp) -> int:
 
 def _survey(span: OpenSpan) -> tuple[Inventory, str]:
     """The tensors that parts can show, or why there are none."""
-    if find_signature(span.stream()) is None:
+    if find_signature(span) is None:
         return Inventory(), "This is not an HDF5 file"
     from h5studio.hdf5.parts import extents  # loads HDF5, which writing the parts does not need
 

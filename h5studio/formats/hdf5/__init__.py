@@ -21,7 +21,7 @@ def resembles(path: Path, head: bytes) -> bool:
     if not head or head[257:262] == b"ustar":
         return False
     with OpenSpan(path) as span:
-        return find_signature(span.stream()) is not None
+        return find_signature(span) is not None
 
 
 def open_source(path: Path) -> Source:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG, METADATA
@@ -65,9 +64,9 @@ class Contents:
         member = self._members[self._prefix + name]
         return member.open_checked() if checked else member.open()
 
-    def weights_stream(self) -> BinaryIO:
+    def weights(self) -> Span:
         with blaming(self.path):
-            return self.open(KERAS_WEIGHTS, checked=False).stream()
+            return self.open(KERAS_WEIGHTS, checked=False)
 
 
 def _folder_names(folder: Path) -> list[str]:
@@ -83,7 +82,7 @@ class KerasArchive(Hdf5Source):
 
     def __init__(self, path: Path) -> None:
         self.contents = Contents(path)
-        super().__init__(path, stream=self.contents.weights_stream())
+        super().__init__(path, self.contents.weights())
         self._checksum_warnings: tuple[str, ...] | None = None
 
     def info(self) -> FileInfo:
@@ -111,9 +110,8 @@ class KerasArchive(Hdf5Source):
         )
 
     def originals(self) -> Sequence[Original]:
-        contents = self.contents
-        size = contents.open(KERAS_WEIGHTS).size
-        return [Original(size, lambda: open_file(self.file, contents.weights_stream()))]
+        weights = self.contents.weights()
+        return [Original(weights.size, lambda: open_file(self.file, weights))]
 
     def verify(self) -> None:
         contents = self.contents

@@ -202,19 +202,10 @@ def _assemble(pieces: list[tuple[Region, _Read]], kind: DataType, region: Region
     values = np.empty(regions.shape_of(region), numpy_dtype(kind.name))
     covered = np.zeros(values.shape, bool)
     for place, read in pieces:
-        inside, target = [], []
-        for wanted, axis in zip(region, place, strict=True):
-            shared = regions.overlap(wanted, axis.start, axis.stop)
-            if not shared:
-                break
-            inside.append(
-                range(shared.start - axis.start, shared[-1] + 1 - axis.start, shared.step)
-            )
-            first = wanted.index(shared.start)
-            target.append(slice(first, first + len(shared)))
-        else:
-            values[tuple(target) or ...] = read(tuple(inside))
-            covered[tuple(target)] = True
+        if (shared := regions.intersection(region, place)) is not None:
+            target = regions.positions(shared, region)
+            values[target or ...] = read(regions.inside(shared, [axis.start for axis in place]))
+            covered[target] = True
     if not covered.all():
         raise DamageError("its partitions leave a gap")
     return values

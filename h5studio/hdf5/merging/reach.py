@@ -15,8 +15,9 @@ from h5py import h5d, h5p
 from h5studio.core import regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.text import encode
+from h5studio.files.location import OpenSpan
 from h5studio.files.processes import allow_open_files
-from h5studio.hdf5.reading import external_values as elsewhere
+from h5studio.hdf5.reading import external_values
 from h5studio.hdf5.reading.files import OpenFile
 from h5studio.hdf5.reading.source import Hdf5Source
 
@@ -31,8 +32,8 @@ def require_reachable(source: Hdf5Source, path: str) -> None:
     if dataset.is_virtual:
         if gaps := source.storage(path).warnings:
             raise ReadError(gaps[0], file=source.file, path=path)
-        mappings = elsewhere.mappings(dataset.id.get_create_plist())
-        count = elsewhere.file_count(regions.whole(dataset.shape), mappings)
+        mappings = external_values.mappings(dataset.id.get_create_plist())
+        count = external_values.file_count(regions.whole(dataset.shape), mappings)
         # Sources that are virtual themselves need more than are counted here.
         fits = allow_open_files(_MOST_SOURCE_FILES) or allow_open_files(count)
         if count > _MOST_SOURCE_FILES or not fits:
@@ -54,10 +55,10 @@ def reached(file: Any, path: str) -> Iterator[Any]:
                 require_reachable(source, path)
         if dataset.external:
             # HDF5 takes the folder only on a first opening, so this needs a handle of its own.
-            stream = stack.enter_context(open(file.filename, "rb"))
-            own = stack.enter_context(closing(OpenFile(Path(file.filename), stream)))
+            span = stack.enter_context(OpenSpan(Path(file.filename)))
+            own = stack.enter_context(closing(OpenFile(Path(file.filename), span)))
             access = h5p.create(h5p.DATASET_ACCESS)
-            folder = elsewhere.external_folder(own, dataset.id.get_create_plist())
+            folder = external_values.external_folder(own, dataset.id.get_create_plist())
             access.set_efile_prefix(os.fsencode(folder))
             dataset = h5py.Dataset(h5d.open(own.h5.id, encode(path), access))
         yield dataset

@@ -181,9 +181,3 @@ def origins_in(region: Region, chunks: Shape) -> Iterator[tuple[Shape, Region]]:
         for origin, part in origins_in(region[1:], chunks[1:]):
             yield (start, *origin), (head, *part)
         rest = rest[len(head) :]
-
-
-def halves(region: Region, axis: int, count: int) -> tuple[Region, Region]:
-    """The region cut in two, after the first `count` indices along an axis."""
-    before, cut, after = region[:axis], region[axis], region[axis + 1 :]
-    return (*before, cut[:count], *after), (*before, cut[count:], *after)

@@ -7,8 +7,7 @@ from typing import Any
 from h5py import h5d, h5t
 
 from h5studio.core.records import Shape
-from h5studio.hdf5.reading import attributes, filters, types
-from h5studio.hdf5.reading import external_values as elsewhere
+from h5studio.hdf5.reading import attributes, external_values, filters, types
 from h5studio.hdf5.reading.links import Place
 
 _FEW_CHUNKS = 64
@@ -59,7 +58,7 @@ class Header:
         if self.reading.problem:
             return f"{self.reading.problem}. Use the program that wrote it."
         if self.is_external:
-            return elsewhere.external_problem(self.file, self.creation, self.size)
+            return external_values.external_problem(self.file, self.creation, self.size)
         if self.layout == h5d.VIRTUAL and not self.file.is_native:
             return (
                 "a virtual dataset cannot be read while its file is truncated, being written or "

@@ -44,7 +44,7 @@ class Codec:
 
     @classmethod
     def of(cls, filters: tuple[Filter, ...], chunks: Shape, dtype: np.dtype[Any]) -> "Codec | None":
-        codes = [stage.code for stage in filters]
+        codes = [step.code for step in filters]
         is_shuffled = codes[:1] == [h5z.FILTER_SHUFFLE] and filters[0].options == (dtype.itemsize,)
         rest = codes[is_shuffled:]
         if rest in ([h5z.FILTER_DEFLATE], [h5z.FILTER_DEFLATE, h5z.FILTER_FLETCHER32]):

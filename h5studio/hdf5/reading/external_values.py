@@ -17,7 +17,6 @@ from h5studio.core.errors import NotFoundError, ReadError
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import counted, decode, listed, shape_text
-from h5studio.hdf5.reading.chunk_index import halves
 from h5studio.hdf5.reading.files import HDF5_ERRORS, OpenFile
 from h5studio.hdf5.reading.links import Place, Resolver, locate_file
 
@@ -202,7 +201,7 @@ class VirtualSources:
                 yield piece, count
                 continue
             cuts = (
-                [(half, _touching(needed, half)) for half in halves(piece, axis, len(span) // 2)]
+                [(half, _touching(needed, half)) for half in regions.halves(piece, axis)]
                 for axis, span in enumerate(piece)
                 if len(span) > 1
             )

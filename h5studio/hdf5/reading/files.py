@@ -3,7 +3,7 @@
 import io
 import os
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, cast
 
 import h5py
 import hdf5plugin  # noqa: F401  (registers its filters)
@@ -11,8 +11,9 @@ import hdf5plugin  # noqa: F401  (registers its filters)
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, StrPath, reason
 from h5studio.core.sizes import format_size
-from h5studio.files.disk import open_regular, read_fully
 from h5studio.files.journal import recover
+from h5studio.files.location import OpenSpan
+from h5studio.files.spans import Span
 from h5studio.files.unrecognised import HEAD_BYTES, unrecognised
 from h5studio.hdf5.reading.superblock import Superblock, find_signature, read_superblock
 
@@ -33,20 +34,20 @@ _FETCH_AGAIN = "Download or copy it again; if it was cut into pieces, join them 
 _BEING_WRITTEN = "another program is writing this file, or stopped without closing it"
 
 
-def open_file(path: StrPath, stream: BinaryIO | None = None) -> Any:
+def open_file(path: StrPath, span: Span | None = None) -> Any:
     """An `h5py.File` for reading. Unlike a `Source`, it refuses a file that is not complete."""
-    file = OpenFile(Path(path), stream)
+    file = OpenFile(Path(path), span)
     if file.is_truncated:
         file.close()
         raise ReadError(file.truncation, file=path, advice=_FETCH_AGAIN)
-    if stream is None and not file.is_native:
+    if span is None and not file.is_native:
         file.close()
         raise ReadError(
             _BEING_WRITTEN,
             file=path,
             advice="Wait until it has finished; if it has died, run `h5clear -s` on the file",
         )
-    file.release_raw()
+    file.release_span()
     return file.h5
 
 
@@ -58,36 +59,34 @@ class OpenFile:
     another file: it would open this one again.
     """
 
-    def __init__(self, path: Path, stream: BinaryIO | None = None) -> None:
+    def __init__(self, path: Path, span: Span | None = None) -> None:
         progress.working_on(path)
-        if stream is None:
+        if span is None:
             recover(path)
         self.path = path
         self.folder = Path(os.path.abspath(path)).parent
         self.member_counts: dict[int, int] = {}  # of huge groups, by address
-        self._owns_raw = stream is None
-        self._raw = open_regular(path) if stream is None else stream
+        self._span: Span = span or OpenSpan(path)
+        self._own = cast(OpenSpan, self._span) if span is None else None
+        self.size = self._span.size
         self._window: _OpenEnded | None = None
         self._modified_ns = self._modified()
         try:
-            self.size = self._raw.seek(0, os.SEEK_END)
             self.superblock = self._read_superblock()
             self.h5 = self._open()
         except HDF5_ERRORS as error:
-            self.release_raw()
+            self.release_span()
             problem, advice = self.explain(error, "the file cannot be opened")
             raise ReadError(problem, file=path, advice=advice) from None
         except BaseException:
-            self.release_raw()
+            self.release_span()
             raise
 
     def _read_superblock(self) -> Superblock:
-        superblock = read_superblock(self._raw)
-        if superblock is not None:
+        if superblock := read_superblock(self._span):
             return superblock
-        if find_signature(self._raw) is None:
-            self._raw.seek(0)
-            raise unrecognised(self.path, self._raw.read(HEAD_BYTES))
+        if find_signature(self._span) is None:
+            raise unrecognised(self.path, self._span.head(HEAD_BYTES))
         raise ReadError(
             "the file starts as HDF5, but its header is truncated or damaged",
             file=self.path,
@@ -96,7 +95,7 @@ class OpenFile:
 
     def _open(self) -> Any:
         state = self.superblock
-        if self._owns_raw and (state.is_swmr or not self.is_truncated):
+        if self._own and (state.is_swmr or not self.is_truncated):
             # This process may have the file open already, and then the flags have to agree.
             for locking in (False, None):
                 try:
@@ -104,7 +103,7 @@ class OpenFile:
                 except OSError as error:
                     if "flag values don't match" not in str(error):
                         break
-        self._window = _OpenEnded(self._raw)
+        self._window = _OpenEnded(self._span)
         return h5py.File(self._window, "r")
 
     @property
@@ -117,8 +116,7 @@ class OpenFile:
         return self.size < self.superblock.file_size and not self.superblock.is_being_written
 
     def _modified(self) -> int:
-        is_ours = self._owns_raw and not self._raw.closed
-        return os.fstat(self._raw.fileno()).st_mtime_ns if is_ours else 0
+        return self._own.raw.state().st_mtime_ns if self._own and not self._own.raw.closed else 0
 
     @property
     def is_being_written(self) -> bool:
@@ -146,25 +144,21 @@ class OpenFile:
         return not self.h5.id.get_intent() & h5py.h5f.ACC_RDWR
 
     def read_into(self, offset: int, buffer: Any) -> None:
-        """Fill a buffer with the file's bytes. Not for use from two threads."""
-        if not read_fully(self._raw, offset, buffer):
+        out = memoryview(buffer)
+        # A damaged address can lie beyond what the system takes for an offset.
+        if not 0 <= offset < 1 << 62 or self._span.read_some(offset, out) < len(out):
             raise _PastEndError
 
-    def read_each(self, offsets: list[int], size: int) -> bytes:
-        """`size` bytes from each offset, joined."""
-        if self._owns_raw and hasattr(os, "pread"):
-            descriptor = self._raw.fileno()
-            joined = b"".join([os.pread(descriptor, size, offset) for offset in offsets])
-        else:
-            joined = b"".join(self._raw.read(size) for _ in map(self._raw.seek, offsets))
-        if len(joined) != size * len(offsets):
+    def read_runs(self, offsets: list[int], length: int, out: memoryview) -> None:
+        """The offsets ascend."""
+        if offsets[0] < 0 or offsets[-1] + length > self.size:
             raise _PastEndError
-        return joined
+        self._span.read_runs(offsets, length, out)
 
     def check_whole(self) -> None:
         """HDF5 makes up zeros for bytes that were cut off after it opened the file."""
         expected = min(self.size, self.superblock.file_size)
-        if self.is_native and os.fstat(self._raw.fileno()).st_size < expected:
+        if self._own and self.is_native and self._own.raw.state().st_size < expected:
             raise _PastEndError
 
     def explain(self, error: BaseException, failure: str) -> tuple[str, str]:
@@ -185,9 +179,9 @@ class OpenFile:
             return f"{failure}: another program is writing this file", "Open it again"
         return f"{failure}: {reason(error)}", RESTORE
 
-    def release_raw(self) -> None:
-        if self._owns_raw:
-            self._raw.close()
+    def release_span(self) -> None:
+        if self._own:
+            self._own.close()
 
     def close(self) -> None:
         try:
@@ -195,11 +189,11 @@ class OpenFile:
         except HDF5_ERRORS:
             pass  # nothing was written, so nothing can be lost
         finally:
-            self.release_raw()
+            self.release_span()
 
     def __del__(self) -> None:
-        if hasattr(self, "_raw"):
-            self.release_raw()
+        if hasattr(self, "_own"):
+            self.release_span()
 
 
 class _PastEndError(OSError):
@@ -209,8 +203,8 @@ class _PastEndError(OSError):
 class _OpenEnded(io.RawIOBase):
     """A file that claims to be endless, and fails on a read of bytes that it lacks."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
+    def __init__(self, span: Span) -> None:
+        self._span = span
         self._position = 0
         self.overran = False
 
@@ -222,7 +216,7 @@ class _OpenEnded(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if not read_fully(self._stream, self._position, buffer):
+        if self._span.read_some(self._position, memoryview(buffer).cast("B")) < len(buffer):
             self.overran = True
             raise _PastEndError
         self._position += len(buffer)

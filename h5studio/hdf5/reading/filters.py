@@ -52,10 +52,10 @@ class Filter:
 
 
 def pipeline(creation: Any) -> tuple[Filter, ...]:
-    stages = (creation.get_filter(index) for index in range(creation.get_nfilters()))
+    steps = (creation.get_filter(index) for index in range(creation.get_nfilters()))
     return tuple(
         Filter(code, _NAMES.get(code) or decode(name).partition(";")[0], tuple(options))
-        for code, _, options, name in stages
+        for code, _, options, name in steps
     )
 
 
@@ -69,7 +69,7 @@ def announce_filtering(*datasets: Any) -> None:
 
 def missing_text(filters: tuple[Filter, ...]) -> str:
     """What to say if some of them are not installed, else nothing."""
-    missing = " and ".join(stage.label for stage in filters if not stage.is_available)
+    missing = " and ".join(step.label for step in filters if not step.is_available)
     return missing and (
         f"its values are encoded with {missing}, which is not installed. Install that HDF5 plug-in "
         "and set HDF5_PLUGIN_PATH to its folder."

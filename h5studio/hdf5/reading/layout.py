@@ -8,7 +8,7 @@ from h5py import h5d, h5s
 
 from h5studio.core.records import Family, Storage
 from h5studio.core.text import listed
-from h5studio.hdf5.reading import external_values as elsewhere
+from h5studio.hdf5.reading import external_values
 from h5studio.hdf5.reading.dataset import Header
 from h5studio.hdf5.reading.files import HDF5_ERRORS
 from h5studio.hdf5.reading.value_reader import Values
@@ -20,7 +20,7 @@ def storage(values: Values) -> Storage:
     header, dataset = values.header, values.place.id
     facts, warnings = [], [header.problem]
     if header.is_external:
-        facts.append(("External files", listed(elsewhere.external_names(header.creation))))
+        facts.append(("External files", listed(external_values.external_names(header.creation))))
     if values.sources:
         labels = dict.fromkeys(mapping.label for mapping in values.sources.mappings)
         facts.append(("Sources", listed(list(labels)) or "none"))
@@ -36,7 +36,7 @@ def storage(values: Values) -> Storage:
         stored_bytes=stored_bytes,
         chunks=header.chunks,
         maxshape=limits and tuple(None if limit == h5s.UNLIMITED else limit for limit in limits),
-        filters=tuple(stage.label for stage in header.filters),
+        filters=tuple(step.label for step in header.filters),
         fill=_fill_value(values),
         chunks_written=values.index.written if values.index else None,
         facts=tuple(facts),

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from h5studio.core import progress, regions
 from h5studio.core.regions import Region
-from h5studio.hdf5.reading import external_values as elsewhere
+from h5studio.hdf5.reading import external_values
 from h5studio.hdf5.reading.binding import ID, bind
 
 _SOFT = 1  # a conversion between whole classes of types
@@ -64,7 +64,7 @@ def sizes(dataset: Any, region: Region) -> NDArray[np.int64] | None:
 def _space(dataset: Any, region: Region) -> Any:
     space = dataset.get_space()
     if region:
-        elsewhere.select(space, region)
+        external_values.select(space, region)
     return space
 
 

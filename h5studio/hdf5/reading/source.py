@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from h5py import h5, h5a, h5d, h5g
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from h5studio.core.regions import Region
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Block, Fill, Original, Source
 from h5studio.core.text import decode, encode
+from h5studio.files.spans import Span
 from h5studio.hdf5.parts.header import RESERVED_GROUP
 from h5studio.hdf5.reading import attributes, layout, members, types
 from h5studio.hdf5.reading.dataset import Header
@@ -39,11 +40,11 @@ _MAX_OPEN_DATASETS = 4
 
 
 class Hdf5Source(Source):
-    """With `stream`, the HDF5 bytes come from there, and `path` is the file that holds them."""
+    """With `span`, the HDF5 bytes come from there, and `path` is the file that holds them."""
 
-    def __init__(self, path: StrPath, stream: BinaryIO | None = None) -> None:
+    def __init__(self, path: StrPath, span: Span | None = None) -> None:
         self.file = Path(path)
-        self._opened = OpenFile(self.file, stream)
+        self._opened = OpenFile(self.file, span)
         self._references = References(self._opened)
         self._datasets: OrderedDict[str, Values] = OrderedDict()
         self._is_closed = False
@@ -56,7 +57,7 @@ class Hdf5Source(Source):
 
     @property
     def h5(self) -> Any:
-        """The `h5py.File`. It must not follow external links where it was opened on a stream."""
+        """The `h5py.File`. It must not follow external links where it was opened on a span."""
         return self._opened.h5
 
     def close(self) -> None:

@@ -1,8 +1,8 @@
 """The first record of an HDF5 file, read without the library."""
 
-import os
 from dataclasses import dataclass
-from typing import BinaryIO
+
+from h5studio.files.spans import Span
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OPEN_FOR_WRITING = 0b001
@@ -19,25 +19,22 @@ class Superblock:
     is_swmr: bool
 
 
-def find_signature(stream: BinaryIO) -> int | None:
+def find_signature(span: Span) -> int | None:
     """Where HDF5 starts: at byte 0, or behind a user block of 512, 1024, 2048... bytes."""
-    size = stream.seek(0, os.SEEK_END)
     offset = 0
-    while offset < size:
-        stream.seek(offset)
-        if stream.read(len(SIGNATURE)) == SIGNATURE:
+    while offset < span.size:
+        if span.head(len(SIGNATURE), offset) == SIGNATURE:
             return offset
         offset = max(512, 2 * offset)
     return None
 
 
-def read_superblock(stream: BinaryIO) -> Superblock | None:
+def read_superblock(span: Span) -> Superblock | None:
     """None where there is no signature, or too little sense behind it."""
-    offset = find_signature(stream)
+    offset = find_signature(span)
     if offset is None:
         return None
-    stream.seek(offset)
-    record = stream.read(128)
+    record = span.head(128, offset)
     if len(record) < 16 or record[8] > 3:
         return None
     version = record[8]

@@ -122,8 +122,7 @@ def _gather(file: OpenFile, addresses: Addresses, size: int) -> NDArray[np.uint8
         stop = int(offsets.searchsorted(first + _WINDOW))
         if stop - start < _WORTH_A_WINDOW:
             stop = start + _WORTH_A_WINDOW
-            read = file.read_each(offsets[start:stop].tolist(), size)
-            out[start:stop] = np.frombuffer(read, np.uint8).reshape(-1, size)
+            file.read_runs(offsets[start:stop].tolist(), size, out[start:stop].reshape(-1).data)
         else:
             file.read_into(first, window[: offsets[stop - 1] - first + size])
             out[start:stop] = rows[offsets[start:stop] - first]

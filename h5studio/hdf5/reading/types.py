@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from h5studio.core.records import DataType, Family, Padding, Reference
 from h5studio.core.text import decode
-from h5studio.hdf5.reading import oversized_numbers as wide
+from h5studio.hdf5.reading import oversized_numbers
 
 Resolve = Callable[[Any], Reference]
 Finish = Callable[[NDArray[Any], Resolve], NDArray[Any]]
@@ -101,7 +101,9 @@ def _integer(stored: Any, depth: int) -> Reading:
     if bits > 64:
         name = f"{'u' * (letter == 'u')}int{8 * size}"
         described = DataType(name, Family.OPAQUE, size, detail, has_odd_bits=bits != 8 * size)
-        return Reading(described, np.dtype(f"V{size}"), stored, _each(wide.integers(stored)))
+        return Reading(
+            described, np.dtype(f"V{size}"), stored, _each(oversized_numbers.integers(stored))
+        )
     dtype = np.dtype(f"{_order(stored)}{letter}{min(8, 1 << (size - 1).bit_length())}")
     is_odd = bits != 8 * size
     described = DataType(dtype.name, Family.INTEGER, dtype.itemsize, detail, has_odd_bits=is_odd)
@@ -136,7 +138,9 @@ def _float(stored: Any, depth: int) -> Reading:
             name, order = "longdouble", "="
         else:
             described = DataType(f"float{8 * size}", Family.OPAQUE, size, detail, has_odd_bits=True)
-            return Reading(described, np.dtype(f"V{size}"), stored, _each(wide.floats(stored)))
+            return Reading(
+                described, np.dtype(f"V{size}"), stored, _each(oversized_numbers.floats(stored))
+            )
     dtype = np.dtype(name).newbyteorder(order)  # type: ignore[arg-type]
     described = DataType(dtype.name, Family.FLOAT, dtype.itemsize, detail, has_odd_bits=is_odd)
     return Reading(described, dtype, h5t.py_create(dtype))

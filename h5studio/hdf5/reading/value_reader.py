@@ -19,9 +19,8 @@ from h5studio.core.records import Shape
 from h5studio.core.regions import Region, positions
 from h5studio.core.source import Block, Fill
 from h5studio.files.buffers import page_aligned, recycle_large_blocks
-from h5studio.hdf5.reading import external_values as elsewhere
-from h5studio.hdf5.reading import lengths, types
-from h5studio.hdf5.reading.chunk_index import ChunkIndex, halves, origins_in
+from h5studio.hdf5.reading import external_values, lengths, types
+from h5studio.hdf5.reading.chunk_index import ChunkIndex, origins_in
 from h5studio.hdf5.reading.dataset import Header
 from h5studio.hdf5.reading.decoding import Codec, LargeChunk, UndecodedError
 from h5studio.hdf5.reading.links import Place, Resolver
@@ -39,7 +38,7 @@ def _access_settings(header: Header) -> Any:
     cache = max(_CACHE, header.chunk_size) if header.filters else 1 << 20
     settings.set_chunk_cache(2003, cache, 0.75)
     if header.is_external:
-        folder = elsewhere.external_folder(header.file, header.creation)
+        folder = external_values.external_folder(header.file, header.creation)
         settings.set_efile_prefix(os.fsencode(folder))
     return settings
 
@@ -65,7 +64,7 @@ class Values:
         self.index = ChunkIndex(place.id, self.shape, header.chunks) if header.chunks else None
         is_virtual = header.layout == h5d.VIRTUAL
         self.sources = (
-            elsewhere.VirtualSources(place, header.creation, resolver) if is_virtual else None
+            external_values.VirtualSources(place, header.creation, resolver) if is_virtual else None
         )
         self._open_sources = 0
         self._resolve = resolve
@@ -156,7 +155,7 @@ class Values:
         """Read an unwritten element, found by halving; h5py cannot give most types' fill value."""
         while regions.count_of(region) > 1:
             axis = max(range(len(region)), key=lambda each: len(region[each]))
-            first, second = halves(region, axis, len(region[axis]) // 2)
+            first, second = regions.halves(region, axis)
             is_full = sum(map(regions.count_of, self.written(first))) == regions.count_of(first)
             region = second if is_full else first
         return self.read(region)[(0,) * len(region)]
@@ -183,20 +182,22 @@ class Values:
             out[positions(piece, region)] = self._fetch_through_hdf5(piece)
         return out
 
-    def _fetch_virtual(self, region: Region, sources: elsewhere.VirtualSources) -> NDArray[Any]:
+    def _fetch_virtual(
+        self, region: Region, sources: external_values.VirtualSources
+    ) -> NDArray[Any]:
         out = np.zeros(regions.shape_of(region), self._dtype)
         for piece in self._virtual_pieces(region, sources):
             out[positions(piece, region)] = self._fetch_through_hdf5(piece)
         return out
 
     def _virtual_pieces(
-        self, region: Region, sources: elsewhere.VirtualSources
+        self, region: Region, sources: external_values.VirtualSources
     ) -> Iterator[Region]:
         if problem := sources.problem(region):
             raise ReadError(problem)
         for piece, file_count in sources.pieces(region):
             self._open_sources += file_count
-            if self._open_sources > elsewhere.MAX_OPEN_SOURCES:
+            if self._open_sources > external_values.MAX_OPEN_SOURCES:
                 self._held = None  # closes them
                 self._held, self._open_sources = self._open(), file_count
             yield piece
@@ -221,7 +222,7 @@ class Values:
         stored = wanted = h5s.ALL
         if region:
             stored, wanted = self.place.id.get_space(), h5s.create_simple(regions.shape_of(region))
-            elsewhere.select(stored, region)
+            external_values.select(stored, region)
         self.place.id.read(wanted, stored, out, self.header.reading.memory)
         return out
 
@@ -260,12 +261,10 @@ class Values:
         assert self._offset is not None
         recycle_large_blocks()
         for block in blocks:
-            count = regions.count_of(block)
-            first = _position([axis[0] for axis in block], self.shape)
-            if _position([axis[-1] for axis in block], self.shape) - first + 1 != count:
+            if (first := regions.run_start(block, self.shape)) is None:
                 yield block, self._fetch(block)
                 continue
-            run = page_aligned(count * self.header.itemsize)
+            run = page_aligned(regions.count_of(block) * self.header.itemsize)
             self.header.file.read_into(self._offset + first * self.header.itemsize, run)
             yield block, np.ndarray(regions.shape_of(block), self._dtype, run)
 
@@ -305,15 +304,8 @@ class Values:
         return []
 
 
-def _position(index: list[int], shape: Shape) -> int:
-    return sum(at * math.prod(shape[axis + 1 :]) for axis, at in enumerate(index))
-
-
 def _inside(part: Region, origin: Shape) -> tuple[slice, ...]:
-    return tuple(
-        slice(axis[0] - start, axis[-1] - start + 1, axis.step)
-        for axis, start in zip(part, origin, strict=True)
-    )
+    return regions.as_slices(regions.inside(part, origin))
 
 
 def _spans(region: Region, chunks: Shape) -> list[int]:
@@ -335,5 +327,5 @@ def _pieces(region: Region, chunks: Shape) -> Iterator[Region]:
     spans = _spans(region, chunks)
     axis = spans.index(max(spans))
     middle = (region[axis][0] // chunks[axis] + spans[axis] // 2) * chunks[axis]
-    for half in halves(region, axis, len(regions.overlap(region[axis], 0, middle))):
+    for half in regions.halves(region, axis, len(regions.overlap(region[axis], 0, middle))):
         yield from _pieces(half, chunks)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.placement import Run
-from h5studio.core.records import Attribute, FileInfo, Node, Shape
+from h5studio.core.records import Shape
 from h5studio.core.regions import Region
-from h5studio.core.source import Source
+from h5studio.core.source import Source, SourceView
 from h5studio.files.location import OpenSpan
 from h5studio.models import Weight
 from h5studio.models.alignment.aligning import Reordering
@@ -25,14 +25,14 @@ def dtype_of(source: Source, weight: Weight) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-class Fold(Source):
+class Fold(SourceView):
     """Of reordered tensors it holds one at a time, whole. Closing it leaves its source open."""
 
     def __init__(
         self, source: Source, runs: Mapping[str, Run], reordering: Reordering | None = None
     ) -> None:
-        self.file = source.file
-        self._source, self._runs, self._reordering = source, runs, reordering or {}
+        super().__init__(source)
+        self._runs, self._reordering = runs, reordering or {}
         self._held: dict[str, NDArray[Any]] = {}
         self._reader = OpenSpan(source.file) if runs else None
 
@@ -49,7 +49,7 @@ class Fold(Source):
             return self._read_stored(path, region)
         if path not in self._held:
             self._held.clear()
-            values = self._source.read(path)
+            values = self.source.read(path)
             for axis, indices in self._reordering[path]:
                 values = values.take(indices, axis)
             self._held[path] = values
@@ -57,26 +57,14 @@ class Fold(Source):
 
     def _read_stored(self, path: str, region: Region) -> NDArray[Any]:
         run, shape = self._runs.get(path), regions.shape_of(region)
-        if run is None or 0 in shape or not run.is_contiguous(region):
-            return self._source.read_region(path, region)
+        if run is None or 0 in shape or regions.run_start(region, run.shape) is None:
+            return self.source.read_region(path, region)
         values = np.empty(math.prod(shape), run.dtype)
         self.read_run(run, run.start_of(region), values)
         return values.reshape(shape)
 
     def chunks(self, path: str) -> Shape | None:
-        return None if path in self._runs else self._source.chunks(path)
-
-    def info(self) -> FileInfo:
-        return self._source.info()
-
-    def node(self, path: str, *, follow: bool = True) -> Node:
-        return self._source.node(path, follow=follow)
-
-    def names(self, path: str, limit: int | None = None) -> list[str]:
-        return self._source.names(path, limit)
-
-    def attributes(self, path: str) -> list[Attribute]:
-        return self._source.attributes(path)
+        return None if path in self._runs else self.source.chunks(path)
 
     def close(self) -> None:
         if self._reader:

@@ -20,20 +20,20 @@ class FoldContents:
     placement: Placement
 
 
-def survey_all(sources: Sequence[Source]) -> list[FoldContents]:
+def read_contents(sources: Sequence[Source]) -> list[FoldContents]:
     """Folds saved by one program mostly differ in nothing but values, and are then read once."""
     progress.begin("Reading the folds", len(sources), "files")
-    surveys: list[FoldContents] = []
+    found: list[FoldContents] = []
     for source in sources:
-        if surveys and _has_structure(source, surveys[0]):
-            surveys.append(replace(surveys[0], model=replace(surveys[0].model, file=source.file)))
+        if found and _has_structure(source, found[0]):
+            found.append(replace(found[0], model=replace(found[0].model, file=source.file)))
         else:
-            surveys.append(_survey(source))
+            found.append(_contents_of(source))
         progress.advance()
-    return surveys
+    return found
 
 
-def _survey(source: Source) -> FoldContents:
+def _contents_of(source: Source) -> FoldContents:
     if source.info().is_part:
         raise RefusedError(
             "this is one part of a split file, not a fold",

@@ -59,7 +59,7 @@ def siblings(file: Path) -> list[Path]:
 
 def _starts_as_hdf5(file: Path) -> bool:
     with OpenSpan(file) as span:
-        return read_superblock(span.stream()) is not None
+        return read_superblock(span) is not None
 
 
 def _has_known_start(file: Path) -> bool:
@@ -72,7 +72,7 @@ def _is_cut_short(file: Path) -> bool:
         head = span.head(16)
         if head.startswith(_ZIP):
             return not zipfile.is_zipfile(span.stream())
-        if superblock := read_superblock(span.stream()):
+        if superblock := read_superblock(span):
             return span.size < superblock.file_size
     return head.startswith(SIGNATURE) or (_is_tensor_file(head) and not _opens(file))
 
@@ -101,7 +101,7 @@ def prepare(given: Sequence[Path]) -> Prepared:
             raise ReadError(f"the piece {missing} is missing", advice="Add it and merge again")
     spans = [FileSpan(file) for file in files]
     whole, sizes = Joined(spans), [span.size for span in spans]
-    head, superblock = whole.head(16), read_superblock(whole.stream())
+    head, superblock = whole.head(16), read_superblock(whole)
     if head.startswith(_ZIP) and not zipfile.is_zipfile(whole.stream()):
         raise _incomplete(files, sizes, series, "the archive has no end")
     name = series.whole_name if series else ""

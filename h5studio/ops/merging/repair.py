@@ -19,7 +19,7 @@ from h5studio.core.plans import Table
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
 from h5studio.core.text import counted, encode
-from h5studio.formats.detect import identify, open_source
+from h5studio.formats.detect import format_of, open_source
 from h5studio.hdf5.clone import Clone
 from h5studio.hdf5.merging import equality
 from h5studio.hdf5.reading.files import open_file
@@ -147,7 +147,7 @@ def restoration(keras: Pieces, choices: Choices) -> Restoration:
 
 
 def _from_like(result: Restoration, keras: Pieces, like: Path) -> None:
-    if identify(like) != "hdf5":
+    if not format_of(like).is_native:
         raise RefusedError("this is not an HDF5 file", file=like, advice=ANOTHER_MODEL)
     with open_source(like) as source:
         model = pieces.read_pieces([source], [{}])

@@ -7,6 +7,7 @@ import pytest
 
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.records import Kind, Link, Reference
+from h5studio.files.location import FileSpan
 from h5studio.hdf5.reading.links import MAX_OPEN_FILES
 from h5studio.hdf5.reading.source import Hdf5Source
 from tests.formats.contract import check_contract
@@ -121,7 +122,9 @@ def test_an_external_link_from_a_stream_leads_into_the_other_file(made, tmp_path
     stream = io.BytesIO()
     with h5py.File(stream, "w") as file:
         file.update(d="own", link=h5py.ExternalLink("other.h5", "/d"))
-    with Hdf5Source(tmp_path / "archive.zip", stream) as source:
+    (tmp_path / "archive.zip").write_bytes(b"head" + stream.getvalue())
+    member = FileSpan(tmp_path / "archive.zip").part(4, len(stream.getvalue()))
+    with Hdf5Source(tmp_path / "archive.zip", member) as source:
         assert (source.read("/d"), source.read("/link")) == (b"own", b"other")
 
 
