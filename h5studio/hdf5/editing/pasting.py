@@ -6,7 +6,7 @@ from h5studio.core import paths
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Trait
 from h5studio.core.source import Source
-from h5studio.files.disk import open_regular
+from h5studio.files.location import OpenSpan
 from h5studio.hdf5.clone import needed_by
 from h5studio.hdf5.reading.source import Hdf5Source
 
@@ -16,12 +16,12 @@ class PasteSource(Hdf5Source):
     old state alive for those who open the file again after it has changed."""
 
     def __init__(self, file: Path) -> None:
-        self._stream = open_regular(file)
-        super().__init__(file, self._stream)
+        self._span = OpenSpan(file)
+        super().__init__(file, self._span)
 
     def close(self) -> None:
         super().close()
-        self._stream.close()
+        self._span.close()
 
     def left_behind(self, path: str) -> list[str]:
         """Warnings about what the object needs and a copy of it will lack."""
