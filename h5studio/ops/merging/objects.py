@@ -15,7 +15,7 @@ from h5studio.core.options import LIKE
 from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.formats.detect import identify
+from h5studio.formats.detect import format_of
 from h5studio.hdf5.clone import Clone
 from h5studio.hdf5.merging import union
 from h5studio.hdf5.merging.conflicts import OnConflict
@@ -53,7 +53,7 @@ def opened(files: Sequence[Path]) -> Iterator[list[Hdf5Source]]:
         )
     for file in files:
         progress.advance(0)
-        if identify(file) != "hdf5":
+        if not format_of(file).is_native:
             raise RefusedError(
                 "this is a whole file, but not HDF5, so its objects cannot be merged",
                 file=file,
