@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,13 +158,24 @@ def write_in_a_sampled_page(file):
     overwrite(file, 8 * PAGE + 8, b"\x07")
 
 
+def write_elsewhere_a_minute_later(file):
+    overwrite(file, 12 * PAGE + 8, b"\x07")
+    os.utime(file, (time.time() + 60,) * 2)
+
+
 def damage_the_seal(file):
     journal = journal_of(file).read_bytes()
     overwrite(journal_of(file), len(journal) - 1, bytes([journal[-1] ^ 1]))
 
 
 @pytest.mark.parametrize(
-    "meddle", [write_in_a_changed_page, write_in_a_sampled_page, damage_the_seal]
+    "meddle",
+    [
+        write_in_a_changed_page,
+        write_in_a_sampled_page,
+        write_elsewhere_a_minute_later,
+        damage_the_seal,
+    ],
 )
 def test_one_stray_byte_stops_a_rollback(file, unfinished, meddle):
     overwrite(file, 0, unfinished[:PAGE])

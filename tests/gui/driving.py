@@ -2,7 +2,7 @@
 
 import time
 
-from PySide6.QtCore import QEvent, QMimeData, QPoint, Qt, QUrl
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QLabel
 
@@ -45,10 +45,14 @@ def drop(widget, files, at=None, actions=Qt.DropAction.CopyAction):
     widget = getattr(widget, "central_area", widget)
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(file)) for file in files])
-    at = at or QPoint(5, 5)
+    at = QPointF(at or QPoint(5, 5))
     rest = actions, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
-    QApplication.sendEvent(widget, QDragEnterEvent(at, *rest))
-    QApplication.sendEvent(widget, QDragMoveEvent(at, *rest))
+    for kind in QDragEnterEvent, QDragMoveEvent:
+        try:
+            event = kind(at, *rest)
+        except TypeError:  # older releases take only a QPoint, which newer ones deprecate
+            event = kind(at.toPoint(), *rest)
+        QApplication.sendEvent(widget, event)
     QApplication.sendEvent(widget, event := QDropEvent(at, *rest))
     return event.dropAction()
 
