@@ -198,3 +198,11 @@ def test_a_formula_behind_white_space_is_exported_as_text(tmp_path, cli):
     cli("export", file, "/text", "-o", tmp_path / "a.csv", check=True)
     with open(tmp_path / "a.csv", encoding="utf-8-sig", newline="") as stream:
         assert [*csv.reader(stream)][1:] == [["' =1+1"], ["'\u00a0@SUM(A1)"], [" plain"]]
+
+
+def test_batches_do_not_take_a_longer_file_of_the_same_name_for_an_append(tmp_path):
+    file = saved(tmp_path / "a.h5", x=np.arange(10))
+    batches = h5studio.Batches(file, "x")
+    os.replace(saved(tmp_path / "b.h5", x=np.arange(20)), file)
+    with pytest.raises(h5studio.ReadError, match="was replaced"):
+        list(batches)
