@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.samples import TOOLS
+from tests.samples import PROJECT, TOOLS
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 # A run started in the background ignores Ctrl+C, and so would the programs that tests interrupt.
@@ -26,7 +26,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-QUICK_TESTS_PER_FILE = 2
+# How many tests of each file --quick runs. In these folders each test starts processes.
+QUICK_COUNTS = {"cli": 1, "gui": 1, "workers": 1, "e2e": 0}
+QUICK_COUNT_ELSEWHERE = 3
 
 
 def pytest_addoption(parser):
@@ -40,9 +42,12 @@ def pytest_collection_modifyitems(config, items):
         return
     files = defaultdict(dict)
     for item in items:
-        if not item.get_closest_marker("slow") and "awkward" not in item.fixturenames:
+        folder = item.path.relative_to(PROJECT / "tests").parts[0]
+        slow_fixtures = {"awkward"} if folder in QUICK_COUNTS else {"awkward", "cli"}
+        has_room = len(files[item.path]) < QUICK_COUNTS.get(folder, QUICK_COUNT_ELSEWHERE)
+        if has_room and slow_fixtures.isdisjoint(item.fixturenames):
             files[item.path].setdefault(item.originalname, item)
-    quick = [item for tests in files.values() for item in [*tests.values()][:QUICK_TESTS_PER_FILE]]
+    quick = [item for tests in files.values() for item in tests.values()]
     config.hook.pytest_deselected(items=[*{*items} - {*quick}])
     items[:] = quick
 
