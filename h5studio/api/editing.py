@@ -1,14 +1,13 @@
 """`h5studio.edit`."""
 
 import os
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from h5studio.core.changes import Field
-from h5studio.core.errors import Error, RefusedError, ResultWarning, StrPath
+from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.records import Link, Node
 from h5studio.edits import attributes, incoming, keras_names, origins, review, structure
 from h5studio.edits import value_edits as values
@@ -19,10 +18,6 @@ from h5studio.edits.steps import Step
 from h5studio.files.output import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.detect import open_source
-
-_CSV_OPTION = re.compile(
-    r"--(delimiter|decimal|encoding|header-row|text-column)(?: (\d+|N|comma|point|space)\b)?"
-)
 
 
 def edit(path: StrPath) -> "Editor":
@@ -181,11 +176,7 @@ class Editor:
     ) -> None:
         """Make a dataset of a `.npy` or CSV file, or a group of an `.npz` with several arrays."""
         csv = CsvOptions(delimiter, decimal, encoding, header_row, tuple(text_columns))
-        try:
-            self._add(incoming.bring(self._pending, path, Path(file), csv=csv))
-        except Error as error:
-            error.advice = _CSV_OPTION.sub(_as_keyword, error.advice)
-            raise
+        self._add(incoming.bring(self._pending, path, Path(file), csv=csv))
 
     def undo(self) -> None:
         if not self._history.undo_label:
@@ -220,11 +211,3 @@ class Editor:
 
 def _field(names: str | tuple[str, ...]) -> Field:
     return Field((names,) if isinstance(names, str) else tuple(names))
-
-
-def _as_keyword(option: re.Match[str]) -> str:
-    """Advice names the options of the command line."""
-    name, value = option[1].replace("-", "_"), option[2] or "..."
-    if name == "text_column":
-        return f'text_columns=["{value}"]'
-    return f'{name}="{value}"' if value.islower() else f"{name}={value}"

@@ -40,13 +40,15 @@ def merge(
     on_conflict: Literal["error", "first", "last", "group"] = "error",
     like: StrPath | None = None,
     layer_order: Sequence[str] | None = None,
+    accept_order: bool = False,
     force: bool = False,
 ) -> Path:
     """Merge parts, byte pieces or HDF5 files into `out`, and return its path.
 
     The case is worked out from the files unless `case` names it; `concat=True` joins same-named
     datasets along `axis`, without the rows past `last_index` unless `spare_rows` is set.
-    `like` and `layer_order` restore what a damaged Keras file has lost.
+    `like` and `layer_order` restore what a damaged Keras file has lost; `accept_order` confirms
+    the order that is proposed.
     """
     choices = Choices.typed(
         case=case,
@@ -56,6 +58,7 @@ def merge(
         on_conflict=on_conflict,
         like=like,
         layer_order=layer_order,
+        accept_order=accept_order,
     )
     given = [files] if isinstance(files, str | os.PathLike) else files
     return carry_out(merging.plan(given, out, choices, force=force), merging.run).outputs[0]

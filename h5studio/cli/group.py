@@ -11,9 +11,10 @@ from click.shell_completion import CompletionItem
 
 from h5studio import __version__
 from h5studio.cli import printing
-from h5studio.cli.main import COMMANDS
+from h5studio.cli.commands import COMMANDS
 from h5studio.cli.window import launch, refuse_mistyped_command
 from h5studio.core.errors import Error
+from h5studio.ops.table import OPERATIONS
 
 INTERRUPTED = 130
 _EXAMPLES = """\b
@@ -36,6 +37,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f"h5studio.cli.{COMMANDS[cmd_name][0]}")
+        if cmd_name in OPERATIONS and not hasattr(module, cmd_name):
+            return cast(click.Command, module.command_for(OPERATIONS[cmd_name]))
         commands = (item for item in vars(module).values() if isinstance(item, click.Command))
         return next(command for command in commands if command.name == cmd_name)
 

@@ -2,32 +2,52 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from h5studio.cli import printing
 from h5studio.cli.progress_bar import ProgressBar
-from h5studio.core.plans import Outcome, Plan, Work
-from h5studio.workers.calls import Call, Result, call
+from h5studio.core.options import SPARE_ROWS, Kind, Option
+from h5studio.workers.calls import Call, Result
 from h5studio.workers.worker import Observer, Worker
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 # Not checked by click: our own errors say more, and a checkpoint prefix is not a file.
 FILE = click.Path(path_type=Path, readable=False)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
-spare_rows_option = click.option(
-    "--spare-rows", is_flag=True, help="Take the rows past last_index for data too."
-)
+_TYPES: dict[Kind, Any] = {
+    "integer": int,
+    "input": FILE,
+    "output": FILE,
+    "folder": FILE,
+    "dataset and input": (str, FILE),
+}
 
 
-def writing_options(command: Command) -> Command:
-    """Add `--dry-run` and `--force`."""
-    force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
-    dry_run = click.option("--dry-run", is_flag=True, help="Show the plan and write nothing.")
-    return dry_run(force(command))
+def parameter(option: Option) -> click.Parameter:
+    shared: dict[str, Any] = {"type": _TYPES.get(option.kind), "metavar": option.metavar}
+    if not option.flags:
+        return click.Argument(
+            [option.name], required=True, nargs=-1 if option.many else 1, **shared
+        )
+    if option.choices and not option.metavar and option.kind == "text":
+        shared["type"] = click.Choice(list(option.choices), case_sensitive=False)
+    if option.missing:
+        shared["required"] = True
+    else:
+        shared["default"] = option.default
+    return click.Option(
+        [*option.flags.split(), option.name],
+        help=option.help,
+        is_flag=option.kind == "flag",
+        multiple=option.many,
+        show_default=isinstance(option.default, str),
+        **shared,
+    )
+
+
+spare_rows_option = click.option(SPARE_ROWS.flag, is_flag=True, help=SPARE_ROWS.help)
 
 
 def run(
@@ -57,25 +77,6 @@ def run(
         return _worker().run(job, observer, survive=on_restart is not None)
     finally:
         bar.hide()
-
-
-def carry_out(
-    planning: Call[Plan[Work]], running: Callable[[Plan[Work]], Outcome], *, dry_run: bool
-) -> Outcome | None:
-    """Plan, print the plan, and unless this is a dry run, run it and print what was done."""
-    return run_plan(run(planning), running, dry_run=dry_run)
-
-
-def run_plan(
-    plan: Plan[Work], running: Callable[[Plan[Work]], Outcome], *, dry_run: bool
-) -> Outcome | None:
-    printing.print_report(plan.report)
-    if dry_run:
-        printing.out("Dry run: nothing was written.")
-        return None
-    outcome = run(call(running, plan))
-    printing.print_report(outcome.report)
-    return outcome
 
 
 def _worker() -> Worker:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from h5studio.cli import printing
-from h5studio.cli.main import COMMANDS
+from h5studio.cli.commands import COMMANDS
 from h5studio.core.errors import Error
 from h5studio.files.session import has_display
 

@@ -31,7 +31,7 @@ class Option(NamedTuple):
     many: bool = False
     missing: str = ""  # if it is required, how a wizard asks for it
     hint: str = ""  # what its control shows while it is empty
-    is_keyword: bool = True  # whether a Python caller can give it
+    keyword: str | None = ""  # in Python, if not its name; None if only a command takes it
 
     @property
     def flag(self) -> str:
@@ -46,9 +46,10 @@ class Option(NamedTuple):
         if _interface == "window" and self.label:
             title = self.title_of(value) if (self.choices and value) or not is_bare else ""
             return f'"{self.label}"' + f" set to {title}" * bool(title)
-        if _interface == "python" and self.is_keyword:
-            spelled = f'"{value}"' if isinstance(value, str) else value
-            return f"{self.name}={'...' if value is None else spelled}"
+        if _interface == "python" and self.keyword is not None:
+            spelled = f'"{value}"' if isinstance(value, str) or self.many else value
+            spelled = "..." if value is None else spelled
+            return f"{self.keyword or self.name}={f'[{spelled}]' if self.many else spelled}"
         return self.flag if is_bare else f"{self.flag} {value}"
 
     def title_of(self, value: object) -> str:
@@ -93,7 +94,7 @@ LIKE = Option(
     "like",
     "--like",
     "Like",
-    "A model or config.json for --align.",
+    "For aligning: a model, or its config.json.",
     "input",
     "FILE",
     hint="A whole model or its config.json, if the folds hold only weights",
@@ -109,7 +110,7 @@ ONLY = Option(
 
 
 def _csv(name: str, flags: str, label: str, metavar: str, help: str, **more: Any) -> Option:
-    return Option(name, flags, label, f"CSV: {help}.", metavar=metavar, is_keyword=False, **more)
+    return Option(name, flags, label, f"CSV: {help}.", metavar=metavar, **more)
 
 
 CSV = DELIMITER, DECIMAL, ENCODING, HEADER_ROW, TEXT_COLUMN = (
@@ -124,6 +125,15 @@ CSV = DELIMITER, DECIMAL, ENCODING, HEADER_ROW, TEXT_COLUMN = (
         "the header's line; 0 for none",
         kind="integer",
         choices={0: "None"},
+        keyword="header_row",
     ),
-    _csv("text", "--text-column", "Text columns", "COLUMN", "keep this column as text", many=True),
+    _csv(
+        "text",
+        "--text-column",
+        "Text columns",
+        "COLUMN",
+        "keep this column as text",
+        many=True,
+        keyword="text_columns",
+    ),
 )

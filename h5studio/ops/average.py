@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
+from h5studio.core.options import LIKE
 from h5studio.core.placement import Run
 from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
 from h5studio.core.sizes import format_size
@@ -16,7 +18,7 @@ from h5studio.files.output import Staging, check_outputs
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format
-from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, Model, similarity
 from h5studio.models.alignment import aligning as align
 from h5studio.models.pairing import Pairing, pair_strictly
@@ -29,9 +31,11 @@ from h5studio.ops.averaging.fold import Fold
 from h5studio.ops.averaging.fold_contents import read_contents
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
+from h5studio.ops.table import AVERAGE
 from h5studio.ops.tensor_list import Choice, can_copy
 
 MAX_FOLDS = 200
+_ALIGN = AVERAGE.option("align")
 _UNCHANGED = Options()
 
 
@@ -56,6 +60,7 @@ class Averaging:
         return copied + sum(row[0].nbytes for row in self.selection.distinct)
 
 
+@protected
 def plan(
     folds: Sequence[Path], output: Path, options: Options = _UNCHANGED, *, force: bool = False
 ) -> Plan[Averaging]:
@@ -76,8 +81,7 @@ def plan(
         is_copy = can_copy(target, sources[0], output, advice)
         pairing = pair_strictly(models)
         selection = select(sources, models, pairing.rows, choices.patterns_of(options))
-        check_outputs([output], inputs, force=force)
-        protect_named_files(output, inputs)
+        check_outputs([output], inputs, force=force)  # now, since aligning can take minutes
         with _as_folds(sources, runs) as stored:
             unaligned = likeness = similarity.measure(stored, selection.distinct)
             alignment = None
@@ -108,10 +112,9 @@ def plan(
         unlike = [] if alignment else cautions.of_likeness(likeness, labels, method.noun)
         obstacle = _obstacle(sources, models, pairing) if unlike else None
     needed = work.size * target.module.writer().room
-    check_outputs([output], inputs, force=force, needed_bytes=needed)
     needs_like = bool(obstacle) and not first.graph_known and first.layout is Layout.V3
     if unlike and (needs_like or not obstacle):
-        how = "--align with --like" if needs_like else "--align"
+        how = f"{_ALIGN} with {LIKE}" if needs_like else _ALIGN
         unlike[0] += f" Aligning the folds first ({how}) may rescue it."
     facts = [("Tensors", report.tally(selection)), ("Likeness", report.likeness_text(unaligned))]
     if alignment:
@@ -138,7 +141,13 @@ def plan(
     )
     offers = bool(unlike) and not obstacle
     details = report.Details(labels, likeness, bool(alignment), offers, needs_like, suggested)
-    return Plan(shown, inputs, (output,), Sealed(work), force, details)
+    return Plan(shown, inputs, (output,), Sealed(work), force, details, needed_bytes=needed)
+
+
+def plan_as_typed(
+    folds: Sequence[Path], out: Path, *, force: bool = False, **options: Any
+) -> Plan[Averaging]:
+    return plan(folds, out, Options(**options), force=force)
 
 
 def run(plan: Plan[Averaging]) -> Outcome:
@@ -201,7 +210,8 @@ def _check_request(folds: Sequence[Path], options: Options) -> None:
         )
     if options.like and not options.align:
         raise RefusedError(
-            "a configuration (--like) is used only for aligning", advice="Add --align, or drop it"
+            f"a configuration ({LIKE}) is used only for aligning",
+            advice=f"Add {_ALIGN}, or drop it",
         )
 
 

@@ -12,11 +12,11 @@ from h5studio.core.records import FileInfo, Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.files.output import Staging, check_outputs
+from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.formats.table import Format, format_named
-from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
 from h5studio.ops.tensor_list import Choice, can_copy, choose, write_chosen
 
@@ -31,6 +31,7 @@ class Conversion:
     size: int
 
 
+@protected
 def plan(
     file: StrPath,
     out: StrPath,
@@ -45,8 +46,6 @@ def plan(
     with open_source(file) as source:
         info = source.info()
         inputs = tuple(map(Stamp.of, info.files))
-        check_outputs([output], inputs, force=force)
-        protect_named_files(output, inputs)
         advice = "End the name with .weights.h5, .safetensors or .npz"
         is_copy = can_copy(target, source, output, advice)
         progress.begin("Listing the objects")
@@ -68,7 +67,6 @@ def plan(
             choice = choose(source, kept, writer)
             _refuse_nothing(source, choice, target)
             count, size = len(choice.entries), sum(entry.nbytes for entry in choice.entries)
-    check_outputs([output], inputs, force=force, needed_bytes=size * writer.room)
     work = Conversion(Path(file).absolute(), target, roots, choice, count, size)
     notes, warnings = _losses(info, work)
     notes += in_use.summary
@@ -90,7 +88,7 @@ def plan(
         tuple(notes),
         tuple(warnings),
     )
-    return Plan(report, inputs, (output,), Sealed(work), force)
+    return Plan(report, inputs, (output,), Sealed(work), force, needed_bytes=size * writer.room)
 
 
 def _target_of(output: Path) -> Format:

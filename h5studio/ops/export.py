@@ -22,14 +22,14 @@ from h5studio.core.records import DataType, Family
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
-from h5studio.files.output import Staging, check_outputs
+from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.layout import PLAIN_HEADER
 from h5studio.formats.detect import open_source
 from h5studio.formats.npy import write_npy
 from h5studio.formats.npy_types import npy_element
 from h5studio.formats.selected import Selected, UnfitError
-from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.protection import protected
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _SHEET = (1_048_576, 16_384)  # the rows and columns that Excel and LibreOffice can open
@@ -49,6 +49,7 @@ def _opened(source: Source | StrPath) -> contextlib.AbstractContextManager[Sourc
     return contextlib.nullcontext(source) if isinstance(source, Source) else open_source(source)
 
 
+@protected
 def plan(
     source: Source | StrPath,
     path: str,
@@ -73,8 +74,6 @@ def plan(
     with _opened(source) as opened:
         info = opened.info()
         inputs = tuple(map(Stamp.of, info.files))
-        check_outputs([output], inputs, force=force)
-        protect_named_files(output, inputs)
         selected, in_use = _select(opened, path, selection, spare_rows)
         dtype, notes = (
             _npy_type(opened, selected) if ending == ".npy" else (None, _csv_notes(selected))
@@ -89,7 +88,6 @@ def plan(
     else:
         size = selected.count * dtype.itemsize
         facts.append(("To", f"{output} ({format_size(size)})"))
-    check_outputs([output], inputs, force=force, needed_bytes=size)
     headline = (
         f"Export {counted(selected.count, 'value')} as {ending if dtype else ending[1:].upper()}"
     )
@@ -97,7 +95,7 @@ def plan(
     report = Report(
         headline, tuple(facts), notes=(*notes, *in_use.notes.values()), warnings=warnings
     )
-    return Plan(report, inputs, (output,), Sealed(work), force)
+    return Plan(report, inputs, (output,), Sealed(work), force, needed_bytes=size)
 
 
 def _select(

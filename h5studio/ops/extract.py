@@ -14,11 +14,11 @@ from h5studio.core.records import Kind
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, natural_key
-from h5studio.files.output import Staging, check_outputs
+from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.clone import Clone, create_file, needed_by
-from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.protection import protected
 from h5studio.models import is_model
 
 
@@ -29,9 +29,8 @@ class Extraction:
     size: int
 
 
-def plan(
-    file: Path, chosen: Sequence[str], output: Path, *, force: bool = False
-) -> Plan[Extraction]:
+@protected
+def plan(file: Path, chosen: Sequence[str], out: Path, *, force: bool = False) -> Plan[Extraction]:
     if not chosen:
         raise RefusedError("no object is chosen", file=file, advice="Name at least one")
     progress.begin("Looking through the file")
@@ -52,8 +51,6 @@ def plan(
         warnings = tuple(_counts_left_behind(source, every))
         is_part_of_model = tops != [paths.ROOT] and is_model(source)
     size = sum(stored for _, stored in sizes.values())
-    check_outputs([output], inputs, force=force, needed_bytes=size)
-    protect_named_files(output, inputs)
     rows = (
         (path, f"{count:,}", format_size(stored), needed.get(path, "chosen"))
         for path, (count, stored) in sizes.items()
@@ -63,13 +60,13 @@ def plan(
         notes.append("Keras loads the result as a model only if it holds every layer.")
     report = Report(
         f"Extract {counted(sum(count for count, _ in sizes.values()), 'object')} from {file.name}",
-        (("Output", str(output)), ("Values", format_size(size))),
+        (("Output", str(out)), ("Values", format_size(size))),
         (Table("Extracted", ("Path", "Objects", "Size", "Why"), tuple(rows)),),
         tuple(notes),
         warnings,
     )
     work = Extraction(file, tuple(every), size)
-    return Plan(report, inputs, (output,), Sealed(work), force)
+    return Plan(report, inputs, (out,), Sealed(work), force, needed_bytes=size)
 
 
 def run(plan: Plan[Extraction]) -> Outcome:

@@ -23,7 +23,7 @@ from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing.record_attributes import set_root_records
 from h5studio.hdf5.merging import union
 from h5studio.hdf5.merging.conflicts import OnConflict
-from h5studio.hdf5.reading.named_files import protect_named_files
+from h5studio.hdf5.protection import protected
 from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.hdf5.transactions.access import require_writable
 from h5studio.hdf5.transactions.transaction import Transaction
@@ -36,6 +36,7 @@ from h5studio.ops.split_requests import (
     parse_request,
     resolve,
 )
+from h5studio.ops.table import FUEL
 
 _MOST_ATTRIBUTE_BYTES = 60_000  # HDF5's oldest format has room for 64 KB
 _MOST_ROOT_OBJECTS = 10_000
@@ -45,7 +46,6 @@ _MOST_ROOT_OBJECTS = 10_000
 class Work:
     shares: tuple[Share, ...]
     joined: union.Union | None
-    is_in_place: bool
 
 
 @dataclass
@@ -63,14 +63,14 @@ def existing(file: StrPath) -> tuple[Share, ...]:
         return splits.read_splits(source)
 
 
+@protected
 def plan(
     files: Sequence[StrPath],
-    requests: Sequence[str],
+    requests: Sequence[str] = (),
     *,
     out: StrPath | None = None,
     sources: Sequence[str] = (),
-    on_conflict: OnConflict = OnConflict.ERROR,
-    replace_splits: bool = False,
+    on_conflict: str = OnConflict.ERROR,
     spare_rows: bool = False,
     force: bool = False,
 ) -> Plan[Work]:
@@ -78,26 +78,27 @@ def plan(
     inputs = [Path(file) for file in files]
     wanted = [parse_request(text) for text in requests]
     if len(inputs) > 1 and out is None:
-        raise RefusedError("several files are joined into a new one", advice="Name it with -o")
+        raise RefusedError(
+            "several files are joined into a new one", advice=f"Name it with {FUEL.option('out')}"
+        )
     if len(inputs) == 1 and not wanted:
-        raise RefusedError("no split is given", advice="Give one, such as --split train=0.9")
+        raise RefusedError(
+            "no split is given",
+            advice=f"Give one, such as {FUEL.option('requests').set_to('train=0.9')}",
+        )
     wanted = wanted or [Request(name_from_file(file)) for file in inputs]
     with ExitStack() as stack:
         opened = [_hdf5(stack.enter_context(open_source(file))) for file in inputs]
         stamps = tuple(map(Stamp.of, inputs))
         if out is None:
             require_writable(inputs[0])
-        else:
-            needed = sum(stamp.size for stamp in stamps)
-            check_outputs([Path(out)], stamps, force=force, needed_bytes=needed)
-            protect_named_files(Path(out), stamps)
         found = (
-            _joined(opened, on_conflict, spare_rows)
+            _joined(opened, OnConflict(on_conflict), spare_rows)
             if len(opened) > 1
             else _alone(opened[0], spare_rows)
         )
         for source in opened:
-            _note_old_splits(source, found, may_go=replace_splits or out is not None)
+            _note_old_splits(source, found, may_go=force or out is not None)
     chosen = _chosen_sources(found, sources, inputs[0])
     lengths = found.lengths[chosen[0]]
     rows = resolve(wanted, lengths)
@@ -108,7 +109,7 @@ def plan(
         raise RefusedError(
             f"{counted(len(rows), 'split')} of {counted(len(chosen), 'dataset')} are more than "
             "one attribute holds",
-            advice="Name fewer datasets with --source",
+            advice=f"Name fewer datasets with {FUEL.option('sources')}",
         )
     _remark_on_rows(rows, sum(lengths), found, by_file=wanted[0].is_for_a_file)
     target = inputs[0] if out is None else Path(out)
@@ -119,7 +120,8 @@ def plan(
         notes=tuple(found.notes),
         warnings=tuple(found.warnings),
     )
-    return Plan(report, stamps, (target,), Sealed(Work(shares, found.joined, out is None)), force)
+    work, size = Sealed(Work(shares, found.joined)), sum(stamp.size for stamp in stamps)
+    return Plan(report, stamps, (target,), work, force, needed_bytes=size, is_in_place=out is None)
 
 
 def run(plan: Plan[Work]) -> Outcome:
@@ -130,9 +132,9 @@ def run(plan: Plan[Work]) -> Outcome:
         with Staging(plan.inputs, force=plan.force) as staging:
             notes = union.write(work.joined, staging.add(target), write)
     else:
-        if not work.is_in_place:
+        if not plan.is_in_place:
             check_outputs([target], plan.inputs, force=plan.force)
-        original = None if work.is_in_place else first.file
+        original = None if plan.is_in_place else first.file
         with Transaction(target, copy_of=original, expected=first) as transaction:
             write(transaction.file)
     names = listed(splits.split_names(work.shares))
@@ -194,7 +196,7 @@ def _joined(sources: Sequence[Hdf5Source], on_conflict: OnConflict, spare_rows: 
     if conflicts and on_conflict is OnConflict.ERROR:
         raise FilesDisagreeError(
             f"the files disagree about {listed(conflicts)}",
-            advice="Keep one file's with --on-conflict first or last",
+            advice=f"Choose whose to keep with {FUEL.option('on_conflict')}: the first or the last",
         )
     if conflicts:
         found.notes.append(f"Taken from the {on_conflict} file: {listed(conflicts)}.")
@@ -223,7 +225,7 @@ def _note_old_splits(source: Source, found: _RowCounts, *, may_go: bool) -> None
         raise HasSplitsError(
             f"it already has {what}",
             file=source.file,
-            advice="Replace them with --force",
+            advice=f"Replace them with {FUEL.option('force')}",
         )
     found.notes.append(f"These replace {what} in {source.file.name}.")
 

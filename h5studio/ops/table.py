@@ -229,7 +229,7 @@ Examples:
 )
 CONVERT = Operation(
     "convert",
-    "Convert tensors to HDF5, safetensors or npz",
+    "Convert tensors to HDF5, safetensors or npz, or drop optimizer state",
     """Convert the tensors of SRC to the format that the output's name ends in.
 
 SRC is in any format that can be opened. Whatever the target cannot hold is listed first.
@@ -278,7 +278,7 @@ Examples:
 )
 APPEND = Operation(
     "append",
-    "Append rows to a dataset",
+    "Append rows from .npy, CSV or HDF5 to a dataset",
     """Append the rows in DATA to the dataset PATH of FILE: all of them, or none.
 
 DATA is .npy, .npz, CSV or HDF5; name a dataset in it as shard.h5:/images. A missing FILE or
@@ -307,7 +307,7 @@ Examples:
             "dataset and input",
             "PATH DATA",
             many=True,
-            is_keyword=False,
+            keyword=None,
         ),
         _axis("Axis", "Append along it. Default: the growable one."),
         switch(
@@ -331,7 +331,7 @@ Examples:
 )
 REPACK = Operation(
     "repack",
-    "Change chunks, compression or float width",
+    "Change chunks, compression, float width or growability",
     """Copy FILE with other chunks, compression, float width or growth, keeping all else.
 
 Examples:
@@ -397,7 +397,7 @@ Examples:
 )
 FUEL = Operation(
     "fuel",
-    "Write the split attribute that Fuel reads",
+    "Name the rows for training and testing, as Fuel reads them",
     """Show or set the named splits, such as train and test, that Fuel and Batches read.
 
 Several files are joined into OUT, by default as one split each, named after the file.

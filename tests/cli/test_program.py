@@ -11,8 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 import h5studio
+from h5studio.cli.commands import COMMANDS
 from h5studio.cli.group import program
-from h5studio.cli.main import COMMANDS
 from tests.samples import DEMO, PROJECT
 
 NO_DISPLAY = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")

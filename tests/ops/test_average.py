@@ -269,7 +269,7 @@ def test_overflow_of_the_first_folds_type_is_refused(tmp_path, out):
 def test_folds_from_different_starts_warn_and_are_written(tmp_path, out):
     every = [folds.random_weights(MLP, seed) for seed in (1, 2)]
     files = [save_legacy(tmp_path / f"{n}.h5", MLP, w) for n, w in enumerate(every)]
-    with pytest.warns(ResultWarning, match="different starts.*probably be useless.*--align"):
+    with pytest.warns(ResultWarning, match="different starts.*probably be useless.*align=True"):
         h5studio.average(files, out)
     assert_means(load_legacy(out, MLP), every)
 

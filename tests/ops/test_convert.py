@@ -161,7 +161,7 @@ def test_a_plain_graph_is_not_passed_off_as_weights(tmp_path):
     [
         ("a.txt", RefusedError, "which format"),
         ("a.keras", RefusedError, "configuration"),
-        ("there.npz", OutputExistsError, "--force"),
+        ("there.npz", OutputExistsError, "force=True"),
     ],
 )
 def test_bad_outputs_are_refused(out, error, words, tmp_path):

@@ -133,5 +133,5 @@ def test_existing_splits_are_readable_and_kept_unless_replaced(numbered):
     )
     with pytest.raises(RefusedError, match=r"has the splits train .* and test \(6:10\)"):
         fuel.plan([file], ["a=1"])
-    fuel.run(fuel.plan([file], ["a=1"], sources=["label"], replace_splits=True))
+    fuel.run(fuel.plan([file], ["a=1"], sources=["label"], force=True))
     assert read_as_fuel_does(file) == {("a", "label"): (0, 10)}

@@ -1,13 +1,15 @@
 """The actions that open a wizard. Each is imported when first used, which keeps launch quick."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from h5studio.core.paths import ROOT, name, parent
 from h5studio.core.records import Trait
 from h5studio.gui.actions.action import DATASET, FILE, OBJECT, Action
 from h5studio.gui.subject import OpenFile
 from h5studio.gui.workspace import Workspace
+from h5studio.ops import table
 
 
 class Tools:
@@ -16,36 +18,9 @@ class Tools:
 
     def actions(self) -> list[Action]:
         return [
-            Action(
-                "split",
-                "&Split…",
-                "Tools/1",
-                self.split,
-                tip="Split a file into parts that fit a size limit",
-                shortcut="Ctrl+Shift+L",
-                icon="split",
-                context=FILE,
-            ),
-            Action(
-                "merge",
-                "&Merge…",
-                "Tools/1",
-                lambda: self.merge(self._workspace.selected_files),
-                tip="Merge parts, pieces or shards into one file",
-                shortcut="Ctrl+Shift+M",
-                icon="merge",
-                context=FILE,
-            ),
-            Action(
-                "average",
-                "&Average…",
-                "Tools/1",
-                self.average,
-                tip="Average the weights of folds or checkpoints",
-                shortcut="Ctrl+Shift+A",
-                icon="average",
-                context=FILE,
-            ),
+            _tool(table.SPLIT, "&Split…", 1, self.split, "Ctrl+Shift+L", icon="split"),
+            _tool(table.MERGE, "&Merge…", 1, self.merge, "Ctrl+Shift+M", icon="merge"),
+            _tool(table.AVERAGE, "&Average…", 1, self.average, "Ctrl+Shift+A", icon="average"),
             Action(
                 "compare",
                 "&Compare…",
@@ -56,61 +31,44 @@ class Tools:
                 icon="compare",
                 context=FILE,
             ),
-            Action(
-                "convert",
-                "Con&vert…",
-                "Tools/2",
-                self.convert,
-                tip="Convert tensors to HDF5, safetensors or npz, or drop optimizer state",
-                icon="convert",
-                context=FILE,
-            ),
-            Action(
-                "export",
+            _tool(table.CONVERT, "Con&vert…", 2, self.convert, icon="convert"),
+            _tool(
+                table.EXPORT,
                 "&Export Dataset…",
-                "Tools/2",
+                2,
                 self.export,
-                tip="Write the dataset, or the slice shown, as .npy or CSV",
-                shortcut="Ctrl+E",
+                "Ctrl+E",
+                DATASET,
                 icon="export",
                 enabled=self._is_dataset,
-                context=DATASET,
             ),
-            Action(
-                "extract",
+            _tool(
+                table.EXTRACT,
                 "E&xtract to a New File…",
-                "Tools/2",
+                2,
                 self.extract,
-                tip="Copy the selected objects into a new HDF5 file",
-                enabled=lambda: self._is_hdf5() and bool(self._selected_paths()),
                 context=OBJECT,
+                enabled=lambda: self._is_hdf5() and bool(self._selected_paths()),
             ),
-            Action(
-                "append",
+            _tool(
+                table.APPEND,
                 "A&ppend to Dataset…",
-                "Tools/3",
-                lambda: self.append([]),
-                tip="Append rows from .npy, CSV or HDF5 to the dataset",
+                3,
+                self.append,
+                context=DATASET,
                 icon="import",
                 enabled=lambda: self._is_dataset() and self._is_editable(),
-                context=DATASET,
             ),
-            Action(
-                "repack",
+            _tool(
+                table.REPACK,
                 "&Repack…",
-                "Tools/3",
+                3,
                 self.repack,
-                tip="Change chunks, compression, float width or growability",
-                enabled=self._is_editable,
                 context=FILE + DATASET,
-            ),
-            Action(
-                "fuel",
-                "Set &Fuel Splits…",
-                "Tools/3",
-                self.fuel,
-                tip="Name the rows that are for training and for testing",
                 enabled=self._is_editable,
+            ),
+            _tool(
+                table.FUEL, "Set &Fuel Splits…", 3, self.fuel, context=(), enabled=self._is_editable
             ),
         ]
 
@@ -119,10 +77,10 @@ class Tools:
 
         SplitWizard(self._workspace, self._workspace.selected_files).show()
 
-    def merge(self, files: Sequence[Path]) -> None:
+    def merge(self, files: Sequence[Path] = ()) -> None:
         from h5studio.gui.wizards.merge import MergeWizard
 
-        MergeWizard(self._workspace, files).show()
+        MergeWizard(self._workspace, files or self._workspace.selected_files).show()
 
     def average(self) -> None:
         from h5studio.gui.wizards.average import AverageWizard
@@ -151,7 +109,7 @@ class Tools:
         if subject := self._workspace.subject:
             ExtractWizard(self._workspace, subject.file, self._selected_paths()).show()
 
-    def append(self, files: Sequence[Path], place: tuple[Path, str] | None = None) -> None:
+    def append(self, files: Sequence[Path] = (), place: tuple[Path, str] | None = None) -> None:
         from h5studio.gui.wizards.append import AppendWizard
 
         if place := place or self._workspace.place:
@@ -193,6 +151,19 @@ class Tools:
     def _is_editable(self) -> bool:
         subject = self._workspace.subject
         return subject is not None and not subject.owner.read_only
+
+
+def _tool(
+    operation: table.Operation,
+    title: str,
+    group: int,
+    run: Callable[[], None],
+    shortcut: str = "",
+    context: tuple[str, ...] = FILE,
+    **more: Any,
+) -> Action:
+    menu, tip = f"Tools/{group}", operation.summary
+    return Action(operation.name, title, menu, run, tip, shortcut, context=context, **more)
 
 
 def _are_alike(one: OpenFile, other: OpenFile) -> bool:

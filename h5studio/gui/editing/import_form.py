@@ -12,7 +12,6 @@ from h5studio.edits.forms import ArrayPreview
 from h5studio.edits.steps import Step
 from h5studio.gui.editing.editor import QUICK_BYTES, Editor
 from h5studio.gui.editing.form import Form, typed_path
-from h5studio.gui.option_names import in_window_terms
 from h5studio.gui.widgets.boxes import vbox
 from h5studio.gui.widgets.csv_options import CsvOptionsBox
 from h5studio.gui.widgets.labels import Label
@@ -71,7 +70,7 @@ class ImportDialog(Form):
 
     def _refused(self, error: Error) -> None:
         self._summary.setVisible(self._table is not None)
-        super()._refused(Error(in_window_terms(error.explanation)))
+        super()._refused(Error(error.explanation))
 
     def _check(self, source: Source) -> Call[Step]:
         to, array = typed_path(self._group, self._name()), self.arrays.currentData()

@@ -9,9 +9,9 @@ from PySide6.QtGui import QValidator
 from PySide6.QtWidgets import QComboBox, QGridLayout, QLineEdit, QSpinBox, QVBoxLayout, QWidget
 
 from h5studio.core.errors import Error
+from h5studio.core.options import CSV
 from h5studio.core.plans import Table
 from h5studio.formats.delimited.options import DECIMALS, DELIMITERS, CsvOptions, Preview
-from h5studio.gui.option_names import CSV_CONTROLS, in_window_terms
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.report_view import table_view
 from h5studio.gui.workspace import Workspace
@@ -69,7 +69,7 @@ class CsvOptionsBox(QWidget):
         grid = QGridLayout()
         grid.setVerticalSpacing(2)
         controls = (self.delimiter, self.decimal, self.encoding, self.header, self.text)
-        titles = CSV_CONTROLS.values()
+        titles = [option.label for option in CSV]
         for column, (title, control) in enumerate(zip(titles, controls, strict=True)):
             control.setAccessibleName(title)
             grid.addWidget(Label(title, "muted"), 0, column)
@@ -89,30 +89,20 @@ class CsvOptionsBox(QWidget):
         self._file, self._dtype = file, dtype
         self._request()
 
-    def options(self) -> CsvOptions:
+    def values(self) -> dict[str, Any]:
+        """By the names of the options."""
         header = self.header.value()
-        return CsvOptions(
+        values = (
             self.delimiter.currentData(),
             self.decimal.currentData(),
             self.encoding.currentData(),
             None if header < 0 else header,
             tuple(filter(None, map(str.strip, self.text.text().split(",")))),
         )
+        return {option.name: value for option, value in zip(CSV, values, strict=True)}
 
-    def command_words(self) -> list[str]:
-        """The same choices as options of a command."""
-        chosen = self.options()
-        values = (
-            self.delimiter.currentData(),
-            self.decimal.currentData(),
-            chosen.encoding,
-            chosen.header,
-        )
-        given = [
-            *zip(CSV_CONTROLS, values, strict=False),
-            *(("--text-column", n) for n in chosen.text),
-        ]
-        return [str(word) for pair in given if pair[1] is not None for word in pair]
+    def options(self) -> CsvOptions:
+        return CsvOptions(**self.values())
 
     @property
     def is_busy(self) -> bool:
@@ -148,7 +138,7 @@ class CsvOptionsBox(QWidget):
             choice.setItemText(0, f"Auto: {value}" if value else _AUTOMATIC)
         if self._show_rows:
             text = found.problem or " ".join(found.remarks)
-            self.message.set_text(in_window_terms(text), "error" if found.problem else "note")
+            self.message.set_text(text, "error" if found.problem else "note")
             self._rows = _rows_view(found)
             self._column.addWidget(self._rows, 1)
 

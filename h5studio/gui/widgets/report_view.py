@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QFormLayout, QTableView, QTabWidget, QVBoxLayout, 
 
 from h5studio.core.plans import Report, Table
 from h5studio.core.text import printable
-from h5studio.gui.option_names import in_window_terms
 from h5studio.gui.widgets.labels import Banner, Label, menu_text, tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
 
@@ -82,13 +81,13 @@ class ReportView(QWidget):
             Banner("good", headline) if is_outcome else Label(headline, "heading", wrap=True)
         )
         for warning in _bounded(report.warnings):
-            column.addWidget(Banner("warning", in_window_terms(warning)))
+            column.addWidget(Banner("warning", warning))
         facts = QFormLayout(horizontalSpacing=16, verticalSpacing=3)
         for label, text in report.facts:
             facts.addRow(Label(label, "muted"), Label(text, wrap=True))
         column.addLayout(facts)
         for note in _bounded(report.notes):
-            column.addWidget(Label(in_window_terms(note), "muted", wrap=True))
+            column.addWidget(Label(note, "muted", wrap=True))
         self.tabs = QTabWidget()
         for table in report.tables:
             self.tabs.addTab(table_view(table), menu_text(table.title))

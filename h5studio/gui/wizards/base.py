@@ -12,27 +12,31 @@ from PySide6.QtWidgets import (
     QDialog,
     QFormLayout,
     QFrame,
-    QHBoxLayout,
     QPushButton,
     QScrollArea,
-    QVBoxLayout,
     QWidget,
 )
 from shiboken6 import isValid
 
 from h5studio.core.errors import Error, OutputExistsError
+from h5studio.core.options import FORCE
 from h5studio.core.plans import Outcome, Plan
 from h5studio.core.progress import Status
 from h5studio.gui.backend import Job
-from h5studio.gui.option_names import in_window_terms
 from h5studio.gui.widgets import faults, tab_order
+from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, Part, hbox, holding, vbox
+from h5studio.gui.widgets.buttons import Widget, named, push_button
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.command_line import CommandLine
+from h5studio.gui.wizards.fields import FileList, PathField
+from h5studio.gui.wizards.option_controls import Control, control_for
 from h5studio.gui.workspace import Workspace
+from h5studio.ops.table import Operation
 from h5studio.workers.calls import Call
+from h5studio.workers.operations import planning, running
 
 _TYPING_PAUSE_MS = 300
 _MOST_OPENED = 20
@@ -43,18 +47,26 @@ class Incomplete(Exception):
 
 
 class Wizard(QDialog):
-    """A subclass fills `form`, passes its fields' signals to `watch`, and gives the two calls."""
+    """A subclass makes each option's `control`, and lays them out with `add_row`."""
 
-    def __init__(self, workspace: Workspace, title: str, verb: str, intro: str) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        operation: Operation,
+        intro: str,
+        title: str = "",
+        verb: str = "",
+    ) -> None:
         super().__init__(workspace.window)
-        self.workspace = workspace
+        self.workspace, self.operation = workspace, operation
+        self._controls: dict[str, Control] = {}
         self.plan: Plan[Any] | None = None
         self.job: Job | None = None
         self.outcome: Outcome | None = None
         self._planning = workspace.backend.lane(self)
         self._pause = QTimer(self, singleShot=True)
         self._pause.timeout.connect(self._make_plan)
-        self.setWindowTitle(title)
+        self.setWindowTitle(title or operation.name.capitalize())
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setAcceptDrops(True)
 
@@ -69,31 +81,60 @@ class Wizard(QDialog):
         self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._progress = ProgressRow()
         self.command_line = CommandLine()
-        self.replace = QCheckBox("Replace the existing output")
-        self.start_button = QPushButton(verb, default=True)
+        self.replace = QCheckBox(FORCE.label)
+        self.start_button = QPushButton(verb or self.windowTitle(), default=True)
         self.open_button = QPushButton("Open result")
-        self.folder_button = QPushButton("Show in folder", autoDefault=False)
-        self.cancel_button = QPushButton("Cancel", autoDefault=False)
+        self.folder_button = push_button("Show in folder", self._show_folder)
+        self.cancel_button = push_button("Cancel", self._cancel)
         self._lay_out()
 
         self.replace.toggled.connect(self.replan)
         self.start_button.clicked.connect(self._start)
         self.open_button.clicked.connect(self._open_and_close)
-        self.folder_button.clicked.connect(self._show_folder)
-        self.cancel_button.clicked.connect(self._cancel)
         self._pause.start(0)
         self._update_controls()
 
-    def plan_call(self) -> Call[Plan[Any]]:
-        """The call that plans, passing `self.force`. May raise `Incomplete` or an `Error`."""
-        raise NotImplementedError
+    def control(self, name: str, kind: type[Widget]) -> Widget:
+        """The control for an option. While it is hidden or disabled, the option is not given."""
+        option = self.operation.option(name)
+        control = self._controls[name] = control_for(option)
+        self.watch(control.changed)
+        assert isinstance(control.widget, kind)
+        return named(control.widget, option.label, option.help)
+
+    def add_row(self, first: QWidget, *more: Part, label: str | None = None) -> None:
+        label = first.accessibleName() if label is None else label
+        if more:
+            self.form.addRow(label, hbox((first, int(SPRING not in more)), *more, gap=10))
+        else:
+            self.form.addRow(label, first)
+
+    def values(self) -> dict[str, Any]:
+        """The options by name. An override may raise `Incomplete` or an `Error`."""
+        return {
+            name: read()
+            for name, (widget, _, read) in self._controls.items()
+            if widget.isVisibleTo(self._fields) and widget.isEnabledTo(self._fields)
+        }
+
+    def plan_call(self, values: dict[str, Any]) -> Call[Plan[Any]]:
+        return planning(self.operation, values, is_preview=True)
 
     def run_call(self, plan: Plan[Any]) -> Call[Outcome]:
-        raise NotImplementedError
+        return running(self.operation, plan)
 
-    def command(self) -> Sequence[str | Path]:
-        """The equivalent command, without `h5studio` and `--force`."""
-        raise NotImplementedError
+    def command(self, values: dict[str, Any]) -> list[str]:
+        return self.operation.command(values)
+
+    def show_command(self) -> dict[str, Any]:
+        """Gives the values that it shows, once they are complete."""
+        self.command_line.set_words([])
+        values = self.values() | ({FORCE.name: True} if self.replace.isChecked() else {})
+        for option in self.operation.options:
+            if option.missing and not option.is_given(values.get(option.name)):
+                raise Incomplete(option.missing)
+        self.command_line.set_words(self.command(values))
+        return values
 
     def inputs(self) -> Sequence[Path]:
         """The files that it reads or changes, for the prompt about unsaved edits."""
@@ -107,14 +148,21 @@ class Wizard(QDialog):
 
     def take_files(self, files: list[Path]) -> None:
         """Files were dropped on the wizard."""
-        raise NotImplementedError
+        if isinstance(field := self._drop_target, FileList):
+            field.add(files)
+        elif field and files:
+            field.set_path(files[0])
+
+    @property
+    def _drop_target(self) -> FileList | PathField | None:
+        """The control of an input that a command takes by position."""
+        for name, (widget, _, _) in self._controls.items():
+            if isinstance(widget, FileList | PathField) and not self.operation.option(name).flags:
+                return widget
+        return None
 
     def open_result(self, outcome: Outcome) -> None:
         self.workspace.open(outcome.outputs[:_MOST_OPENED])
-
-    @property
-    def force(self) -> bool:
-        return self.replace.isChecked()
 
     @property
     def is_planning(self) -> bool:
@@ -151,21 +199,13 @@ class Wizard(QDialog):
         self.replan()
 
     def _lay_out(self) -> None:
-        buttons = QHBoxLayout()
-        buttons.addWidget(self.replace)
-        buttons.addWidget(self.folder_button)
-        buttons.addStretch()
-        buttons.addWidget(self.cancel_button)
         for button in (self.start_button, self.open_button):
             button.setProperty("role", "primary")
-            buttons.addWidget(button)
+        ending = self.cancel_button, self.start_button, self.open_button
+        buttons = hbox(self.replace, self.folder_button, SPRING, *ending)
         self._rule = QFrame(frameShape=QFrame.Shape.HLine, frameShadow=QFrame.Shadow.Sunken)
-        self._column = column = QVBoxLayout(self)
-        column.setContentsMargins(16, 14, 16, 12)
-        column.setSpacing(8)
-        for widget in (self._fields, self._rule, self._area, self._progress, self.command_line):
-            column.addWidget(widget, int(widget is self._area))
-        column.addLayout(buttons)
+        parts = self._fields, self._rule, (self._area, 1), self._progress, self.command_line
+        self._column = vbox(*parts, buttons, on=self, margins=(16, 14, 16, 12), gap=8)
         self.replace.hide()
         screen = self.screen().availableGeometry()
         self.resize(min(800, screen.width() - 40), min(720, screen.height() - 60))
@@ -192,26 +232,18 @@ class Wizard(QDialog):
         self._update_controls()
 
     def _say(self, kind: str, text: str) -> None:
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(Banner(kind, in_window_terms(text)))
-        column.addStretch()
-        self.display(page)
+        self.display(holding(vbox(Banner(kind, text), SPRING, margins=NO_MARGINS)))
 
     def _make_plan(self) -> None:
         try:
-            planning, words = self.plan_call(), self.command()
+            call = self.plan_call(self.show_command())
         except Incomplete as hint:
-            self.command_line.set_words([])
             self._say("note", str(hint))
         except Error as error:
-            self.command_line.set_words([])
             self._show_refusal(error)
         else:
-            self.command_line.set_words([*words, *["--force"] * self.force] if words else [])
             self._planning.scan(
-                planning, self._show_plan, self._show_refusal, on_status=self._progress.show_status
+                call, self._show_plan, self._show_refusal, on_status=self._progress.show_status
             )
 
     def _show_plan(self, plan: Plan[Any]) -> None:
@@ -320,8 +352,7 @@ class Wizard(QDialog):
         return super().focusNextPrevChild(next)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        takes_files = type(self).take_files is not Wizard.take_files
-        if takes_files and dropped_files(event) and not (self.job or self.outcome):
+        if self._drop_target and dropped_files(event) and not (self.job or self.outcome):
             take_as_copy(event)
 
     def dropEvent(self, event: QDropEvent) -> None:

@@ -3,25 +3,23 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
 
 from PySide6.QtCore import QModelIndex, Qt, Signal
 from PySide6.QtWidgets import (
     QFileDialog,
     QGridLayout,
-    QHBoxLayout,
     QHeaderView,
     QLineEdit,
-    QPushButton,
-    QToolButton,
     QTreeWidget,
     QTreeWidgetItem,
     QWidget,
 )
 
+from h5studio.core.options import Kind
 from h5studio.core.text import printable
-from h5studio.gui import icons
 from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.boxes import NO_MARGINS, hbox
+from h5studio.gui.widgets.buttons import IconButton, named, push_button
 from h5studio.gui.widgets.keys import on_delete_key
 from h5studio.gui.widgets.labels import tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
@@ -32,31 +30,16 @@ _NAME, _FOLDER, _EXTRA = range(3)
 class PathField(QWidget):
     changed = Signal()
 
-    def __init__(
-        self,
-        name: str,
-        kind: Literal["input", "output", "folder"],
-        path: Path | None = None,
-        *,
-        placeholder: str = "",
-    ) -> None:
+    def __init__(self, name: str, kind: Kind, *, placeholder: str = "") -> None:
         super().__init__()
         self._name, self._kind = name, kind
         self._given: Path | None = None
         self._is_suggestion = True
-        self.edit = QLineEdit(placeholderText=placeholder)
-        self.edit.setAccessibleName(name)
-        browse = QPushButton("Browse…", autoDefault=False)
-        browse.setAccessibleName(f"Browse for {name}")
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.addWidget(self.edit, 1)
-        row.addWidget(browse)
+        self.edit = named(QLineEdit(placeholderText=placeholder), name)
+        browse = named(push_button("Browse…", self._browse), f"Browse for {name}")
+        hbox((self.edit, 1), browse, on=self, margins=NO_MARGINS)
         self.setFocusProxy(self.edit)
         self.edit.textChanged.connect(self._text_changed)
-        browse.clicked.connect(self._browse)
-        if path:
-            self.suggest(path)
 
     def path(self) -> Path | None:
         """What it holds, allowing for `~` and the quotes that "Copy as path" adds."""
@@ -106,17 +89,15 @@ class FileList(QWidget):
 
     changed = Signal()
 
-    def __init__(
-        self, name: str, files: Iterable[Path] = (), *, extra: str = "", default: str = ""
-    ) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self._name, self._default = name, default
+        self._name, self._default = name, ""
         self._files: list[Path] = []
         self._items: list[QTreeWidgetItem] = []
         self.view = QTreeWidget()
         self.view.setRootIsDecorated(False)
         self.view.setUniformRowHeights(True)
-        self.view.setHeaderLabels(["File", "Folder", extra][: 3 if extra else 2])
+        self.view.setHeaderLabels(["File", "Folder"])
         self.view.setAccessibleName(name)
         self.view.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.view.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
@@ -137,21 +118,18 @@ class FileList(QWidget):
             ("down", "Move down", lambda: self._move(1)),
         )
         for row, (icon, title, slot) in enumerate(buttons):
-            button = QToolButton(autoRaise=True)
-            button.setIcon(icons.icon(icon))
-            button.setToolTip(title)
-            button.setAccessibleName(title)
-            button.clicked.connect(slot)
-            grid.addWidget(button, row, 1)
+            grid.addWidget(IconButton(icon, title, slot), row, 1)
         self.setFocusProxy(self.view)
         on_delete_key(self.view, self._remove)
         self.view.itemChanged.connect(self.changed)
-        if extra:
-            self.view.activated.connect(self._edit_extra)
-            self.view.clicked.connect(
-                lambda at: self._edit_extra(at) if at.column() == _EXTRA else None
-            )
-        self.add(files)
+
+    def add_column(self, title: str, default: str = "") -> None:
+        self._default = default
+        self.view.setHeaderLabels(["File", "Folder", title])
+        self.view.activated.connect(self._edit_extra)
+        self.view.clicked.connect(
+            lambda at: self._edit_extra(at) if at.column() == _EXTRA else None
+        )
 
     def files(self) -> list[Path]:
         return list(self._files)

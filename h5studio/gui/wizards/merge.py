@@ -7,26 +7,25 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import (
     QComboBox,
-    QHBoxLayout,
-    QPushButton,
     QSizePolicy,
     QSpinBox,
-    QVBoxLayout,
     QWidget,
 )
 
 from h5studio.core.errors import Error, OutputExistsError
-from h5studio.core.plans import Outcome, Plan
+from h5studio.core.plans import Plan
 from h5studio.core.text import counted
+from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, hbox, vbox
+from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.labels import Banner
 from h5studio.gui.widgets.report_view import ReportView, table_view
 from h5studio.gui.widgets.spare_rows import SpareRows
-from h5studio.gui.wizards.base import Incomplete, Wizard
+from h5studio.gui.wizards.base import Wizard
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.layer_order import LayerOrder
 from h5studio.gui.workspace import Workspace
-from h5studio.hdf5.merging.conflicts import OnConflict
-from h5studio.ops.merging.records import CASE_TITLES, Case, Choices, Findings, Recognized, Undecided
+from h5studio.ops.merging.records import Case, Findings, Recognized, Undecided
+from h5studio.ops.table import MERGE
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
 
@@ -35,64 +34,37 @@ if TYPE_CHECKING:
 else:
     merge = remote("h5studio.ops.merge")
 
-_AUTOMATIC = "Work it out"
-_CASES = (None, *CASE_TITLES)
-_CONFLICT_CHOICES = {
-    OnConflict.ERROR: "Choose what to keep…",
-    OnConflict.FIRST: "Keep the first file's",
-    OnConflict.LAST: "Keep the last file's",
-    OnConflict.GROUP: "Keep each file under its own group",
-}
+_CASE = MERGE.option("case")
 
 
 class MergeWizard(Wizard):
     def __init__(self, workspace: Workspace, files: Sequence[Path]) -> None:
         intro = "Add parts, byte pieces, files with different objects, or shards of a dataset."
-        super().__init__(workspace, "Merge", "Merge", intro)
+        super().__init__(workspace, MERGE, intro)
         self._recognizing = workspace.backend.lane(self)
         self._order: tuple[str, ...] | None = None
         self._suggested: Path | None = None
-        self.files = FileList("Files to merge")
-        self.case = QComboBox()
-        self.case.addItems([_AUTOMATIC, *CASE_TITLES.values()])
-        self.case.setAccessibleName("Treat as")
+        self.files = self.control("files", FileList)
+        self.case = self.control("case", QComboBox)
         self.case.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.axis = QSpinBox(minimum=-1, maximum=31, value=-1)
+        self.axis = self.control("axis", QSpinBox)
         self.axis.setPrefix("Along axis ")
         self.axis.setSpecialValueText("Along their rows")
-        self.axis.setToolTip("The rows lie along the axis that last_index counts, or else axis 0")
-        self.axis.setAccessibleName("Axis")
-        self.spare_rows = SpareRows()
-        self.reorder = QPushButton("Change layer order", autoDefault=False)
-        self.conflicts = QComboBox()
-        self.conflicts.addItems(list(_CONFLICT_CHOICES.values()))
-        self.conflicts.setAccessibleName("Conflicts")
-        self.like = PathField(
-            "Model of the same architecture",
-            "input",
-            placeholder="A file of the same architecture, to restore what was lost",
-        )
-        self.output = PathField("Merged file", "output", placeholder="Beside the first file")
+        self.spare_rows = self.control("spare_rows", SpareRows)
+        self.reorder = push_button(MERGE.option("layer_order").label, lambda: self._set_order(None))
+        self.conflicts = self.control("on_conflict", QComboBox)
+        self.like = self.control("like", PathField)
+        self.output = self.control("out", PathField)
 
-        row = QHBoxLayout()
-        row.setSpacing(8)
-        for widget in (self.case, self.axis, self.spare_rows, self.reorder):
-            row.addWidget(widget)
-        row.addStretch()
-        self.form.addRow("&Files", self.files)
-        self.form.addRow("Treat as", row)
-        self.form.addRow("&Conflicts", self.conflicts)
-        self.form.addRow("&Like", self.like)
-        self.form.addRow("&Output", self.output)
-
+        self.add_row(self.files, label="&Files")
+        self.add_row(self.case, self.axis, self.spare_rows, self.reorder, SPRING)
+        self.add_row(self.conflicts, label="&Conflicts")
+        self.add_row(self.like, label="&Like")
+        self.add_row(self.output, label="&Output")
         self.files.changed.connect(self._forget_answers)
         self.case.currentIndexChanged.connect(self._forget_answers)
-        self.reorder.clicked.connect(lambda: self._set_order(None))
         self._forget_answers()
         self.take_files(list(files))
-        self.watch(self.files.changed, self.case.currentIndexChanged, self.axis.valueChanged)
-        self.watch(self.conflicts.currentIndexChanged, self.like.changed, self.output.changed)
-        self.watch(self.spare_rows.toggled)
 
     def take_files(self, files: list[Path]) -> None:
         self.files.add(files)
@@ -108,29 +80,14 @@ class MergeWizard(Wizard):
             # If this fails, so does the plan, which says why.
             self._recognizing.ask(call(merge.recognize, given), complete, lambda _: None)
 
-    def plan_call(self) -> Call[Plan[Any]]:
-        if not self.files.files():
-            raise Incomplete("Add the files to merge, or drop them here. One part is enough.")
+    def values(self) -> dict[str, Any]:
+        values = super().values()
+        return values if values.get("like") else values | {"layer_order": self._order}
+
+    def plan_call(self, values: dict[str, Any]) -> Call[Plan[Any]]:
         # A suggested name is worked out again, since it depends on what the files are.
-        output = None if self.output.path() == self._suggested else self.output.path()
-        return call(merge.plan, self.files.files(), output, self._choices(), force=self.force)
-
-    def run_call(self, plan: Plan[Any]) -> Call[Outcome]:
-        return call(merge.run, plan)
-
-    def command(self) -> Sequence[str | Path]:
-        choices = self._choices()
-        options = {
-            "--case": choices.case,
-            "--axis": choices.axis,
-            "--on-conflict": None if self.conflicts.currentIndex() == 0 else choices.on_conflict,
-            "--like": choices.like,
-            "--layer-order": choices.layer_order and ",".join(choices.layer_order),
-            "-o": self.output.path(),
-        }
-        given = ((name, str(value)) for name, value in options.items() if value is not None)
-        words = [*(word for pair in given for word in pair), *self.spare_rows.words]
-        return ["merge", *self.files.files(), *words]
+        is_suggested = values["out"] == self._suggested
+        return super().plan_call(values | {"out": None} if is_suggested else values)
 
     def planned(self, plan: Plan[Any], view: ReportView) -> None:
         self._adapt(plan.details)
@@ -144,45 +101,33 @@ class MergeWizard(Wizard):
             self._adapt(error.findings)
             self.display(self._question(error))
 
-    def _choices(self) -> Choices:
-        case, axis, like = _CASES[self.case.currentIndex()], self.axis.value(), self.like.path()
-        like = like if self.form.isRowVisible(self.like) else None
-        return Choices(
-            case,
-            list(_CONFLICT_CHOICES)[self.conflicts.currentIndex()],
-            axis if case is Case.CONCAT and axis >= 0 else None,
-            like,
-            None if like else self._order,
-            spare_rows=self.spare_rows.isChecked(),
-        )
-
     def _forget_answers(self) -> None:
         """An answer about some files is no answer about others."""
-        case = _CASES[self.case.currentIndex()]
+        case = self.case.currentData()
         self._order = None
         self.conflicts.setCurrentIndex(0)
-        self.case.setItemText(0, _AUTOMATIC)
-        self.axis.setVisible(case is Case.CONCAT)
+        self.case.setItemText(0, _CASE.hint)
+        self.axis.setVisible(case == Case.CONCAT)
         self.reorder.hide()
         self.spare_rows.setChecked(False)
         self.spare_rows.hide()
         self.form.setRowVisible(self.conflicts, False)
-        self.form.setRowVisible(self.like, case is Case.REPAIR)
+        self.form.setRowVisible(self.like, case == Case.REPAIR)
 
     def _adapt(self, findings: Findings) -> None:
         if self.case.currentIndex() == 0:
-            self.case.setItemText(0, f"Detected: {CASE_TITLES[findings.case]}")
+            self.case.setItemText(0, f"Detected: {_CASE.title_of(findings.case)}")
         is_chosen = self.conflicts.currentIndex() > 0
         self.form.setRowVisible(self.conflicts, bool(findings.conflicts) or is_chosen)
         self.form.setRowVisible(self.like, findings.case is Case.REPAIR)
-        self.reorder.setVisible(self._choices().layer_order is not None)
+        self.reorder.setVisible(self.values().get("layer_order") is not None)
 
     def _suggest(self, output: Path) -> None:
         if self.output.path() in (None, self._suggested):
             self._suggested = output
             with QSignalBlocker(self.output):
                 self.output.set_path(output)
-            self.command_line.set_words([*self.command(), *["--force"] * self.force])
+            self.show_command()
 
     def _set_order(self, order: tuple[str, ...] | None) -> None:
         self._order = order
@@ -192,8 +137,6 @@ class MergeWizard(Wizard):
         findings, page = question.findings, QWidget()
         # Else the wrapped banner claims the height that it would need at its narrowest.
         page.setMinimumHeight(10 * self.fontMetrics().height())
-        column = QVBoxLayout(page)
-        column.setContentsMargins(0, 0, 0, 0)
         if findings.layers:
             text = (
                 "The order of the layers is lost, and Keras loads by order. Choose a like file "
@@ -201,26 +144,21 @@ class MergeWizard(Wizard):
             )
             editor = LayerOrder(findings.layers)
             editor.confirmed.connect(self._set_order)
-            column.addWidget(Banner("warning", text))
-            column.addWidget(_filling(editor), 1)
+            vbox(Banner("warning", text), (_filling(editor), 1), on=page, margins=NO_MARGINS)
             return page
         text = (
             f"The files have {counted(len(findings.conflicts), 'conflict')}. Choose what to keep."
         )
-        banner = QHBoxLayout()
-        column.addLayout(banner)
-        column.addWidget(_filling(table_view(question.table)), 1)
+        ways_out = []
         if findings.look_like_folds:
             text += " They look like folds of one model, whose weights Average can combine."
-            way_out = QPushButton("Average them…", autoDefault=False)
-            way_out.clicked.connect(self._average)
+            ways_out.append(push_button("Average them…", self._average))
         elif findings.look_like_shards:
             text += " They look like shards of the same datasets, whose rows can be joined."
-            way_out = QPushButton("Join their rows", autoDefault=False)
-            way_out.clicked.connect(lambda: self.case.setCurrentIndex(_CASES.index(Case.CONCAT)))
-        banner.addWidget(Banner("warning", text), 1)
-        if findings.look_like_folds or findings.look_like_shards:
-            banner.addWidget(way_out)
+            title = _CASE.title_of(Case.CONCAT)
+            ways_out.append(push_button("Join their rows", lambda: self.case.setCurrentText(title)))
+        banner, table = hbox((Banner("warning", text), 1), *ways_out), table_view(question.table)
+        vbox(banner, (_filling(table), 1), on=page, margins=NO_MARGINS)
         return page
 
     def _average(self) -> None:

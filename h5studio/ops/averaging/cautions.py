@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
+from h5studio.core.options import LIKE
 from h5studio.core.records import FileInfo
 from h5studio.core.text import listed, natural_key
 from h5studio.models import Layout
@@ -78,7 +79,7 @@ def of_alignment(alignment: Alignment | None, unaligned: Likeness) -> Iterator[s
         yield (
             "These files list their layers but not how they are connected, so a plain chain is "
             "assumed. If the model has branches, such as residual connections, the result is "
-            "useless. A whole model or a configuration (--like) settles it."
+            f"useless. A whole model or a configuration ({LIKE}) settles it."
         )
     if alignment and alignment.has_statistics and unaligned.outlook is not Outlook.SAFE:
         yield (

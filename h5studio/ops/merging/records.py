@@ -21,15 +21,6 @@ class Case(StrEnum):
     CONCAT = "concat"
 
 
-CASE_TITLES = {
-    Case.PARTS: "Parts written by Split",
-    Case.PIECES: "Byte pieces of one file",
-    Case.UNION: "Files holding different objects",
-    Case.REPAIR: "Damaged by a script, to be repaired",
-    Case.CONCAT: "Shards of the same datasets",
-}
-
-
 @dataclass(frozen=True, slots=True)
 class Choices:
     case: Case | None = None  # None: work it out

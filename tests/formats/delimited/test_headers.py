@@ -38,7 +38,7 @@ def file(tmp_path):
     ["cat\ndog\n", "Bo,Rome\nAl,Oslo\n", "name,2019\nBo,1.5\n", "label,text\na,text\nb,c\n"],
 )
 def test_a_first_row_that_may_be_either_is_asked_about(read, text):
-    with pytest.raises(RefusedError, match="--header-row 1; if it is data, --header-row 0"):
+    with pytest.raises(RefusedError, match="header_row=1; if it is data, header_row=0"):
         read(text)
     assert len(read(text, header=0)) == text.count("\n") == len(read(text, header=1)) + 1
 

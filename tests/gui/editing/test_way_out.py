@@ -179,7 +179,8 @@ def test_delete_acts_on_the_focus_alone(window, tmp_path):
 
 
 def test_delete_takes_a_file_off_a_wizards_list(qtbot, tmp_path):
-    qtbot.addWidget(files := FileList("Files", [tmp_path / "a", tmp_path / "b"]))
+    qtbot.addWidget(files := FileList("Files"))
+    files.add([tmp_path / "a", tmp_path / "b"])
     files.show()
     files.activateWindow()
     files.view.setFocus()

@@ -11,7 +11,6 @@ from h5studio.gui.actions.command_palette import CommandPalette
 from h5studio.gui.compare.window import CompareWindow
 from h5studio.gui.editing.attribute_form import AttributeDialog
 from h5studio.gui.intents import EditAttribute
-from h5studio.gui.option_names import in_window_terms
 from h5studio.gui.tree import appearance
 from h5studio.gui.wizards.split import SplitWizard
 from tests.gui.driving import drop, select, settle, shown, wait_for
@@ -117,9 +116,3 @@ def test_closing_a_file_goes_to_its_neighbour(workspace, tmp_path):
     select(workspace, files[0])
     workspace.close(files[0])
     assert workspace.place == (files[1], "/")
-
-
-def test_advice_names_controls_and_leaves_file_names_alone():
-    message = "a--like.h5 needs aligning (--align with --like), or --header-row 0."
-    expected = 'a--like.h5 needs aligning ("Align" with "Like"), or "Header line" None.'
-    assert in_window_terms(message) == expected

@@ -1,6 +1,7 @@
 import numpy as np
 
 from h5studio.gui.widgets.csv_options import CsvOptionsBox
+from h5studio.ops.table import APPEND
 from tests.gui.driving import text_of, wait_for
 
 
@@ -19,7 +20,7 @@ def test_an_ambiguous_file_is_settled_in_the_preview(workspace, qtbot, tmp_path)
     wait_for(lambda: not box.is_busy)
     assert (box.preview.columns, box.preview.rows) == (("<b>name", "x"), (("a", "1.234"),))
     assert box.delimiter.currentText() == "Auto: semicolon"
-    assert box.command_words() == ["--decimal", "comma", "--header-row", "2"]
+    assert APPEND.command(box.values())[1:] == ["--decimal", "comma", "--header-row", "2"]
     box.set_file(tmp_path / "a.npy")
     wait_for(lambda: not box.is_busy)
     assert box.isHidden()

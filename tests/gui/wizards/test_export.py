@@ -22,7 +22,7 @@ def test_the_slice_shown_goes_to_csv(workspace, tmp_path):
     wizard.format.activated.emit(1)
     assert finish(wizard).outputs == (tmp_path / "a_my_cube.csv",)
     assert np.array_equal(np.loadtxt(tmp_path / "a_my_cube.csv", delimiter=","), cube[1])
-    assert "--slice=1, :, :" in wizard.command_line.text()
+    assert "--slice '1, :, :'" in wizard.command_line.text()
 
 
 def test_unsaved_edits_are_exported(workspace, tmp_path):
