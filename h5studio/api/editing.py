@@ -15,7 +15,7 @@ from h5studio.edits.history import History
 from h5studio.edits.pending import Pending, overlay
 from h5studio.edits.save import save
 from h5studio.edits.steps import Step
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.detect import open_source
 

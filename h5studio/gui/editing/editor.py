@@ -15,7 +15,7 @@ from h5studio.core.errors import Error
 from h5studio.core.source import Source
 from h5studio.edits.history import History
 from h5studio.edits.steps import Review, Step, changed_paths
-from h5studio.files.output import Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.numbers import UNSURE, TwoReadingsError, readings_of
 from h5studio.gui.editing.panel import PendingPanel
 from h5studio.gui.subject import WAYS_OUT
