@@ -8,3 +8,4 @@ NODES = "nodes"
 VARIABLES = "variables"
 STORED_NAME = "stored_name"  # on a tensor whose name could not be its path
 COLUMNS = "columns"
+TYPE_MARK = "dtype"  # with which Keras names a type that HDF5 lacks

@@ -1,7 +1,7 @@
 """What a `Source` says about a file and its objects. These records cross process boundaries."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from pathlib import Path
@@ -68,8 +68,17 @@ class DataType:
     @property
     def varies_in_size(self) -> bool:
         """Whether `itemsize` counts only a pointer to some of each element."""
-        inner = [*(member for _, member in self.fields), *filter(None, [self.base])]
-        return self.is_variable or any(each.varies_in_size for each in inner)
+        return any(part.is_variable for part in self.parts())
+
+    @property
+    def holds_references(self) -> bool:
+        return any(part.family is Family.REFERENCE for part in self.parts())
+
+    def parts(self) -> Iterator["DataType"]:
+        """Itself, and the types of its fields and elements at any depth."""
+        yield self
+        for inner in (*(member for _, member in self.fields), *filter(None, [self.base])):
+            yield from inner.parts()
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,5 +234,5 @@ class Document:
     """A file as the window sees it: what is on disk, plus the changes not yet saved."""
 
     file: Path
-    changes: tuple[Any, ...] = ()  # records from `edits.changes`, oldest first
+    changes: tuple[Any, ...] = ()  # records from `edits.steps`, oldest first
     generation: int = 0  # goes up when the file on disk has changed, to make readers reopen it

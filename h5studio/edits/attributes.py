@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from h5studio.core.attribute_names import TYPE_MARK
 from h5studio.core.changes import DeleteAttribute, RenameAttribute, SetAttribute
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.fit import fit
@@ -79,7 +80,7 @@ def _editable(pending: Pending, path: str, name: str) -> Attribute | None:
     limits.require_name(name, "an attribute")
     node = pending.item(path).node
     is_opaque = node.type and (node.type.family is Family.OPAQUE or node.type.is_marked)
-    if name == stored.MARK and node.kind is Kind.DATASET and is_opaque:
+    if name == TYPE_MARK and node.kind is Kind.DATASET and is_opaque:
         raise RefusedError(
             f"the attribute {name} says what type this dataset has",
             advice="To change the type, repack the file",

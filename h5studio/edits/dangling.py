@@ -10,7 +10,7 @@ from h5studio.core import paths, progress
 from h5studio.core.errors import Error
 from h5studio.core.records import Kind, Node, Reference
 from h5studio.core.source import Block
-from h5studio.edits.pending import Pending, holds_references
+from h5studio.edits.pending import Pending
 from h5studio.hdf5.editing.limits import virtual_sources_within
 
 MOST_NAMED = 8
@@ -91,11 +91,11 @@ def _pointers(source: Pending, node: Node) -> Iterator[_Pointer]:
 
     try:
         for item in source.attributes(node.path):
-            if holds_references(item.type):
+            if item.type.holds_references:
                 yield from to(set(_targets(item.value)), attribute=item.name)
         if node.kind is not Kind.DATASET or node.type is None:
             return
-        for piece in source.scan(node.path) if holds_references(node.type) else ():
+        for piece in source.scan(node.path) if node.type.holds_references else ():
             progress.advance(0)
             if isinstance(piece, Block):
                 yield from to(set(_targets(piece.values)))

@@ -1,8 +1,9 @@
-"""What the editor's dialogs show and send back. These records cross process boundaries."""
+"""What the editor's dialogs and table show and send back. These records cross process boundaries."""
 
 from dataclasses import dataclass
 
 from h5studio.core.plans import Table
+from h5studio.core.regions import Region
 
 TEXT = "text"
 TEXT_LIST = "list of texts"
@@ -28,3 +29,13 @@ class ArrayPreview:
     summary: str
     table: Table
     arrays: tuple[str, ...] = ()  # paths to choose from, where there are several
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A rectangle of the table."""
+
+    region: Region  # every axis of the dataset; those not shown have length 1
+    row_axis: int | None = None
+    column_axis: int | None = None  # None where the columns are fields, or there is only one
+    columns: tuple[str, ...] = ()  # names of the chosen `core.cells` columns of a compound

@@ -5,12 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from h5studio.core import paths
+from h5studio.core.attribute_names import TYPE_MARK
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Sealed
 from h5studio.core.records import Kind
 from h5studio.core.source import Source
 from h5studio.edits import attributes, origins, structure
-from h5studio.edits.pending import Pending, holds_references, proposing
+from h5studio.edits.pending import Pending, proposing
 from h5studio.edits.steps import Import, Paste, Step, joined
 from h5studio.files.journal import recover
 from h5studio.files.stamps import Stamp
@@ -52,7 +53,7 @@ def _import(to: str, stamp: Stamp, csv: CsvOptions | None, path: str, pending: P
     node = other.dataset(path)
     with proposing(pending, to):
         place, parents, _ = structure.vacancy(pending, to)
-        if node.shape is None or node.type is None or holds_references(node.type):
+        if node.shape is None or node.type is None or node.type.holds_references:
             raise RefusedError(f"{path} has no values to import", advice="Choose another dataset")
         dtype = other.read_region(path, tuple(range(min(1, size)) for size in node.shape)).dtype
         stored.type_for(dtype)
@@ -61,7 +62,7 @@ def _import(to: str, stamp: Stamp, csv: CsvOptions | None, path: str, pending: P
     for item in other.attributes(path):
         carry = partial(attributes.set_attribute, name=item.name, value=item.value)
         try:
-            steps += [structure.on_new(pending, change, carry)] if item.name != stored.MARK else []
+            steps += [structure.on_new(pending, change, carry)] if item.name != TYPE_MARK else []
         except RefusedError as error:
             steps.append(Step("", (), warnings=(f"An attribute is left out: {error.problem}.",)))
     return joined("", steps)

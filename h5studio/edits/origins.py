@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import regions
+from h5studio.core.attribute_names import TYPE_MARK
 from h5studio.core.changes import NewDataset
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage, Trait
@@ -79,7 +80,7 @@ class NewValues(Source):
         if not self.type.mark:
             return []
         text = stored.type_for(np.dtype(object)).described
-        return [Attribute(stored.MARK, self.type.mark.encode(), text, ())]
+        return [Attribute(TYPE_MARK, self.type.mark.encode(), text, ())]
 
     def storage(self, path: str) -> Storage:
         return Storage(fill=self.type.zeros((1,))[0], facts=(("Stored", "when you save"),))

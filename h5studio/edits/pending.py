@@ -23,7 +23,6 @@ from h5studio.core.records import (
     Attribute,
     Axis,
     DataType,
-    Family,
     FileInfo,
     Kind,
     Link,
@@ -169,7 +168,7 @@ class Pending(Source):
         item = self.item(path)
         return [
             replace(old, value=self._followed(old.value, item))
-            if holds_references(old.type)
+            if old.type.holds_references
             else old
             for old in self.attributes_by_name(path).values()
         ]
@@ -205,7 +204,7 @@ class Pending(Source):
                 values = values.copy()
             for recipe in changes:
                 recipe.apply(values, region)
-        if item.node.type and holds_references(item.node.type):
+        if item.node.type and item.node.type.holds_references:
             values = self._followed(values, item)
         return values
 
@@ -222,7 +221,7 @@ class Pending(Source):
             )
             wanted = regions.whole(node.shape) if region is None else region
             for piece in scanner.scan(_recipes(item), wanted):
-                if isinstance(piece, Block) and holds_references(node.type):
+                if isinstance(piece, Block) and node.type.holds_references:
                     piece = replace(piece, values=self._followed(piece.values, item))
                 yield piece
 
@@ -273,11 +272,6 @@ class Pending(Source):
 
     def close(self) -> None:
         self.base.close()
-
-
-def holds_references(type: DataType) -> bool:
-    inner = [member for _, member in type.fields] + ([type.base] if type.base else [])
-    return type.family is Family.REFERENCE or any(map(holds_references, inner))
 
 
 def _is_same(found: DataType | None, expected: DataType) -> bool:

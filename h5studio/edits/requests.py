@@ -16,7 +16,7 @@ from h5studio.core.source import Source
 from h5studio.core.text import counted, decode
 from h5studio.edits import attributes, incoming, literals, structure
 from h5studio.edits.forms import TEXT, TEXT_LIST, AttributeForm
-from h5studio.edits.pending import Pending, holds_references, proposing
+from h5studio.edits.pending import Pending, proposing
 from h5studio.edits.review import review
 from h5studio.edits.steps import Review, Step
 from h5studio.hdf5.editing import stored_values as stored
@@ -32,7 +32,7 @@ def attribute_form(source: Source, path: str, name: str) -> AttributeForm:
         item = attributes.existing(pending, path, name)
     kind = item.type
     form = AttributeForm(name, kind.name + f" ({kind.detail})" * bool(kind.detail))
-    if item.problem or holds_references(kind) or kind.family is Family.OPAQUE:
+    if item.problem or kind.holds_references or kind.family is Family.OPAQUE:
         return replace(form, problem=item.problem or not_editable(kind).problem)
     value = b"" if item.value is None else item.value
     is_text = isinstance(value, bytes) and literals.is_typable(decode(value))

@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,38 +13,17 @@ from h5studio.core.changes import Field
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import MisfitError, fit, shown
 from h5studio.core.records import DataType, Family
-from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode, listed
 from h5studio.edits import literals
 from h5studio.edits import value_edits as values
+from h5studio.edits.forms import Cells
 from h5studio.edits.pending import proposing
 from h5studio.edits.steps import Step, joined
 from h5studio.formats.delimited.pasted import parse_pasted
 
 MOST_PASTED_CELLS = 2_000_000
 _REAL = DataType("float64", Family.FLOAT, 8)
-
-
-class Cells(Protocol):
-    """A rectangle of the table; see `gui.intents.Cells`."""
-
-    @property
-    def region(self) -> Region: ...
-    @property
-    def row_axis(self) -> int | None: ...
-    @property
-    def column_axis(self) -> int | None: ...
-    @property
-    def columns(self) -> tuple[str, ...]: ...
-
-
-@dataclass(frozen=True)
-class _Place:
-    region: Region
-    row_axis: int | None
-    column_axis: int | None
-    columns: tuple[str, ...]
 
 
 class _Grid:
@@ -147,18 +126,17 @@ def paste(source: Source, path: str, chosen: Cells, text: str, decimal: str | No
 def _named_places(source: Source, path: str, chosen: Cells, first: Sequence[str]) -> list[Cells]:
     """If the block's first row names columns of the table, where each of its columns goes."""
     grid, region = _Grid(source, path, chosen), chosen.region
-    here = _Place(region, chosen.row_axis, chosen.column_axis, chosen.columns)
     places = {}
     if chosen.column_axis is None:
-        places = {c.name: replace(here, columns=(c.name,)) for c in grid.columns if c.steps}
+        places = {c.name: replace(chosen, columns=(c.name,)) for c in grid.columns if c.steps}
     elif chosen.column_axis == 1 and len(grid.shape) == 2:
         names = np.ravel(source.attrs(path).get(COLUMNS, ())).tolist()
         for at, name in enumerate(names if len(names) == grid.shape[1] else ()):
             if isinstance(name, str | bytes):
-                places[decode(name)] = replace(here, region=(region[0], range(at, at + 1)))
+                places[decode(name)] = replace(chosen, region=(region[0], range(at, at + 1)))
     places = {name.casefold(): place for name, place in places.items()} | places
     found = [places.get(name, places.get(name.casefold())) for name in first]
-    named: list[Cells] = [place for place in dict.fromkeys(found) if place]
+    named = [place for place in dict.fromkeys(found) if place]
     if len(named) * 2 <= len(found):
         return []
     if len(named) < len(found):

@@ -4,17 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from h5studio.core.regions import Region
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A rectangle of the table."""
-
-    region: Region  # every axis of the dataset; those not shown have length 1
-    row_axis: int | None = None
-    column_axis: int | None = None  # None where the columns are fields, or there is only one
-    columns: tuple[str, ...] = ()  # names of the chosen `core.cells` columns of a compound
+from h5studio.edits.forms import Cells
 
 
 @dataclass(frozen=True)

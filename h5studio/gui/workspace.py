@@ -15,9 +15,9 @@ from h5studio.core import paths
 from h5studio.core.errors import Error, NotFoundError
 from h5studio.core.records import Document, FileInfo, Kind, Node
 from h5studio.core.regions import Region
+from h5studio.edits.forms import Cells
 from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
-from h5studio.gui.intents import Cells
 from h5studio.gui.subject import UNREADABLE, OpenFile, Place, Subject, is_same_place
 from h5studio.workers.calls import call, opened
 from h5studio.workers.process import ChildProcess

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import paths
+from h5studio.core.attribute_names import TYPE_MARK
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.output_values import OutputTensor
 from h5studio.core.records import Attribute
@@ -20,7 +21,6 @@ TREE_RULE = (
     "In HDF5 a dataset cannot have children, so what lies below a tensor moves into a group of "
     'the same name with "_" added. A step named "." and a zero byte become "_".'
 )
-_TYPE_MARK = "dtype"
 
 
 def tree_paths(tensors: Iterable[str]) -> dict[str, str]:
@@ -98,7 +98,7 @@ def _write_tensor(h5: Any, tensor: OutputTensor) -> None:
     links.set_char_encoding(h5py.h5t.CSET_ASCII if tensor.path.isascii() else h5py.h5t.CSET_UTF8)
     h5py.h5o.link(dataset.id, h5.id, encode(tensor.path), lcpl=links)
     if is_extra(tensor.dtype):
-        dataset.attrs[_TYPE_MARK] = tensor.dtype.name  # as Keras marks bfloat16
+        dataset.attrs[TYPE_MARK] = tensor.dtype.name
     at = 0
     for block in tensor.flat_blocks(tensor.dtype):
         _write_run(dataset, (), at, _byte_rows(block) if is_binary else stored_values(block))

@@ -13,9 +13,9 @@ from h5studio.cli.main import run
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import MisfitError, fit
 from h5studio.edits import requests, table
+from h5studio.edits.forms import Cells
 from h5studio.edits.save import save
 from h5studio.files.stamps import Stamp
-from h5studio.gui.intents import Cells
 from h5studio.hdf5.reading.types import describe
 
 ASCII, UTF8 = h5py.string_dtype("ascii"), h5py.string_dtype("utf-8", 8)

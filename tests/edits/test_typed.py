@@ -8,10 +8,9 @@ import pytest
 
 import h5studio
 from h5studio.edits import preview, requests, save, table
-from h5studio.edits.forms import TEXT, TEXT_LIST
+from h5studio.edits.forms import TEXT, TEXT_LIST, Cells
 from h5studio.edits.pending import Pending
 from h5studio.files.stamps import Stamp
-from h5studio.gui.intents import Cells
 from tests.hdf5.checker import losses
 
 RECORD = [("name", "S8"), ("n", "i8"), ("xy", "f4", (2,))]

@@ -1,3 +1,4 @@
+import shutil
 import sys
 import tracemalloc
 from functools import partial
@@ -119,7 +120,8 @@ def test_overflow_is_refused_wherever_it_lies(file, place):
     with h5py.File(file, "w") as out:
         dataset = out.create_dataset("x", (3_000_000,), "f4", fillvalue=7e4 * (place is None))
         dataset[place or 0] = 7e4 * (place is not None)
-    with pytest.raises(RefusedError, match=r"/x: the (fill )?value 70000.0 is beyond float16"):
+    what = "the fill value" if place is None else "the value"
+    with pytest.raises(RefusedError, match=f"/x: {what} 70000.0 does not fit float16"):
         repacked(file, floats="float16")
     assert list(file.parent.iterdir()) == [file]
 
@@ -214,6 +216,7 @@ def test_all_else_is_kept_in_the_awkward_files(awkward, tmp_path):
             repack.run(plan)
             lost = losses(file, plan.outputs[0], storage=False)
             assert not lost, file.name
+            shutil.copy(file, tmp_path)  # a later file may need this very one beside it
 
 
 def test_a_marker_of_missing_values_is_not_rounded(file):

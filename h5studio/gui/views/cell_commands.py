@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QLineEdit
 
 from h5studio.analysis.previews.cells import Rectangle, copy_text, read_cell
 from h5studio.core.text import counted
-from h5studio.gui.intents import Cells, PasteCells, TypeInCell
+from h5studio.edits.forms import Cells
+from h5studio.gui.intents import PasteCells, TypeInCell
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.dialogs import passing_menu
 from h5studio.gui.widgets.grid import Grid

@@ -11,8 +11,8 @@ from h5studio.core.errors import Error
 from h5studio.core.records import Family, Shape
 from h5studio.core.slicing import Slicing, cell_name, last_axes, long_axes
 from h5studio.core.text import counted, printable
+from h5studio.edits.forms import Cells
 from h5studio.gui import theme
-from h5studio.gui.intents import Cells
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.cell_commands import CellCommands, Selected
 from h5studio.gui.views.sliced import SlicedView

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core.attribute_names import COLUMNS
+from h5studio.core.attribute_names import COLUMNS, TYPE_MARK
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
 from h5studio.hdf5.appending.target import Target, place_for
@@ -127,7 +127,7 @@ def _create(transaction: Transaction, target: Target, compression: Compression) 
         **filters_for(compression, dtype),
     )
     if is_opaque:
-        dataset.attrs[stored.MARK] = target.type.name
+        dataset.attrs[TYPE_MARK] = target.type.name
     if target.columns:
         dataset.attrs[COLUMNS] = np.array([*map(encode, target.columns)], h5py.string_dtype())
 

@@ -219,7 +219,7 @@ def _value_type(dataset: h5py.Dataset) -> tuple[DataType, np.dtype[Any]]:
     described = reading.type
     if described.family is Family.FLOAT and reading.finish:
         return described, numpy_dtype(described.name)
-    if reading.problem or not _is_plain(described):
+    if reading.problem or not all(map(_is_plain, described.parts())):
         kind = ", ".join(filter(None, [described.name, described.detail]))
         raise RefusedError(
             f"rows of its type ({kind}) cannot be appended safely", advice="Choose another dataset"
@@ -230,9 +230,7 @@ def _value_type(dataset: h5py.Dataset) -> tuple[DataType, np.dtype[Any]]:
 def _is_plain(described: DataType) -> bool:
     """Whether a NumPy array holds just the values that the stored type does."""
     is_odd = described.family is Family.REFERENCE or described.has_odd_bits
-    is_short = described.name.startswith(("bfloat", "float8"))
-    inner = [field for _, field in described.fields] + [described.base] * bool(described.base)
-    return not (is_odd or is_short) and all(_is_plain(each) for each in inner if each)
+    return not (is_odd or described.name.startswith(("bfloat", "float8")))
 
 
 def _new_type(first: NDArray[Any]) -> tuple[DataType, np.dtype[Any]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from h5py import h5o, h5s, h5t
+from h5py import h5o, h5t
 from numpy.typing import NDArray
 
 from h5studio.core import progress
@@ -18,6 +18,7 @@ from h5studio.core.source import Source
 from h5studio.core.text import encode
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.clone.library import address_of
+from h5studio.hdf5.clone.value_copy import spaces
 from h5studio.hdf5.reading.filters import announce_filtering
 from h5studio.hdf5.tensor_writer import write_attributes
 
@@ -89,13 +90,10 @@ def _by_address(h5: h5py.File, file: Path, replaced: Sequence[str]) -> dict[int,
 
 
 def _write_block(dataset: Any, region: Region, values: NDArray[Any]) -> None:
-    space, memory_type = dataset.get_space(), None
-    if region:
-        space.select_hyperslab(tuple(axis.start for axis in region), values.shape)
+    memory_type = None
     if is_extra(values.dtype):
         memory_type = dataset.get_type().copy()
         if memory_type.get_class() == h5t.FLOAT:
             memory_type.set_order(h5t.ORDER_NATIVE)
         values = values.view(f"u{values.itemsize}")
-    memory = h5s.create_simple(values.shape) if region else h5s.ALL
-    dataset.write(memory, space, values, mtype=memory_type)
+    dataset.write(*spaces(dataset, region), values, mtype=memory_type)

@@ -34,8 +34,7 @@ def of_link(origin: Origin, file: bytes, copy: str, *, holds_values: bool = Fals
         yield problem
 
 
-def of_dataset(origin: Origin, dataset: Any, copy: str) -> Iterator[str]:
-    properties = dataset.get_create_plist()
+def of_dataset(origin: Origin, dataset: Any, properties: Any, copy: str) -> Iterator[str]:
     if origin.is_destination or not datasets.is_elsewhere(properties):
         return
     size = dataset.get_space().get_simple_extent_npoints() * dataset.get_type().get_size()

@@ -325,8 +325,9 @@ class Clone:
         origin, contents = request.origin, self._contents
         if request.rewrite and (change := request.rewrite(path, h5py.Dataset(source))):
             return contents.changed_dataset(origin, path, source, to, change)
-        self._note(path, outside.of_dataset(origin, source, self._file.filename))
-        for file, target in dict.fromkeys(datasets.virtual_sources(source.get_create_plist())):
+        properties = source.get_create_plist()
+        self._note(path, outside.of_dataset(origin, source, properties, self._file.filename))
+        for file, target in dict.fromkeys(datasets.virtual_sources(properties)):
             if file != b".":
                 continue
             if _resolves(origin.file_id, b"/" + target):

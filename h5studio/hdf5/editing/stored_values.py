@@ -13,11 +13,10 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.fit import as_given, not_editable, shown
 from h5studio.core.numpy_types import is_extra, labels_of, numpy_dtype
 from h5studio.core.records import DataType, Family, Shape
-from h5studio.core.text import decode, encode
+from h5studio.core.text import encode
+from h5studio.hdf5.reading.attributes import marked_type
 from h5studio.hdf5.reading.types import Reading, reading
 from h5studio.hdf5.tensor_writer import stored_dtype, stored_values
-
-MARK = "dtype"  # the attribute with which Keras names a type that HDF5 lacks
 
 
 @dataclass(frozen=True)
@@ -143,8 +142,7 @@ def type_for(dtype: np.dtype[Any]) -> StoredType:
 
 def type_of(dataset: Any) -> StoredType:
     type_id = dataset.id.get_type()
-    mark = dataset.attrs.get(MARK) if type_id.get_class() == h5t.OPAQUE else None
-    return StoredType(type_id, decode(mark) if isinstance(mark, str | bytes) else "")
+    return StoredType(type_id, marked_type(dataset.id) if type_id.get_class() == h5t.OPAQUE else "")
 
 
 def _assign(buffer: NDArray[Any], values: NDArray[Any]) -> None:

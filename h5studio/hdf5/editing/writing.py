@@ -10,6 +10,7 @@ from h5py import h5a, h5d, h5p, h5s, h5t
 
 from h5studio.core import changes as records
 from h5studio.core import paths, progress, regions
+from h5studio.core.attribute_names import TYPE_MARK
 from h5studio.core.changes import Change, ValueChange
 from h5studio.core.source import Source
 from h5studio.core.text import encode
@@ -96,7 +97,7 @@ def _create_dataset(
     space = h5s.create_simple(shape)  # scalar where it has no axis
     dataset = h5py.Dataset(h5d.create(transaction.file.id, None, kind.id, space, properties))
     if kind.mark:
-        dataset.attrs[stored.MARK] = kind.mark
+        dataset.attrs[TYPE_MARK] = kind.mark
     if values is None:
         return dataset
     for block in values.fitting(paths.ROOT, regions.blocks(regions.whole(shape), itemsize)):

@@ -193,10 +193,8 @@ class _Overlay:
 
     def _own_rows(self, type: DataType | None) -> str:
         """Region references that read alike in two files part ways once the rows are joined."""
-        if not (self._join and type):
-            return ""
-        inner = [type.base, *(member for _, member in type.fields)]
-        is_region = type.name == "region reference" or any(map(self._own_rows, inner))
+        parts = type.parts() if self._join and type else ()
+        is_region = any(part.name == "region reference" for part in parts)
         return "references to each file's own rows" * is_region
 
     def _attributes(self, path: str, owners: list[Held]) -> None:

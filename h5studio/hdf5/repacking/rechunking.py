@@ -38,10 +38,13 @@ class Rounding:
     nonzero: int = 0
     zeroed: int = 0
 
-    def convert(self, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def convert(
+        self, values: NDArray[Any], dtype: np.dtype[Any], what: str = "the value"
+    ) -> NDArray[Any]:
         try:
             result = fit(values, data_type(dtype), lossy=True)
         except MisfitError as error:
+            error.problem = f"{what} {error.problem}"
             error.advice = f"Choose a wider type, or name the other datasets with {ONLY}"
             raise
         values = values if values.dtype.kind == "f" else values.astype(np.float32)

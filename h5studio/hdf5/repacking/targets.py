@@ -163,11 +163,7 @@ def _require_ranks(file: Path, options: Options, ranks: set[int]) -> None:
 
 def _require_fill_fits(dataset: h5py.Dataset, floats: np.dtype[Any]) -> None:
     if dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
-        try:
-            Rounding().convert(np.atleast_1d(dataset.fillvalue), floats)
-        except RefusedError as error:
-            error.problem = error.problem.replace("the value", "the fill value", 1)
-            raise
+        Rounding().convert(np.atleast_1d(dataset.fillvalue), floats, "the fill value")
 
 
 def _require_markers_kept(dataset: h5py.Dataset, floats: np.dtype[Any]) -> None:

@@ -63,6 +63,8 @@ class Sample:
     def __init__(self, file: Path, chosen: Sequence[Chosen]) -> None:
         self.pieces: list[Piece] = []
         self._decoded = 0
+        if not chosen:
+            return
         progress.begin("Trying a sample", unit="pieces")
         with open_file(file) as source:
             for number, where in _places([each.plain_bytes for each in chosen]):

@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QApplication, QScrollBar
 
 from h5studio.core.errors import RefusedError
 from h5studio.core.slicing import Slicing
-from h5studio.gui.intents import Cells, PasteCells, TypeInCell
+from h5studio.edits.forms import Cells
+from h5studio.gui.intents import PasteCells, TypeInCell
 from h5studio.gui.widgets.cursor import typed_index
 from tests.gui.driving import settle, text_of, wait_for
 
