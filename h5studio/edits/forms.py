@@ -1,4 +1,4 @@
-"""What the editor's dialogs and table show and send back. These records cross process boundaries."""
+"""What the editor's dialogs and table show and send back. These records cross processes."""
 
 from dataclasses import dataclass
 

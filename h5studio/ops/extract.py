@@ -17,7 +17,7 @@ from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
-from h5studio.hdf5.clone import Clone, create_file, needed_by
+from h5studio.hdf5.clone.extracting import needed_with, write_objects
 from h5studio.hdf5.protection import protected
 from h5studio.models import is_model
 
@@ -44,8 +44,7 @@ def plan(file: Path, chosen: Sequence[str], out: Path, *, force: bool = False) -
             )
         inputs = tuple(map(Stamp.of, info.files))
         tops = _outermost([_checked(source, path) for path in chosen])
-        with source.originals()[0].open() as h5:
-            needed = {} if tops == [paths.ROOT] else needed_by(h5, tops)
+        needed = needed_with(source.originals()[0], tops)
         every = _in_file_order(source, _outermost([*tops, *needed]))
         sizes = {path: _measure(source, path) for path in every}
         warnings = tuple(_counts_left_behind(source, every))
@@ -74,15 +73,7 @@ def run(plan: Plan[Extraction]) -> Outcome:
     with Staging(plan.inputs, force=plan.force) as staging, open_source(work.file) as source:
         source.verify()
         progress.begin("Extracting", work.size)
-        with (
-            source.originals()[0].open() as h5,
-            create_file(staging.add(output), like=h5) as destination,
-        ):
-            clone = Clone(destination)
-            clone.copy_attributes(h5)
-            for path in work.paths:
-                clone.copy(h5, path)
-            notes = clone.finish()
+        notes = write_objects(source.originals()[0], staging.add(output), work.paths)
     headline = (
         f"Extracted {listed(work.paths, most=3)} to {output} ({format_size(output.stat().st_size)})"
     )

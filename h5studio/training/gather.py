@@ -100,6 +100,7 @@ class Gatherer:
     ) -> None:
         if direct := column.direct(source):
             left = direct.place(rows, out, places, self._read_bytes, stop)
+            del direct  # HDF5 opens a dataset with other settings only once it is closed
             rows, places = rows[left], places[left]
             progress.advance((len(left) - len(rows)) * column.row_bytes)
         if len(rows) and not stop.is_set():

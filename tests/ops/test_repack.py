@@ -1,4 +1,3 @@
-import shutil
 import sys
 import tracemalloc
 from functools import partial
@@ -216,7 +215,6 @@ def test_all_else_is_kept_in_the_awkward_files(awkward, tmp_path):
             repack.run(plan)
             lost = losses(file, plan.outputs[0], storage=False)
             assert not lost, file.name
-            shutil.copy(file, tmp_path)  # a later file may need this very one beside it
 
 
 def test_a_marker_of_missing_values_is_not_rounded(file):

@@ -229,6 +229,16 @@ def test_a_copy_never_takes_a_namesake_for_its_source(tmp_path):
         repack.run(repack.plan(tmp_path / "b.h5", other / "out.h5", Options()))
 
 
+def test_a_copy_takes_a_repacked_source_with_the_same_values(tmp_path):
+    virtual(tmp_path)
+    (other := tmp_path / "other").mkdir()
+    for name in "near.h5", "far.h5", "b.h5":
+        outcome = repack.run(repack.plan(tmp_path / name, other / name, Options(chunks="rows")))
+    assert outcome.report.notes == ()
+    assert (other / "far.h5").read_bytes() != (tmp_path / "far.h5").read_bytes()
+    assert read(other / "b.h5", None).tolist() == [*VALUES]
+
+
 def test_a_copy_says_that_external_storage_is_short(tmp_path):
     short_file(tmp_path)
     outcome = repack.run(repack.plan(tmp_path / "b.h5", tmp_path / "out.h5", Options()))
