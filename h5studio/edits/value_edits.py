@@ -29,7 +29,7 @@ _WHOLE = Field()
 
 
 @dataclass(frozen=True)
-class Target:
+class ChosenValues:
     """The chosen values of a dataset that may be changed."""
 
     path: str
@@ -76,7 +76,7 @@ class Target:
         return f"{self.path}[{', '.join(spans)}]"
 
 
-def target_of(pending: Pending, path: str, selection: Any) -> Target:
+def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
     node = pending.dataset(path)
     if node.shape is None:
         raise RefusedError("this dataset is null and has no room for values", advice="Replace it")
@@ -87,7 +87,7 @@ def target_of(pending: Pending, path: str, selection: Any) -> Target:
         stored = limits.writable_type(way.item.source, way.item.path)
     region, finish = regions.resolve(selection, node.shape)
     is_whole = region == regions.whole(node.shape)
-    return Target(way.path, stored, region, finish, is_whole)
+    return ChosenValues(way.path, stored, region, finish, is_whole)
 
 
 def set_values(
@@ -124,7 +124,7 @@ def set_values(
     return target.step(f"Set {what}", changes)
 
 
-def _arranged(values: NDArray[Any], target: Target, axes: Shape) -> NDArray[Any]:
+def _arranged(values: NDArray[Any], target: ChosenValues, axes: Shape) -> NDArray[Any]:
     """With an axis for each of the region's, all ascending, and then the element's own."""
     sizes = zip(regions.shape_of(target.region), target.finish, strict=True)
     wanted = (*(size for size, finish in sizes if isinstance(finish, slice)), *axes)
@@ -189,14 +189,14 @@ def replace_non_finite(
 
 
 def _having(
-    target: Target, fields: Sequence[Field], families: Sequence[Family], what: str
+    target: ChosenValues, fields: Sequence[Field], families: Sequence[Family], what: str
 ) -> list[tuple[Field, DataType]]:
     if leaves := [leaf for leaf in target.leaves(fields) if leaf[1].family in families]:
         return leaves
     raise RefusedError(f"the chosen values are not {what}", advice=f"Choose {what}")
 
 
-def _try_out(pending: Pending, target: Target, changes: Sequence[ValueChange]) -> int:
+def _try_out(pending: Pending, target: ChosenValues, changes: Sequence[ValueChange]) -> int:
     """Apply the changes to each block in turn, and count the values that were replaced."""
     itemsize, mended = target.stored.described.itemsize, 0
     trials = [(recipes.Recipe(item), target.stored.member(item.field.names)) for item in changes]

@@ -22,7 +22,7 @@ from h5studio.hdf5.transactions.transaction import Transaction
 from h5studio.ops.table import APPEND
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths
 from h5studio.training.companions import falling_behind, find_in_step
-from h5studio.training.incoming_rows import IncomingRows, Reading
+from h5studio.training.incoming_rows import IncomingRows, RowOptions
 
 Data = Sequence[str | Path]
 
@@ -32,7 +32,7 @@ class Work:
     file: Path
     expected: Stamp | None  # None for a file that is to be made
     feeds: tuple[tuple[Target, Data], ...]
-    how: Reading
+    how: RowOptions
     compression: Compression | None
     rows: int
 
@@ -51,7 +51,7 @@ def plan(
     """`data` gives the files for each dataset; `shard.h5:/images` names a dataset in one."""
     file, datasets = Path(file), dataset_paths(list(data))
     require_distinct(datasets)
-    axes, how = axes_by_path(axis, datasets), Reading(csv or CsvOptions(), one_row, lossy)
+    axes, how = axes_by_path(axis, datasets), RowOptions(csv or CsvOptions(), one_row, lossy)
     targets, left, expected = _existing(file, datasets, axes)
     if compression and len(targets) == len(datasets):
         raise RefusedError(

@@ -14,13 +14,13 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
-from h5studio.formats.detect import identify, open_source
+from h5studio.formats.detect import format_of, open_source
 from h5studio.hdf5.protection import protected
 from h5studio.hdf5.repacking import trial as repack_trial
 from h5studio.hdf5.repacking.changes import Change
 from h5studio.hdf5.repacking.options import COMPRESSIONS, FLOATS, Compression, Options, parse_chunks
 from h5studio.hdf5.repacking.rechunking import Rounding, write
-from h5studio.hdf5.repacking.targets import Chosen, survey
+from h5studio.hdf5.repacking.targets import Chosen, find_changes
 from h5studio.ops.table import REPACK
 
 _MOST_ZEROED = 0.01
@@ -41,7 +41,7 @@ def plan(
     file, out = Path(file), Path(out)
     _check(file, options)
     stamp = Stamp.of(file)
-    found = survey(file, options)
+    found = find_changes(file, options)
     sample = repack_trial.Sample(
         file, found.chosen if compare or options.compression or options.floats else []
     )
@@ -114,7 +114,7 @@ def _check(file: Path, options: Options) -> None:
             "an axis is given, but nothing uses it",
             advice=f"Add {REPACK.option('chunks').set_to('rows')} or {REPACK.option('growable')}",
         )
-    if identify(file) != "hdf5":
+    if not format_of(file).is_native:
         raise RefusedError(
             "only HDF5 files have chunks and compression to change",
             file=file,

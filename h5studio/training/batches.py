@@ -63,7 +63,9 @@ class Batches:
         self._gives_tuples = not isinstance(datasets, str)
         self._paths = dataset_paths(datasets)
 
-        found = columns.survey(_files(files), self._paths, axes_by_path(axis, self._paths), split)
+        found = columns.find_columns(
+            _files(files), self._paths, axes_by_path(axis, self._paths), split
+        )
         # One load is being handed out while the next is read, a piece at a time.
         self._schedule = Schedule(
             found, batch_size, shuffle, budget // 3, rows=rows, shard=shard, drop_last=drop_last

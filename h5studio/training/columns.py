@@ -76,7 +76,7 @@ class ColumnSet:
     warnings: list[str] = field(default_factory=list)
 
 
-def survey(
+def find_columns(
     files: Sequence[Path],
     datasets: Sequence[str],
     axes: Mapping[str, int],

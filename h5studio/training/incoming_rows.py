@@ -26,7 +26,7 @@ _VARIABLE_LENGTH_BYTES = 16 << 10  # a guess, large enough for a block of JPEG f
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class RowOptions:
     """How the files are to be taken."""
 
     csv: CsvOptions
@@ -48,18 +48,18 @@ class IncomingRows:
     """An open file of rows. If `target` is None, one is planned to suit them."""
 
     def __init__(
-        self, data: str | Path, path: str, target: Target | None, axis: int | None, how: Reading
+        self, data: str | Path, path: str, target: Target | None, axis: int | None, how: RowOptions
     ) -> None:
         self.file, name = file_and_dataset(data)
         self._lossy = how.lossy
         self.source = open_incoming(self.file, _csv_for(target, how))
         try:
-            self._survey(name, path, target, axis, how.one_row)
+            self._measure(name, path, target, axis, how.one_row)
         except BaseException as error:
             self.__exit__(None, error)
             raise
 
-    def _survey(
+    def _measure(
         self, name: str | None, path: str, target: Target | None, axis: int | None, one_row: bool
     ) -> None:
         info = self.source.info()
@@ -181,7 +181,7 @@ class IncomingRows:
             error.file = str(self.file)
 
 
-def _csv_for(target: Target | None, how: Reading) -> CsvOptions:
+def _csv_for(target: Target | None, how: RowOptions) -> CsvOptions:
     """Text is read straight into the dataset's type, as no float holds a typed 0.1 exactly."""
     if target is None:
         return how.csv

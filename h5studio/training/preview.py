@@ -16,7 +16,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
 from h5studio.core.text import natural_key
 from h5studio.formats.detect import open_source
-from h5studio.training.columns import ColumnSet, Segment, survey
+from h5studio.training.columns import ColumnSet, Segment, find_columns
 from h5studio.training.gather import Gatherer
 from h5studio.training.loader import Loader
 from h5studio.training.schedule import Schedule
@@ -59,7 +59,7 @@ def split_names(source: Source, datasets: Sequence[str]) -> list[str]:
 
 def pages(loader: Loader, epoch: int, number: int) -> Pages:
     """This batch and some near it, which cost little more because they share its chunks."""
-    found = survey([loader.file], loader.datasets, {}, loader.split)
+    found = find_columns([loader.file], loader.datasets, {}, loader.split)
     schedule = Schedule(found, loader.batch_size, loader.shuffle, _SHOWN_BYTES)
     if not schedule.count:
         raise RefusedError("there are no rows to make batches of", advice="Append some first")
@@ -100,7 +100,7 @@ def pages(loader: Loader, epoch: int, number: int) -> Pages:
 
 def balance(loader: Loader) -> dict[str, int]:
     """The exact count of each class over all rows; empty where the labels are not classes."""
-    found = survey([loader.file], loader.datasets, {}, loader.split)
+    found = find_columns([loader.file], loader.datasets, {}, loader.split)
     column, labels = found.segments[0].columns[1], _labels_of(loader)
     step = max(1, regions.BLOCK_BYTES // max(16, column.row_bytes))
     counts: Counter[str] = Counter()

@@ -9,7 +9,7 @@ from h5studio.core import regions
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted
-from h5studio.edits.forms import AttributeForm
+from h5studio.edits.forms import AttributeForm, Cells
 from h5studio.edits.steps import Step
 from h5studio.gui import intents
 from h5studio.gui.editing.attribute_form import AttributeDialog
@@ -112,9 +112,9 @@ class _ValuesForm(Form):
         super().__init__(editor, subject.file, verb, f"{subject.file.name} › {subject.path}", verb)
         cells, shown = editor.workspace.cells, editor.workspace.slice
         count = subject.node.count
-        scopes: dict[str, intents.Cells | None] = {f"The whole dataset ({count:,})": None}
+        scopes: dict[str, Cells | None] = {f"The whole dataset ({count:,})": None}
         if shown is not None and regions.count_of(shown) != count:
-            scopes[f"The slice that is shown ({regions.count_of(shown):,})"] = intents.Cells(shown)
+            scopes[f"The slice that is shown ({regions.count_of(shown):,})"] = Cells(shown)
         if cells:
             chosen = regions.count_of(cells.region) * max(1, len(cells.columns))
             selected = {f"The selection ({counted(chosen, 'cell')})": cells}
@@ -123,7 +123,7 @@ class _ValuesForm(Form):
         box = self.choice("&Apply to", scopes)
         box.setEnabled(len(scopes) > 1)
         self._node = subject.node
-        self._scope: Callable[[], intents.Cells | None] = lambda: scopes[box.currentText()]
+        self._scope: Callable[[], Cells | None] = lambda: scopes[box.currentText()]
 
     def offer_change(
         self, make: Callable[..., Step], typed: Callable[[], object], *, reads: bool = True

@@ -95,7 +95,7 @@ def _names_below(group: h5py.Group) -> list[bytes]:
     return names
 
 
-def survey(file: Path, options: Options) -> RepackTargets:
+def find_changes(file: Path, options: Options) -> RepackTargets:
     found, ranks = RepackTargets(), set()
     kept: dict[str, list[str]] = {}
     progress.begin("Looking at the datasets", unit="objects")
