@@ -7,7 +7,6 @@ from pathlib import Path
 from h5studio.api.running import carry_out
 from h5studio.core.errors import StrPath
 from h5studio.ops import average as operation
-from h5studio.ops.averaging.options import Options
 
 
 def average(
@@ -30,13 +29,15 @@ def average(
     Gives a `ResultWarning` where the result may be useless.
     """
     files = [Path(folds)] if isinstance(folds, str | os.PathLike) else [*map(Path, folds)]
-    options = Options(
+    plan = operation.plan_as_typed(
+        files,
+        Path(out),
         weights=weights,
         method=method,
         decay=decay,
         layers=layers,
         align=align,
         like=None if like is None else Path(like),
+        force=force,
     )
-    plan = operation.plan(files, Path(out), options, force=force)
     return carry_out(plan, operation.run).outputs[0]

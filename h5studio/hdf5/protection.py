@@ -40,5 +40,4 @@ def protect(
         # Only an output that exists costs a walk, and the loading of HDF5.
         from h5studio.hdf5.reading.named_files import protect_named_files
 
-        for output in existing:
-            protect_named_files(output, naming)
+        protect_named_files(existing, naming)

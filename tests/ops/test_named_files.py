@@ -46,8 +46,8 @@ def test_every_way_of_naming_a_file_protects_it_and_no_other(tmp_path, name_it):
     (tmp_path / "alias.h5").symlink_to("target.h5")
     for name in ("target.h5", "alias.h5"):
         with pytest.raises(WriteError, match=r"would replace a file that \w+\.h5 needs for /"):
-            protect_named_files(tmp_path / name, inputs)
-    protect_named_files(write_plain(tmp_path / "other.h5", {}), inputs)
+            protect_named_files([tmp_path / name], inputs)
+    protect_named_files([write_plain(tmp_path / "other.h5", {})], inputs)
 
 
 def test_every_file_of_a_numbered_series_is_protected(tmp_path):
@@ -59,7 +59,7 @@ def test_every_file_of_a_numbered_series_is_protected(tmp_path):
     with h5py.File(tmp_path / "main.h5", "w") as file:
         h5py.h5d.create(file.id, b"all", h5py.h5t.IEEE_F64LE, space, dcpl=creation)
     with pytest.raises(WriteError, match="needs for /all"):
-        protect_named_files(series[2], [Stamp.of(tmp_path / "main.h5")])
+        protect_named_files([series[2]], [Stamp.of(tmp_path / "main.h5")])
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,6 @@ class MergeWizard(Wizard):
         self._suggested: Path | None = None
         self.files = self.control("files", FileList)
         self.case = self.control("case", QComboBox)
-        self.case.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.axis = self.control("axis", QSpinBox)
         self.axis.setPrefix("Along axis ")
         self.axis.setSpecialValueText("Along their rows")

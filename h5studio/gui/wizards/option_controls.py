@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import SignalInstance
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSpinBox, QWidget
 
 from h5studio.core.options import SPARE_ROWS, Option
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.fields import FileList, PathField
 
@@ -19,7 +20,7 @@ class Control(NamedTuple):
 
 def control_for(option: Option) -> Control:
     if option.choices:
-        choice = QComboBox()
+        choice = DropDown()
         if option.default is None:
             choice.addItem(option.hint, None)
         for value, title in option.choices.items():

@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtWidgets import QComboBox
-
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.wizards.fields import PathField
 
 
-class OutputFormat(QComboBox):
+class OutputFormat(DropDown):
     """`endings` has those of each format by its title, the usual one first."""
 
     def __init__(self, output: PathField, endings: Mapping[str, tuple[str, ...]]) -> None:
-        super().__init__()
+        super().__init__("Format")
         self._output, self._endings = output, endings
-        self.setAccessibleName("Format")
         self.addItems(list(endings))
         self.activated.connect(self._rename)
         output.changed.connect(self._follow)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QComboBox, QLineEdit, QRadioButton, QSpinBox
+from PySide6.QtWidgets import QLineEdit, QRadioButton, QSpinBox
 
 from h5studio.gui.widgets.boxes import SPRING, hbox
-from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.workspace import Workspace
@@ -34,7 +34,8 @@ class SplitWizard(Wizard):
         self.by_count = QRadioButton("E&xactly")
         self.limit = self.control("max_size", QLineEdit)
         self.limit.setText(next(iter(PRESETS.values())))
-        self.presets = named(QComboBox(placeholderText="Common limits"), "Common limits")
+        self.presets = DropDown("Common limits")
+        self.presets.setPlaceholderText("Common limits")
         for place, size in PRESETS.items():
             self.presets.addItem(f"{place} ({size})", size)
         self.count = self.control("parts", QSpinBox)

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,10 +25,10 @@ class _Named(NamedTuple):
     owner: Path = Path()
 
 
-def protect_named_files(output: Path, inputs: Iterable[Stamp]) -> None:
-    """Refuse an output that an input reaches, at any remove. Only one that exists costs a walk."""
-    for named in named_files([stamp.file for stamp in inputs] if output.is_file() else []):
-        if named.file.samefile(output):
+def protect_named_files(outputs: Sequence[Path], inputs: Iterable[Stamp]) -> None:
+    """Refuse any of these existing outputs that an input reaches, at any remove."""
+    for named in named_files([stamp.file for stamp in inputs]):
+        for output in filter(named.file.samefile, outputs):
             raise WriteError(
                 f"the output would replace a file that {named.owner.name} needs for {named.by}",
                 file=output,
