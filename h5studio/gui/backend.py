@@ -171,7 +171,7 @@ class Lane(QObject):
         After a crash on one object the scan starts again without it, and calls `on_restart`.
         """
         start = partial(self._backend.run_apart, only_reads=True)
-        self._send(start, call, on_result, on_error, on_status, on_partial, on_restart)
+        self._send(start, call, on_result, on_error, (on_status, on_partial, on_restart))
 
     def cancel(self) -> None:
         _stop_all(self._stops)
@@ -182,9 +182,7 @@ class Lane(QObject):
         call: Call[Any],
         on_result: Callable[[Any], object],
         on_error: Callable[[Error], object],
-        on_status: Callable[[Status], object] | None = None,
-        on_partial: Callable[[Any], object] | None = None,
-        on_restart: Callable[[], object] | None = None,
+        on_the_way: tuple[Callable[..., object] | None, ...] = (None, None, None),
     ) -> None:
         def while_current(callback: Callable[..., object] | None) -> Callable[..., None]:
             def guarded(*args: Any) -> None:
@@ -201,10 +199,8 @@ class Lane(QObject):
                 on_error(_as_error(error))
 
         self.cancel()
-        observer = Observer(
-            while_current(on_status), while_current(on_partial), restart=while_current(on_restart)
-        )
-        stop = start(call, observer, while_current(answer))
+        status, early, restart = map(while_current, on_the_way)
+        stop = start(call, Observer(status, early, restart=restart), while_current(answer))
         self._stops.append(stop)
 
 

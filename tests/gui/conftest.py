@@ -1,13 +1,20 @@
 import pytest
 from PySide6.QtWidgets import QWidget
 
-from h5studio.gui import theme
+from h5studio.gui import backend, theme
 from h5studio.gui.workspace import Workspace
+from h5studio.workers.worker import Worker
 
 
 @pytest.fixture(scope="session")
 def qapp_args():
     return ["h5studio", "-style", "fusion"]
+
+
+@pytest.fixture(autouse=True)
+def jobs_at_full_priority(monkeypatch):
+    """A job gives way to all other work, so on a busy machine a test would mostly wait for it."""
+    monkeypatch.setattr(backend, "Worker", lambda background, **rest: Worker(**rest))
 
 
 @pytest.fixture

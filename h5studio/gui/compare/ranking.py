@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QStyleOptionViewItem
 
 from h5studio.analysis.diff.records import Change, Comparison
 from h5studio.gui import theme
-from h5studio.gui.widgets.number_fitting import FittingDelegate, Index
-from h5studio.gui.widgets.records_table import Column, RecordTable
+from h5studio.gui.widgets.number_fitting import Index
+from h5studio.gui.widgets.records_table import Column, RecordDelegate, RecordTable
 
 
 class Ranking(RecordTable[Change]):
@@ -40,10 +40,10 @@ class Ranking(RecordTable[Change]):
         self.records.explain = lambda change: "\n".join(
             [*dict.fromkeys((change.path, change.other_path)), f"{change.cells()[3]} differ"]
         )
-        self.greatest = 0.0
         self._ranked: list[Change] = []
         self._wanted = ""
-        self.setItemDelegateForColumn(1, _Bar(self))
+        self._bars = _Bars(self)
+        self.setItemDelegateForColumn(1, self._bars)
 
     def show_comparison(self, comparison: Comparison) -> None:
         self._ranked = comparison.ranked
@@ -55,7 +55,7 @@ class Ranking(RecordTable[Change]):
         ranked = [change for change in self._ranked if self._wanted in change.label.casefold()]
         has_parameters = any(change.is_parameter for change in ranked)
         amounts = (c.relative or 0 for c in ranked if c.is_parameter or not has_parameters)
-        self.greatest = max(filter(math.isfinite, amounts), default=0.0)
+        self._bars.greatest = max(filter(math.isfinite, amounts), default=0.0)
         self.show_records(ranked)
         same = (change for change in ranked if before and change.path == before.path)
         self.select(next(same, None) or next(iter(self.records.rows), None))
@@ -67,17 +67,15 @@ def _amount(change: Change) -> str:
     return "differs" if change.relative is None else change.cells()[0]
 
 
-class _Bar(FittingDelegate):
-    def __init__(self, table: Ranking) -> None:
-        super().__init__(table)
-        self._table = table
+class _Bars(RecordDelegate[Change]):
+    greatest = 0.0
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
-        change, colors = self._table.records.rows[index.row()], theme.colors()
+        change, colors = self.record(index), theme.colors()
         if change.differing and change.relative:
             bar = QRectF(option.rect.adjusted(3, 3, -1, -3))
-            share = min(1.0, change.relative / (self._table.greatest or change.relative))
+            share = min(1.0, change.relative / (self.greatest or change.relative))
             bar.setWidth(bar.width() * (1 if math.isinf(change.relative) else share))
             color = QColor(colors.error if change.nonfinite else colors.accent)
             color.setAlpha(64)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PySide6.QtCore import QEvent, QRectF, Signal
+from PySide6.QtCore import QRectF, Signal
 
 from h5studio.analysis.previews.pixels import finite_range, plottable
 from h5studio.gui.plots import ticks
@@ -43,14 +43,16 @@ class Heatmap(Plot):
         self._linked: list[Heatmap] = []
         self._is_following = False
         self._overview, self._detail = TileItem(small_font(self)), TileItem(small_font(self))
+        self._tiles = self._overview, self._detail
         self._bar = ColourBar(small_font(self))
-        self._bar.text_colour = ink(self.palette(), 0.7)
+        self._restyle()
+        self.restyled.connect(self._restyle)
         self.item.add_beside(self._bar)
         self._slack = (0, 0)
         self.item.grid.setContentsMargins(*_MARGINS)
         self.box.invertY()
         self.box.disableAutoRange()
-        for tile in (self._overview, self._detail):
+        for tile in self._tiles:
             self.box.addItem(tile, ignoreBounds=True)
         self._is_whole = True
         self._fitting = delayed(self, 0, self._fit_frame)
@@ -85,7 +87,7 @@ class Heatmap(Plot):
             self._show_key()
 
     def clear(self) -> None:
-        for tile in (self._overview, self._detail):
+        for tile in self._tiles:
             tile.set_cells(None, range(0), range(0))
         self._recolour()
         self._set_extent(0, 0)
@@ -154,16 +156,17 @@ class Heatmap(Plot):
         self._fit_frame()
 
     def _recolour(self) -> None:
-        tiles = (self._overview, self._detail)
-        held = [t.values.ravel() for t in tiles if t.values is not None and t.values.ndim == 2]
+        held = [
+            t.values.ravel() for t in self._tiles if t.values is not None and t.values.ndim == 2
+        ]
         self.scale = self._colouring.fit(np.concatenate(held)) if held else None
-        for tile in tiles:
+        for tile in self._tiles:
             tile.colour(self.scale)
         self._show_key()
         self.recoloured.emit()
 
     def _show_key(self) -> None:
-        drawn = [tile.values for tile in (self._overview, self._detail) if tile.values is not None]
+        drawn = [tile.values for tile in self._tiles if tile.values is not None]
         odd = [values[~np.isfinite(values)] for values in drawn if values.dtype.kind == "f"]
         marks = {mark for each in odd for mark, mask in enumerate(not_finite(each)) if mask.any()}
         self._bar.show_scale(self.scale, sorted(marks))
@@ -233,7 +236,5 @@ class Heatmap(Plot):
         if cell := self.cell_at(x, y):
             self.cell_activated.emit(*cell[:2])
 
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_bar"):
-            self._bar.text_colour = ink(self.palette(), 0.7)
-        super().changeEvent(event)
+    def _restyle(self) -> None:
+        self._bar.text_colour = ink(self.palette(), 0.7)

@@ -1,7 +1,7 @@
 """Decoding PNG and JPEG away from the window's thread."""
 
-import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from PySide6.QtCore import QBuffer, QObject, QSize, Qt, QTimer
@@ -45,51 +45,34 @@ def decode(file: bytes, side: int | None = None) -> Decoded:
 
 
 class Decoder(QObject):
-    """Carries one request at a time, in at most one thread. A new request drops the last."""
+    """Carries one request at a time, in one thread. A new request drops the last."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._thread: threading.Thread | None = None
-        self._waiting: list[bytes] = []
-        self._results: list[Decoded] = []
-        self._side: int | None = None
-        self._show: Callable[[list[Decoded]], object] | None = None
-        self._is_started = False
+        self._thread = ThreadPoolExecutor(1, "h5studio-decode")
+        self._work: list[Future[Decoded]] = []
         # Polling, so that the thread holds no Qt object that might be deleted under it.
         self._poll = QTimer(self, interval=4)
         self._poll.timeout.connect(self._look)
 
     @property
     def is_busy(self) -> bool:
-        return self._show is not None
+        return self._poll.isActive()
 
     def start(
         self, files: Sequence[bytes], side: int | None, show: Callable[[list[Decoded]], object]
     ) -> None:
         self.cancel()
-        self._waiting, self._side, self._show = list(files), side, show
+        self._work, self._show = [self._thread.submit(decode, file, side) for file in files], show
         self._poll.start()
-        self._look()
 
     def cancel(self) -> None:
-        self._waiting.clear()
-        self._results, self._show, self._is_started = [], None, False
+        while self._work:
+            self._work.pop().cancel()
         self._poll.stop()
 
     def _look(self) -> None:
-        if self._thread and self._thread.is_alive():
-            return
-        if not self._is_started:
-            self._is_started = True
-            work = (self._waiting, self._side, self._results)
-            self._thread = threading.Thread(target=_decode_all, args=work, name="h5studio-decode")
-            self._thread.start()
-        elif show := self._show:
-            results = self._results
+        if all(each.done() for each in self._work):
+            work = self._work.copy()
             self.cancel()
-            show(results)
-
-
-def _decode_all(waiting: list[bytes], side: int | None, results: list[Decoded]) -> None:
-    for file in waiting:  # the list is emptied to cancel
-        results.append(decode(file, side))
+            self._show([each.result() for each in work])

@@ -24,8 +24,8 @@ from h5studio.gui.views.base import View
 from h5studio.gui.views.refinement import Refinement
 from h5studio.gui.widgets.boxes import fill, vbox
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label
-from h5studio.gui.widgets.number_fitting import FittingDelegate, Index
-from h5studio.gui.widgets.records_table import Column, RowTable, padded_table
+from h5studio.gui.widgets.number_fitting import Index
+from h5studio.gui.widgets.records_table import Column, RecordDelegate, padded_table
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 
@@ -54,18 +54,14 @@ _COLUMNS = (
 )
 
 
-class _ShareBar(FittingDelegate):
-    def __init__(self, table: RowTable[Member]) -> None:
-        super().__init__(table)
-        self._records = table.records
-
+class _ShareBar(RecordDelegate[Member]):
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
         super().initStyleOption(option, index)
         option.displayAlignment = _COLUMNS[_SIZE].alignment
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
-        if share := self._records.rows[index.row()].share:
+        if share := self.record(index).share:
             room = QRectF(option.rect).adjusted(8, 8, -44, -8)
             room.setWidth(max(1.5, room.width() * share))
             painter.fillRect(room, QColor(theme.colors().accent))

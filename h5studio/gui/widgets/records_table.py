@@ -12,7 +12,12 @@ from PySide6.QtWidgets import QFrame, QTableView
 from h5studio.core.text import natural_key, printable
 from h5studio.gui import theme
 from h5studio.gui.widgets.labels import tooltip
-from h5studio.gui.widgets.number_fitting import FittingHeader, Index, keep_numbers_whole
+from h5studio.gui.widgets.number_fitting import (
+    FittingDelegate,
+    FittingHeader,
+    Index,
+    keep_numbers_whole,
+)
 from h5studio.gui.widgets.repaints import IgnoreActivation
 
 Record = TypeVar("Record")
@@ -107,6 +112,17 @@ class RowTable(QTableView, Generic[Record]):
     def current(self) -> Record | None:
         index = self.currentIndex()
         return self.records.rows[index.row()] if index.isValid() else None
+
+
+class RecordDelegate(FittingDelegate, Generic[Record]):
+    """For cells that are drawn from their record, and not from their text alone."""
+
+    def __init__(self, table: RowTable[Record]) -> None:
+        super().__init__(table)
+        self._records = table.records
+
+    def record(self, index: Index) -> Record:
+        return self._records.rows[index.row()]
 
 
 def padded_table(name: str, columns: Sequence[Column[Record]]) -> RowTable[Record]:

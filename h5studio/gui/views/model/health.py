@@ -7,7 +7,6 @@ from PySide6.QtGui import QColor, QPainter, QPalette
 from PySide6.QtWidgets import (
     QFrame,
     QStyle,
-    QStyledItemDelegate,
     QStyleOptionViewItem,
     QWidget,
 )
@@ -23,7 +22,7 @@ from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.controls import ScrollingColumn
 from h5studio.gui.widgets.labels import Banner, IconLabel, Label, sentence
 from h5studio.gui.widgets.number_fitting import Index, fitted
-from h5studio.gui.widgets.records_table import Column, RecordTable
+from h5studio.gui.widgets.records_table import Column, RecordDelegate, RecordTable
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
@@ -37,15 +36,11 @@ _LOOKED_FOR_IN_MODELS = (
 )
 
 
-class _TwoLines(QStyledItemDelegate):
+class _TwoLines(RecordDelegate[Finding]):
     """The finding, above the link to its object."""
 
-    def __init__(self, table: RecordTable[Finding]) -> None:
-        super().__init__(table)
-        self._table = table
-
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        finding, colors = self._table.records.rows[index.row()], theme.colors()
+        finding, colors = self.record(index), theme.colors()
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(option.rect, QColor(colors.selection))
         area = option.rect.adjusted(8, 4, -8, -4)

@@ -69,6 +69,7 @@ class LayerTable(RecordTable[Row]):
             Column[Row]("Histogram", self._alarm, widest="1,000 NaN"),
         ]
         super().__init__("Layers", columns)
+        self.setAlternatingRowColors(False)
         self.sortable = lambda row: row.weight is not None
         self.records.explain = self._explain
         self.setItemDelegate(_Painter(self))
