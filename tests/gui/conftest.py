@@ -29,16 +29,24 @@ def workspace(qtbot):
 
 
 @pytest.fixture
-def window(qtbot):
-    """The real main window, ready for use."""
+def bare_window(qtbot):
+    """The real main window with its tree and actions, as it is before the views are built."""
     from h5studio.gui.shell.window import MainWindow
 
     theme.apply("light")
     window = MainWindow()
     window.show()
-    window.complete()
+    window.add_tree()
+    list(window.add_actions())
     yield window
     window.workspace.guard = lambda files, purpose, proceed: proceed()
     window.workspace.backend.close()
     window.close()
     window.deleteLater()
+
+
+@pytest.fixture
+def window(bare_window):
+    """The real main window, ready for use."""
+    list(bare_window.add_views())
+    return bare_window

@@ -13,7 +13,7 @@ GUI = Path(h5studio.gui.__file__).parent
 
 
 def test_few_modules_lie_outside_the_folders():
-    loose = {file.stem for file in GUI.glob("*.py")} - {"__init__", "option_names"}
+    loose = {file.stem for file in GUI.glob("*.py")} - {"__init__"}
     assert 0 < len(loose) <= 8, sorted(loose)
 
 

@@ -1,81 +1,48 @@
 """Showing an operation's plan or outcome."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
-from PySide6.QtWidgets import QFormLayout, QTableView, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFormLayout, QFrame, QTableView, QTabWidget, QWidget
 
 from h5studio.core.plans import Report, Table
 from h5studio.core.text import printable
-from h5studio.gui.widgets.labels import Banner, Label, menu_text, tooltip
-from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.widgets.boxes import NO_MARGINS, vbox
+from h5studio.gui.widgets.labels import Banner, Label, menu_text
+from h5studio.gui.widgets.records_table import Column, RowTable
 
-Index = QModelIndex | QPersistentModelIndex
-_ROOT = QModelIndex()
 _MOST_ROWS_SHOWN = 8
 _MOST_MESSAGES = 30
 
 
-class TableModel(QAbstractTableModel):
-    def __init__(self, table: Table, parent: QObject | None = None) -> None:
-        super().__init__(parent)
-        self.table = table
-
-    def rowCount(self, parent: Index = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self.table.rows)
-
-    def columnCount(self, parent: Index = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self.table.columns)
-
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if role not in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole):
-            return None
-        row = self.table.rows[index.row()] if index.isValid() else ()
-        text = row[index.column()] if 0 <= index.column() < len(row) else ""
-        return printable(text, limit=300) if role == Qt.ItemDataRole.DisplayRole else tooltip(text)
-
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> Any:
-        if orientation == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole:
-            return printable(self.table.columns[section])
-        return None
-
-
-def table_view(table: Table) -> QTableView:
+def table_view(table: Table) -> RowTable[Sequence[str]]:
     """A read-only table of text, as tall as its first few rows."""
-    view = QTableView(showGrid=False, wordWrap=False)
-    view.setAlternatingRowColors(True)
-    keep_numbers_whole(view)
-    view.setModel(TableModel(table, view))
-    view.setAccessibleName(table.title)
-    view.setTabKeyNavigation(False)
-    view.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    view.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-    row_height = view.fontMetrics().height() + 6
-    view.verticalHeader().setDefaultSectionSize(row_height)
-    view.verticalHeader().hide()
-    header = view.horizontalHeader()
-    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-    header.setHighlightSections(False)
-    header.setTextElideMode(Qt.TextElideMode.ElideRight)
-    header.setStretchLastSection(True)
+    columns = [Column(title, partial(_cell, place)) for place, title in enumerate(table.columns)]
+    view = RowTable(table.title, columns, padding=6)
+    view.records.set_rows(table.rows)
+    view.setFrameShape(QFrame.Shape.StyledPanel)
+    view.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
+    view.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
+    view.horizontalHeader().setStretchLastSection(True)
     measure = view.fontMetrics().horizontalAdvance
     for column, title in enumerate(table.columns):
-        cells = [title, *(row[column] for row in table.rows[:60] if column < len(row))]
+        cells = [title, *(_cell(column, row) for row in table.rows[:60])]
         view.setColumnWidth(column, min(380, max(measure(printable(c)) for c in cells) + 22))
+    row_height = view.verticalHeader().defaultSectionSize()
     view.setMinimumHeight(row_height * (min(len(table.rows), _MOST_ROWS_SHOWN) + 2))
     return view
+
+
+def _cell(place: int, row: Sequence[str]) -> str:
+    return row[place] if place < len(row) else ""
 
 
 class ReportView(QWidget):
     def __init__(self, report: Report, *, is_outcome: bool = False) -> None:
         super().__init__()
         self.report = report
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(8)
+        column = vbox(on=self, margins=NO_MARGINS, gap=8)
         headline = report.headline
         column.addWidget(
             Banner("good", headline) if is_outcome else Label(headline, "heading", wrap=True)

@@ -32,6 +32,12 @@ def read(file):
 
 
 @pytest.fixture
+def window(bare_window):
+    """Views take long to build and to fill, and saving has no need of them."""
+    return bare_window
+
+
+@pytest.fixture
 def edited(window, tmp_path):
     def edit():
         write(file := tmp_path / "a.h5", [1.0, 2.0])
@@ -144,6 +150,7 @@ def press_delete(window):
 
 
 def test_delete_acts_on_the_focus_alone(window, tmp_path):
+    list(window.add_views())
     write(file := tmp_path / "a.h5", [1.0, 2.0])
     select(window.workspace, file, "/x")
     window.activateWindow()
