@@ -5,7 +5,7 @@ import pytest
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.ops import extract
 from tests.hdf5.checker import losses
-from tests.hdf5.test_clone import fill_rich
+from tests.hdf5.clone.test_clone import fill_rich
 from tests.ops import folds
 
 
