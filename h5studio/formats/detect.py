@@ -33,7 +33,3 @@ def format_of(file: StrPath) -> Format:
             file=path,
             advice="Check its path, its permissions and the disk",
         ) from None
-
-
-def identify(file: StrPath) -> str:
-    return format_of(file).key

@@ -16,7 +16,7 @@ from h5studio.core.source import Block, Fill, Original, Source
 from h5studio.core.text import counted
 from h5studio.formats import hdf5
 from h5studio.formats.shard_index import is_shard_index, read_weight_map
-from h5studio.formats.tensor_tree import MAX_NAME, beyond_limit, total_size
+from h5studio.formats.tensor_tree import MAX_NAME, ListedSource, beyond_limit, total_size
 
 _OPEN_SHARDS = 16
 _NOTE = "Sharded Keras weights hold no configuration, so the order of the layers is not stored."
@@ -30,15 +30,13 @@ def open_source(path: Path) -> Source:
     return KerasShards(path)
 
 
-class KerasShards(Source):
+class KerasShards(ListedSource):
     def __init__(self, path: Path) -> None:
-        self.file = path
+        super().__init__(path)
         weight_map = read_weight_map(path)
         self.shards = sorted({shard for shards in weight_map.values() for shard in shards})
         self._open: OrderedDict[Path, Source] = OrderedDict()
-        self._closed = False
         self._nodes = {paths.ROOT: Node(paths.ROOT, Kind.GROUP)}
-        self._children: dict[str, list[str]] = {paths.ROOT: []}
         self._holders: dict[str, list[Path]] = {paths.ROOT: []}
         self._problems: dict[Path, str] = {}
         try:
@@ -100,15 +98,6 @@ class KerasShards(Source):
         self._open.move_to_end(shard)
         return self._open[shard]
 
-    def _known(self, path: str) -> str:
-        if self._closed:
-            raise ReadError("the file is closed", file=self.file, advice="Open it again")
-        path = paths.normalize(path)
-        if path not in self._nodes:
-            advice = "List the file's objects with `h5studio ls`"
-            raise NotFoundError("no such object", file=self.file, path=path, advice=advice)
-        return path
-
     def _holder(self, path: str) -> Source:
         return self._shard(self._holders[self.dataset(path).path][0])
 
@@ -136,9 +125,6 @@ class KerasShards(Source):
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = self._known(path)
         return replace(self._nodes[path], children=len(self._children[path]))
-
-    def names(self, path: str, limit: int | None = None) -> list[str]:
-        return self._children[self._known(path)][:limit]
 
     def attributes(self, path: str) -> list[Attribute]:
         found: dict[str, Attribute] = {}
@@ -170,6 +156,6 @@ class KerasShards(Source):
         return replace(storage, facts=(("Shard", holder.file.name), *storage.facts))
 
     def close(self) -> None:
-        self._closed = True
+        super().close()
         while self._open:
             self._open.popitem()[1].close()

@@ -83,3 +83,8 @@ NAME_PATTERNS = tuple(
 def format_named(file: Path) -> Format | None:
     """The format that a name suggests. Only a file that is yet to be written goes by this."""
     return next((row for row in FORMATS if file.name.lower().endswith(row.endings)), None)
+
+
+def is_named_as_hdf5(name: str) -> bool:
+    """Its other endings, such as `.nc`, are also given to files that are not HDF5."""
+    return name.lower().endswith(HDF5.endings[:3])

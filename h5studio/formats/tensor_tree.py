@@ -82,7 +82,36 @@ def array_attribute(name: str, values: NDArray[Any]) -> Attribute:
     return Attribute(name, values[()], data_type(values.dtype), values.shape)
 
 
-class TensorSource(Source):
+class ListedSource(Source):
+    """A source whose whole tree is listed on opening."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._children: dict[str, list[str]] = {paths.ROOT: []}
+        self._closed = False
+
+    def _known(self, path: str) -> str:
+        if self._closed:
+            raise ReadError("the file is closed", file=self.file, advice="Open it again")
+        if path not in self._children:
+            path = paths.normalize(path)
+        if path not in self._children:
+            raise NotFoundError(
+                "no such object",
+                file=self.file,
+                path=path,
+                advice="List the file's objects with `h5studio ls`",
+            )
+        return path
+
+    def names(self, path: str, limit: int | None = None) -> list[str]:
+        return self._children[self._known(path)][:limit]
+
+    def close(self) -> None:
+        self._closed = True
+
+
+class TensorSource(ListedSource):
     """A tensor's path is `/` and its name. It may have children, as `kernel/Adam` is."""
 
     def __init__(
@@ -94,13 +123,11 @@ class TensorSource(Source):
         ordered: bool = False,
         computation: Callable[[], Computation] | None = None,
     ) -> None:
-        self.file = info.file
+        super().__init__(info.file)
         self._ordered = ordered
         self._computation = computation
         self._root_attributes = attributes
         self._tensors: dict[str, Tensor] = {}
-        self._children: dict[str, list[str]] = {paths.ROOT: []}
-        self._closed = False
         odd = [tensor for tensor in tensors if not self._add(f"/{tensor.name}", tensor)]
         for number, tensor in enumerate(odd, 2):
             self._add_renamed(tensor, number)
@@ -145,20 +172,6 @@ class TensorSource(Source):
     def keeps_order(self, path: str) -> bool:
         return self._ordered
 
-    def _known(self, path: str) -> str:
-        if self._closed:
-            raise ReadError("the file is closed", file=self.file, advice="Open it again")
-        if path not in self._children:
-            path = paths.normalize(path)
-        if path not in self._children:
-            raise NotFoundError(
-                "no such object",
-                file=self.file,
-                path=path,
-                advice="List the file's objects with `h5studio ls`",
-            )
-        return path
-
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = self._known(path)
         children = len(self._children[path])
@@ -174,9 +187,6 @@ class TensorSource(Source):
             tensor.stored_bytes,
             problem=printable(tensor.problem),
         )
-
-    def names(self, path: str, limit: int | None = None) -> list[str]:
-        return self._children[self._known(path)][:limit]
 
     def attributes(self, path: str) -> list[Attribute]:
         path = self._known(path)
@@ -208,9 +218,6 @@ class TensorSource(Source):
         wanted = regions.whole(node.shape) if region is None else region
         for block in regions.blocks(wanted[::-1], node.type.itemsize, budget=budget):
             yield Block(block[::-1], self.read_region(path, block[::-1]))
-
-    def close(self) -> None:
-        self._closed = True
 
 
 def total_size(files: Iterable[Path]) -> int:

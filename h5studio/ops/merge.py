@@ -15,6 +15,7 @@ from h5studio.files.journal import recover
 from h5studio.files.location import require_file
 from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
+from h5studio.formats.table import is_named_as_hdf5
 from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.parts.header import read_part
 from h5studio.hdf5.protection import protected
@@ -129,7 +130,7 @@ def _expanded(path: Path) -> list[Path]:
     parts = {part.file for part in join.readable_parts(files)}
     found = [file for file in files if file in parts or PART_ENDING.search(file.name)]
     found = found or next(filter(None, map(pieces.siblings, files[:50])), [])
-    found = found or [file for file in files if file.suffix.lower() in pieces.HDF5_ENDINGS]
+    found = found or [file for file in files if is_named_as_hdf5(file.name)]
     if not found:
         raise RefusedError(
             "this folder holds no parts, pieces or HDF5 files", file=path, advice="Choose another"

@@ -11,7 +11,7 @@ import h5py
 import pytest
 
 from h5studio.core.errors import NotFoundError, ReadError
-from h5studio.formats.detect import identify, open_source
+from h5studio.formats.detect import format_of, open_source
 from h5studio.hdf5.reading.files import open_file
 
 
@@ -72,21 +72,21 @@ def test_an_impostor_is_called_what_it_is(tmp_path, words, opener):
 def test_a_tar_archive_is_not_taken_for_a_user_block(tmp_path):
     (tmp_path / "a").write_bytes(tarred())
     with pytest.raises(ReadError, match="tar archive"):
-        identify(tmp_path / "a")
+        format_of(tmp_path / "a")
 
 
 @pytest.mark.parametrize("name", ["model.h5.001", "model.h5.partab", "model.hdf5_ab", "xab"])
 def test_a_byte_piece_is_told_by_its_name(tmp_path, name):
     (tmp_path / name).write_bytes(hdf5()[5000:])
     with pytest.raises(ReadError, match="byte piece"):
-        identify(tmp_path / name)
+        format_of(tmp_path / name)
 
 
 @pytest.mark.parametrize("header", [b"", b"MATLAB 7.3", b"<html>"])
 def test_hdf5_is_found_behind_any_user_block_under_any_name(tmp_path, header):
     content = hdf5(userblock_size=8192)
     (tmp_path / "a.txt").write_bytes(header + content[len(header) :])
-    assert identify(tmp_path / "a.txt") == "hdf5"
+    assert format_of(tmp_path / "a.txt").key == "hdf5"
     with open_source(tmp_path / "a.txt") as source:
         assert source.read("/d", 1999) == 1999
 
@@ -105,8 +105,8 @@ def test_paths_that_are_no_file(tmp_path, opener):
 def test_recognising_a_file_loads_no_hdf5(tmp_path):
     (tmp_path / "a.h5").write_bytes(hdf5())
     code = (
-        "import sys; from h5studio.formats.detect import identify;"
-        "print(identify(sys.argv[1]), 'h5py' in sys.modules)"
+        "import sys; from h5studio.formats.detect import format_of;"
+        "print(format_of(sys.argv[1]).key, 'h5py' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.h5"])
     assert output.split() == [b"hdf5", b"False"]

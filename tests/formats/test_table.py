@@ -1,12 +1,16 @@
 import json
+import math
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from h5studio.formats.detect import identify, open_source
+from h5studio.core.records import Trait
+from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.incoming import open_incoming
+from h5studio.formats.table import FORMATS, WRITTEN, format_named
+from h5studio.ops import convert
 from tests.formats.contract import check_contract
 from tests.formats.model_samples import EXPECTED, KEPT, described, expected
 from tests.formats.test_npz import ARRAYS
@@ -44,7 +48,7 @@ def test_every_shared_model_reads_with_its_listed_hashes():
 )
 def test_content_decides_and_not_the_name(name, key, tmp_path):
     (tmp_path / "model.h5").write_bytes((KEPT / name).read_bytes())
-    assert identify(tmp_path / "model.h5") == key
+    assert format_of(tmp_path / "model.h5").key == key
 
 
 def test_listing_a_checkpoint_loads_no_heavy_library():
@@ -56,15 +60,51 @@ def test_listing_a_checkpoint_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", script, KEPT / "tf2"]).strip() == b"set()"
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_the_contract(name):
-    with open_source(KEPT / name) as source:
-        check_contract(source, most_objects=40)
+def test_the_table_imports_no_format():
+    script = (
+        "import sys, h5studio.formats.table;"
+        "print([name for name in sys.modules if name.startswith('h5studio.formats.')])"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert loaded.strip() == "['h5studio.formats.table']"
 
 
-def test_the_contract_of_numpy_files_and_csv(tmp_path):
-    np.savez_compressed(tmp_path / "a.npz", **ARRAYS)
-    np.save(tmp_path / "a.npy", ARRAYS["group/fortran"])
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    np.savez_compressed(folder / "a.npz", **ARRAYS)
+    np.save(folder / "a.npy", ARRAYS["group/fortran"])
+    return [*(KEPT / name for name in EXPECTED), *folder.iterdir()]
+
+
+@pytest.mark.parametrize("row", FORMATS, ids=lambda row: row.key)
+def test_the_contract(row, samples):
+    own = [file for file in samples if format_of(file) is row]
+    assert own, f"add a sample of {row.title} to tests/formats/models"
+    assert hasattr(row.module, "writer") == row.is_written
+    for file in own:
+        with open_source(file) as source:
+            info = source.info()
+            assert info.format == row.key and (Trait.NATIVE in info.traits) == row.is_native
+            assert bool(source.originals()) == (Trait.CLONEABLE in info.traits)
+            check_contract(source, most_objects=40)
+            runs = source.placement(list(source.walk())).runs
+            assert not runs or Trait.PLACED in info.traits
+            for path, run in runs.items():
+                values = np.fromfile(file, run.dtype, math.prod(run.shape), offset=run.offset)
+                assert values.tobytes() == source.read(path).tobytes()
+
+
+@pytest.mark.parametrize("row", WRITTEN, ids=lambda row: row.key)
+def test_what_a_format_writes_it_reads_back(row, tmp_path):
+    name, output = "mlp/shared_fold0.keras", tmp_path / f"out{row.endings[0]}"
+    convert.run(convert.plan(KEPT / name, output))
+    assert format_of(output) is row is format_named(output)
+    with open_source(output) as source:
+        assert described(source) == expected(name)
+
+
+def test_the_contract_of_csv(tmp_path):
     (tmp_path / "a.csv").write_text("name,x\na,1\nb,2\n")
     (tmp_path / "b.csv").write_text("1,2\n3,4\n5,6\n")
     for file in tmp_path.iterdir():

@@ -19,7 +19,7 @@ from h5studio.analysis.diff.value_differences import measure
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
-from h5studio.core.records import DataType, Family, FileInfo, Kind, Node
+from h5studio.core.records import DataType, Family, FileInfo, Kind, Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
@@ -195,7 +195,7 @@ class _Comparer:
 
 
 def _user_block_change(a: FileInfo, b: FileInfo) -> str:
-    if a.format != "hdf5" or not (a.user_block or b.user_block):
+    if Trait.NATIVE not in a.traits or not (a.user_block or b.user_block):
         return ""
     if a.user_block != b.user_block:
         return f"The user block of {format_size(a.user_block)} now has {format_size(b.user_block)}"

@@ -11,6 +11,7 @@ from h5studio.core.text import counted, listed
 from h5studio.models import Layout, Model, find_damage, keras_loader, loader_problem, name_for
 from h5studio.models.health.findings import Finding, Severity
 from h5studio.models.keras.legacy import WHOLE_MODEL_ROOT, names_at
+from h5studio.models.keras.loaders import archive_problem
 from h5studio.models.walked import Walked
 
 _KERAS_2_PATH = re.compile(r"/[^/]+/.+/[^/]+:0")
@@ -52,11 +53,7 @@ def _naming(source: Source, model: Model, traits: Trait) -> Iterator[Finding]:
         severity = Severity.FAULT if keras_loader(name) else Severity.CAUTION
         message = f"{problem}. Name it {name_for(model.layout, name)}"
         yield Finding(paths.ROOT, "wrong-name", message, severity)
-    elif Trait.ARCHIVE in traits and not name.endswith(".keras"):
-        better = name_for(Layout.LEGACY, name).removesuffix(".h5") + ".keras"
-        message = (
-            f"This is a .keras archive, which Keras reads only under such a name. Name it {better}"
-        )
+    elif Trait.ARCHIVE in traits and (message := archive_problem(name)):
         severity = Severity.FAULT if keras_loader(name) else Severity.CAUTION
         yield Finding(paths.ROOT, "wrong-name", message, severity)
 

@@ -42,3 +42,11 @@ def loader_problem(name: str, layout: Layout) -> str:
         "The file has the Keras 2 layout, but Keras expects the Keras 3 layout under a name that "
         "ends in .weights.h5"
     )
+
+
+def archive_problem(name: str) -> str:
+    """Why Keras will not load a `.keras` archive under this name, or nothing."""
+    if name.endswith(".keras"):
+        return ""
+    better = name_for(Layout.LEGACY, name).removesuffix(".h5") + ".keras"
+    return f"This is a .keras archive, which Keras reads only under such a name. Name it {better}"

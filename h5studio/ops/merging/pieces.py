@@ -17,6 +17,7 @@ from h5studio.files.location import FileSpan, OpenSpan, files_in, read_head
 from h5studio.files.new_file import CheckedWriter
 from h5studio.files.spans import Joined
 from h5studio.formats.detect import format_of, open_source
+from h5studio.formats.table import is_named_as_hdf5
 from h5studio.hdf5.reading.superblock import SIGNATURE, read_superblock
 from h5studio.ops.merging.piece_names import (
     Series,
@@ -27,7 +28,6 @@ from h5studio.ops.merging.piece_names import (
 from h5studio.ops.merging.records import Case, Findings, Prepared
 
 _ZIP = b"PK\x03\x04"
-HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
 _FETCH = "Copy or download the pieces again"
 _LISTED = 40
 _OBJECTS_CHECKED = 20_000
@@ -105,7 +105,7 @@ def prepare(given: Sequence[Path]) -> Prepared:
     if head.startswith(_ZIP) and not zipfile.is_zipfile(whole.stream()):
         raise _incomplete(files, sizes, series, "the archive has no end")
     name = series.whole_name if series else ""
-    if name.endswith(HDF5_ENDINGS) and not (superblock or head.startswith(_ZIP)):
+    if is_named_as_hdf5(name) and not (superblock or head.startswith(_ZIP)):
         raise ReadError(
             "this is not the start of an HDF5 file",
             file=files[0],
