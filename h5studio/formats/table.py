@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 if TYPE_CHECKING:
     from h5studio.core.source import Source
@@ -78,6 +78,19 @@ NAME_PATTERNS = tuple(
         for pattern in (*(f"*{ending}" for ending in row.endings), *row.other_names)
     )
 )
+
+
+class Exported(NamedTuple):
+    title: str
+    delimiter: str = ""  # if it is text
+
+
+# What one dataset can be written as, by the ending.
+EXPORTED = {
+    ".npy": Exported("NumPy (.npy)"),
+    ".csv": Exported("CSV", ","),
+    ".tsv": Exported("Tab-separated", "\t"),
+}
 
 
 def format_named(file: Path) -> Format | None:

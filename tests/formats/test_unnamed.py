@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 import h5studio
-from h5studio.formats.table import FORMATS
+from h5studio.formats.table import EXPORTED, FORMATS
 
 PACKAGE = Path(h5studio.__file__).parent
 KEYS = {"csv", *(row.key for row in FORMATS)}
-ENDINGS = (".csv", ".tsv", *(ending for row in FORMATS for ending in row.endings))
+# JSON text is also read as a configuration, which is no source.
+ENDINGS = tuple({*EXPORTED, *(ending for row in FORMATS for ending in row.endings)} - {".json"})
 SOURCE_CLASS = re.compile(r".+Source|Keras(Archive|Shards)")
 # Keras itself goes by a file's name, and this module says how.
 KERAS_RULES = PACKAGE / "models" / "keras" / "loaders.py"

@@ -14,6 +14,7 @@ from h5studio.core.plans import Outcome, Plan
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import shape_text
+from h5studio.formats.table import EXPORTED, format_named
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.labels import ElidedLabel
@@ -27,7 +28,7 @@ from h5studio.workers.calls import Call, opened
 from h5studio.workers.operations import running
 
 _INTRO = "Write a dataset or a slice of it, with exact values and any unsaved edits."
-_FORMATS = {"NumPy (.npy)": (".npy",), "CSV": (".csv",), "Tab-separated": (".tsv",)}
+_FORMATS = {row.title: (ending,) for ending, row in EXPORTED.items()}
 
 
 class ExportWizard(Wizard):
@@ -75,7 +76,7 @@ class ExportWizard(Wizard):
         return [] if self._document.changes else super().command(values)  # it would not see them
 
     def open_result(self, outcome: Outcome) -> None:
-        if outcome.outputs[0].suffix.lower() == ".npy":
+        if format_named(outcome.outputs[0]):
             super().open_result(outcome)
         else:
             QDesktopServices.openUrl(QUrl.fromLocalFile(str(outcome.outputs[0])))

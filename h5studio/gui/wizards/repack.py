@@ -17,6 +17,7 @@ from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.fields import PathField
 from h5studio.gui.workspace import Workspace
+from h5studio.models.keras.loaders import keras_ending
 from h5studio.ops.table import REPACK
 
 if TYPE_CHECKING:
@@ -86,5 +87,5 @@ class RepackWizard(Wizard):
 
 def _suggested(file: Path) -> Path:
     """Keras goes by the ending, so all of `.weights.h5` stays at the end."""
-    ending = ".weights.h5" if file.name.endswith(".weights.h5") else file.suffix
+    ending = keras_ending(file.name) or file.suffix
     return file.with_name(f"{file.name.removesuffix(ending)}_repacked{ending}")

@@ -12,6 +12,10 @@ def keras_loader(name: str) -> Layout | None:
     return Layout.LEGACY if name.endswith((".h5", ".hdf5")) else None
 
 
+def keras_ending(name: str) -> str:
+    return next((ending for ending in _ENDINGS if name.endswith(ending)), "")
+
+
 def name_for(layout: Layout, stem: str) -> str:
     """A name under which Keras loads an HDF5 file of this layout. Any ending is replaced."""
     while ending := next(
