@@ -59,6 +59,7 @@ _NOTE = "safetensors holds named tensors only: no graph, configuration or order 
 
 def recognises(path: Path, head: bytes) -> bool:
     has_header = head[4:8] == bytes(4) and re.match(rb'\s*\{\s*["}]', head[8:]) is not None
+    # A zip is spared the guessing of an encoding, which is slow to import.
     return has_header or (not head.startswith(b"PK") and is_shard_index(path, head, ".safetensors"))
 
 
