@@ -8,7 +8,7 @@ from h5studio.core import paths
 from h5studio.core.attribute_names import TYPE_MARK
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Sealed
-from h5studio.core.records import Kind
+from h5studio.core.records import Kind, Trait
 from h5studio.core.source import Source
 from h5studio.edits import attributes, origins, structure
 from h5studio.edits.pending import Pending, proposing
@@ -17,7 +17,7 @@ from h5studio.files.journal import recover
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.hdf5.editing import stored_values as stored
-from h5studio.hdf5.editing.pasting import PasteSource
+from h5studio.hdf5.editing.pasting import left_behind
 from h5studio.hdf5.tensor_writer import tree_paths
 
 
@@ -31,7 +31,7 @@ def bring(
         raise RefusedError("this is the file being edited", file=file, advice="Duplicate instead")
     other = origins.opened(stamp, csv)
     path = paths.normalize(path or paths.ROOT)
-    if isinstance(other, PasteSource):
+    if Trait.NATIVE in other.info().traits:
         return _paste(source, to, stamp, other, path)
     found = [node.path for node in other.walk(path) if node.is_dataset]
     if not found:
@@ -68,13 +68,13 @@ def _import(to: str, stamp: Stamp, csv: CsvOptions | None, path: str, pending: P
     return joined("", steps)
 
 
-def _paste(source: Source, to: str, stamp: Stamp, other: PasteSource, path: str) -> Step:
+def _paste(source: Source, to: str, stamp: Stamp, other: Source, path: str) -> Step:
     with proposing(other, path) as stored_tree:
         if path != paths.ROOT:
             group = stored_tree.tree.own_way(paths.parent(path))
             path = paths.join(group.path, paths.name(path))
     is_link = other.node(path, follow=False).kind is Kind.LINK
-    warnings = [] if is_link else other.left_behind(path)
+    warnings = [] if is_link else left_behind(other, path)
     with proposing(source, to) as pending:
         place, parents, _ = structure.vacancy(pending, to)
     label = f"Copy {path} of {stamp.file.name} to {place}"

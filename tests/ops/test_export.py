@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from h5studio.core import regions
 from h5studio.core.errors import Error, RefusedError
+from h5studio.formats.delimited import writing
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.detect import open_source
 from h5studio.formats.incoming import open_incoming
@@ -38,7 +39,7 @@ def rows(file, delimiter=","):
 @given(st.tuples(*(st.slices(size) | st.integers(-size, size - 1) for size in CUBE.shape)))
 def test_any_slice_in_small_blocks(exported, monkeypatch, selection):
     monkeypatch.setattr(regions, "BLOCK_BYTES", 24)
-    monkeypatch.setattr(export, "_CELLS_AT_ONCE", 7)
+    monkeypatch.setattr(writing, "_CELLS_AT_ONCE", 7)
     wanted = CUBE[selection]
     np.testing.assert_array_equal(np.load(exported(CUBE, ".npy", selection)), wanted, strict=True)
     table = (

@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -69,6 +71,8 @@ class OpenFile:
         self._span: Span = span or OpenSpan(path)
         self._own = cast(OpenSpan, self._span) if span is None else None
         self.size = self._span.size
+        # A span in an archive opens its file for each read, and HDF5 makes many small ones.
+        self._read_some = partial(_read_at, span.stream()) if span else self._span.read_some
         self._window: _OpenEnded | None = None
         self._modified_ns = self._modified()
         try:
@@ -103,7 +107,7 @@ class OpenFile:
                 except OSError as error:
                     if "flag values don't match" not in str(error):
                         break
-        self._window = _OpenEnded(self._span)
+        self._window = _OpenEnded(self._read_some)
         return h5py.File(self._window, "r")
 
     @property
@@ -144,9 +148,10 @@ class OpenFile:
         return not self.h5.id.get_intent() & h5py.h5f.ACC_RDWR
 
     def read_into(self, offset: int, buffer: Any) -> None:
-        out = memoryview(buffer)
+        """Not for use from two threads."""
+        out = memoryview(buffer).cast("B")
         # A damaged address can lie beyond what the system takes for an offset.
-        if not 0 <= offset < 1 << 62 or self._span.read_some(offset, out) < len(out):
+        if not 0 <= offset < 1 << 62 or self._read_some(offset, out) < len(out):
             raise _PastEndError
 
     def read_runs(self, offsets: list[int], length: int, out: memoryview) -> None:
@@ -196,6 +201,11 @@ class OpenFile:
             self.release_span()
 
 
+def _read_at(stream: Any, offset: int, out: memoryview) -> int:
+    stream.seek(offset)
+    return int(stream.readinto(out))
+
+
 class _PastEndError(OSError):
     pass
 
@@ -203,8 +213,8 @@ class _PastEndError(OSError):
 class _OpenEnded(io.RawIOBase):
     """A file that claims to be endless, and fails on a read of bytes that it lacks."""
 
-    def __init__(self, span: Span) -> None:
-        self._span = span
+    def __init__(self, read_some: Callable[[int, memoryview], int]) -> None:
+        self._read_some = read_some
         self._position = 0
         self.overran = False
 
@@ -216,7 +226,7 @@ class _OpenEnded(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._span.read_some(self._position, memoryview(buffer).cast("B")) < len(buffer):
+        if self._read_some(self._position, memoryview(buffer).cast("B")) < len(buffer):
             self.overran = True
             raise _PastEndError
         self._position += len(buffer)
