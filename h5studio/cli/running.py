@@ -40,7 +40,7 @@ def parameter(option: Option) -> click.Parameter:
     return click.Option(
         [*option.flags.split(), option.name],
         help=option.help,
-        is_flag=option.kind == "flag",
+        is_flag=option.kind == "flag" or None,  # False would let the value be left out
         multiple=option.many,
         show_default=isinstance(option.default, str),
         **shared,

@@ -120,6 +120,12 @@ def test_a_public_function_has_the_keywords_and_defaults_of_its_row(name):
     assert keywords == {option.name: option.default for option in flagged if option.name != "out"}
 
 
+def test_a_flag_needs_its_value_and_growth_is_kept_unless_given():
+    command = program.get_command(None, "repack")
+    assert command.make_context("repack", ["a.h5", "-o", "-b.h5"]).params["growable"] is None
+    assert "requires an argument" in CliRunner().invoke(command, ["a.h5", "-o"]).output
+
+
 def test_the_choices_are_those_that_the_operations_know():
     assert list(AVERAGE.option("method").choices) == list(Method)
     assert list(MERGE.option("case").choices) == list(Case)
