@@ -16,6 +16,7 @@ import numpy as np
 from h5studio.conventions.convention import Convention, Together
 from h5studio.core import paths, regions
 from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.options import ONLY
 from h5studio.core.records import Shape, Storage
 from h5studio.core.rows import MOST_SIBLINGS, Filled, MaxShape, growable_axes
 from h5studio.core.source import Source
@@ -135,7 +136,7 @@ class LastIndex(Convention):
         if not is_told and _counted_axis(before) != _counted_axis(growable_axes(shape, maxshape)):
             raise RefusedError(
                 f"its {NAME} counts along the growable axis, and would lose its meaning",
-                advice="Leave this dataset's growth as it is, by naming the others with --only",
+                advice=f"Leave this dataset's growth as it is, by naming the others with {ONLY}",
             )
 
     def _own(self, path: str, axis: int | None, default: int) -> Filled | None:

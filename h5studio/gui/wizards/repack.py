@@ -12,6 +12,7 @@ from h5studio.core.plans import Outcome, Plan
 from h5studio.core.text import printable
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.labels import Label
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.base import Incomplete, Wizard
@@ -31,7 +32,7 @@ class RepackWizard(Wizard):
     def __init__(self, workspace: Workspace, subject: Subject) -> None:
         super().__init__(workspace, REPACK, _INTRO)
         self._file, self._path = subject.file, subject.path
-        self.scope = named(QComboBox(), ONLY.label)
+        self.scope = DropDown(ONLY.label, letters=20)
         if self._path != paths.ROOT:
             self.scope.addItem(f"Only {printable(self._path, limit=60)}", True)
         self.scope.addItem(f"Every dataset in {printable(self._file.name, limit=60)}", False)
