@@ -1,6 +1,6 @@
 """A faithful clone of a source, without some objects or with other values in some."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,14 @@ from h5studio.hdf5.tensor_writer import write_attributes
 
 
 def check_clone(source: Source, replaced: Sequence[str]) -> None:
-    """Refuse now what `write_clone` would."""
+    """Refuse a source that is not complete, or does not itself hold all that is to be replaced."""
+    absent = dict.fromkeys(replaced)
     for original in source.originals():
         with original.open() as h5:
-            _by_address(h5, source.file, replaced)
+            for path, _ in _addresses(h5, source.file, replaced):
+                absent.pop(path, None)
+    for path in absent:
+        raise _not_its_own(source.file, path)
 
 
 def write_clone(
@@ -49,7 +53,9 @@ def write_clone(
 
         def add(h5: h5py.File) -> None:
             nonlocal places
-            places, clone = _by_address(h5, source.file, alterations.replaced), Clone(copy)
+            # All the names of a dataset share its address. The first of them counts.
+            found = _addresses(h5, source.file, alterations.replaced[::-1])
+            places, clone = {address: path for path, address in found}, Clone(copy)
             clone.copy(h5, skip=alterations.drops, rewrite=rewrite if places else None)
             notes.extend(clone.finish())
 
@@ -69,24 +75,25 @@ def write_clone(
     return notes
 
 
-def _by_address(h5: h5py.File, file: Path, replaced: Sequence[str]) -> dict[int, str]:
-    """The first of these paths for each dataset. All the names of one share its address."""
-    places: dict[int, str] = {}
+def _addresses(h5: h5py.File, file: Path, replaced: Sequence[str]) -> Iterator[tuple[str, int]]:
     own = h5.id.fileno
     for path in replaced:
         try:
             dataset = h5o.open(h5.id, encode(path))
         except KeyError:
-            continue  # it is in another shard
+            continue  # it may be in another shard
         if dataset.fileno != own:
-            raise RefusedError(
-                "this weight lies in another file, behind an external link",
-                file=file,
-                path=path,
-                advice="Give first a fold that holds all its weights, or write a .safetensors file",
-            )
-        places.setdefault(address_of(dataset), path)
-    return places
+            raise _not_its_own(file, path)
+        yield path, address_of(dataset)
+
+
+def _not_its_own(file: Path, path: str) -> RefusedError:
+    return RefusedError(
+        "this weight lies in another file, behind an external link",
+        file=file,
+        path=path,
+        advice="Give first a fold that holds all its weights, or write a .safetensors file",
+    )
 
 
 def _write_block(dataset: Any, region: Region, values: NDArray[Any]) -> None:
