@@ -8,7 +8,6 @@ original and to that moment, and costs nothing until it is looked at.
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 from weakref import WeakValueDictionary
 
 from h5studio.core import paths
@@ -21,18 +20,12 @@ from h5studio.core.source import Source
 NOW = math.inf
 
 
-class Origin(Protocol):
-    """Gives the links that a group had before any change to it."""
-
-    def entry(self, item: "Item", name: str) -> "Entry | None": ...
-
-
 @dataclass(eq=False)
 class Item:
     node: Node
     source: Source | None = None  # where its stored state is read; None for a new group
     path: str = paths.ROOT  # in `source`
-    origin: Origin | None = None
+    origin: "Stored | Copies | None" = None  # gives the links that it had before any change
     is_outside: bool = False  # behind an external link
     original: "Item | None" = None
     # When, from where and to where it was copied, for each time.

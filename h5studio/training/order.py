@@ -6,7 +6,6 @@ with NumPy's version: each is computed from a key, wherever it is asked.
 
 import bisect
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,17 +50,7 @@ def permute(values: Rows, size: int, keys: NDArray[np.uint64], *, undo: bool = F
     return result.astype(np.int64)
 
 
-class Order(ABC):
-    @abstractmethod
-    def rows(self, start: int, stop: int) -> Rows:
-        """The rows at these positions."""
-
-    @abstractmethod
-    def span(self, position: int) -> range:
-        """The positions, around this one, whose rows are cheapest to read together."""
-
-
-class Stored(Order):
+class Stored:
     """Rows as they lie in the files. `phase` is how far into a span the first row falls."""
 
     def __init__(self, span_rows: int, phase: int) -> None:
@@ -69,9 +58,11 @@ class Stored(Order):
         self._phase = phase
 
     def rows(self, start: int, stop: int) -> Rows:
+        """The rows at these positions."""
         return np.arange(start, stop, dtype=np.int64)
 
     def span(self, position: int) -> range:
+        """The positions, around this one, whose rows are cheapest to read together."""
         start = position - (position + self._phase) % self._span_rows
         return range(max(0, start), start + self._span_rows)
 
@@ -89,7 +80,7 @@ class Exact(Stored):
         return permute(super().rows(start, stop), self._count, keys)
 
 
-class Mixed(Order):
+class Mixed:
     """Rows are cut into runs on the chunk grid, and shuffled within windows of many runs.
 
     The runs are dealt into `width` zones of neighbours, and a window takes one run at random
@@ -158,3 +149,6 @@ class Mixed(Order):
     def span(self, position: int) -> range:
         window = self._window_at(position)
         return range(self._start(window), self._start(window + 1))
+
+
+Order = Stored | Mixed

@@ -7,10 +7,12 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.core import regions
 from h5studio.core.attribute_names import COLUMNS, TYPE_MARK
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
 from h5studio.hdf5.appending.target import Target, place_for
+from h5studio.hdf5.clone.value_copy import spaces
 from h5studio.hdf5.editing import new_room
 from h5studio.hdf5.editing import stored_values as stored
 from h5studio.hdf5.reading.filters import announce_filtering
@@ -84,11 +86,10 @@ class RowWriter:
             new_room.clear_if_unwritten(self._transaction, dataset.id)
         if dataset.shape[axis] < self.count:
             dataset.id.set_extent(self._shape(self.count))
-        shape = self._shape(held)
-        space = dataset.id.get_space()
-        space.select_hyperslab(tuple(self._written * (a == axis) for a in range(len(shape))), shape)
+        region = [*regions.whole(self.target.shape)]
+        region[axis] = range(self._written, self.count)
         values = np.ascontiguousarray(np.moveaxis(self._rows[:held], 0, axis))
-        dataset.id.write(h5py.h5s.create_simple(shape), space, values, self._memory_type)
+        dataset.id.write(*spaces(dataset.id, tuple(region)), values, self._memory_type)
         self._transaction.check()
         self._written = self.count
 

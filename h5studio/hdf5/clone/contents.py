@@ -45,12 +45,11 @@ class Contents:
         )
         self._postponed: list[_Postponed] = []
         self._waiting_room: Any = None  # a nameless group for objects that are copied early
-        self.notes: dict[str, list[str]] = {}
+        self.notes: dict[str, dict[str, None]] = {}  # the paths that each is about
 
-    def note(self, text: str, path: str) -> None:
-        places = self.notes.setdefault(text, [])
-        if places[-1:] != [path]:
-            places.append(path)
+    def note(self, path: str, *texts: str) -> None:
+        for text in texts:
+            self.notes.setdefault(text, {})[path] = None
 
     def group(self, source: Any, to: NewName) -> Any:
         return to.new_group(self._settings(source, h5p.create(h5p.GROUP_CREATE)))
@@ -104,7 +103,7 @@ class Contents:
         made, lossy = datasets.create_changed(source, type_id, to.group, change, properties)
         to.link(made)
         for filter_name in lossy:
-            self.note(f"stored without the {filter_name} filter, which would alter values", path)
+            self.note(path, f"stored without the {filter_name} filter, which would alter values")
         if change.fill:
             change.fill(h5py.Dataset(made))
         else:
@@ -215,8 +214,8 @@ class Contents:
                 else:
                     named = translator.write_attribute(source, target, job.attribute)
                     scales += [(job, axis, address) for axis, address in named]
-            for text in translator.take_notes():
-                self.note(text, job.path)
+            self.note(job.path, *translator.notes)
+            translator.notes.clear()
         self._attach(scales)
         self._postponed.clear()
         self._waiting_room = None

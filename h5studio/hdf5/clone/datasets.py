@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import h5py
 import numpy as np
@@ -30,8 +30,8 @@ class Rewrite:
 
     shape: Shape | None = None
     maxshape: tuple[int | None, ...] | None = None
-    dtype: Any = None  # a NumPy type, or an h5py TypeID
-    chunks: Shape | Literal[False] | None = None  # False for contiguous storage
+    dtype: np.dtype[Any] | None = None
+    chunks: Shape | None = None
     filters: Mapping[str, Any] | None = None  # keywords of h5py's `create_dataset`
     fill: Callable[[h5py.Dataset], None] | None = None  # writes the values and reports progress
 
@@ -136,8 +136,7 @@ def create_changed(
     """An empty, nameless dataset that holds its own values; and the lossy filters left off it."""
     original = source.get_create_plist()
     if change.dtype is not None:
-        is_hdf5 = isinstance(change.dtype, h5t.TypeID)
-        type_id = change.dtype if is_hdf5 else h5t.py_create(np.dtype(change.dtype), logical=True)
+        type_id = h5t.py_create(change.dtype, logical=True)
     shape = source.shape if change.shape is None else change.shape
     if not shape:
         return h5d.create(group, None, type_id, source.get_space(), dcpl=properties), []
@@ -178,8 +177,6 @@ def _fill_lone_chunk(properties: Any) -> None:
 def _maxshape(source: Any, shape: Shape, change: Rewrite) -> tuple[int | None, ...]:
     if change.maxshape is not None:
         return change.maxshape
-    if change.chunks is False or len(shape) != source.rank:
-        return shape
     limits = source.get_space().get_simple_extent_dims(True)
     return tuple(
         None if limit == h5s.UNLIMITED else size if limit == was else max(size, limit)
@@ -190,7 +187,7 @@ def _maxshape(source: Any, shape: Shape, change: Rewrite) -> tuple[int | None, .
 def _chunks(
     original: Any, shape: Shape, maxshape: tuple[int | None, ...], itemsize: int, change: Rewrite
 ) -> Shape | None:
-    chunks = chunks_of(original) if change.chunks is None else change.chunks or None
+    chunks = change.chunks or chunks_of(original)
     if chunks is None and (change.filters or maxshape != shape):
         chunks = regions.block_shape(tuple(size or 1024 for size in shape), itemsize, 1 << 18)
     if chunks is None or 0 in maxshape:

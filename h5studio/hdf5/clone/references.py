@@ -105,12 +105,8 @@ class Translator:
     def __init__(self, origin: Origin, destination: Any, *, refuse: bool) -> None:
         self._origin, self._destination = origin, destination
         self._refuse = refuse
-        self._notes: dict[str, None] = {}
+        self.notes: dict[str, None] = {}
         self._lost: dict[int, str] = {}
-
-    def take_notes(self) -> list[str]:
-        notes, self._notes = list(self._notes), {}
-        return notes
 
     def translate(self, element: Element, values: Bytes) -> None:
         for holds, rows in columns(element, values):
@@ -140,7 +136,7 @@ class Translator:
                 advice=f"Include {target}, or leave this object out too",
             )
         gone = f"{target}, which is left out," if target else "an object that no longer exists"
-        self._notes[f"a reference to {gone} is now null"] = None
+        self.notes[f"a reference to {gone} is now null"] = None
         return 0
 
     def _move_region(self, row: Bytes) -> None:

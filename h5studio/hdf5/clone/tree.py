@@ -155,7 +155,7 @@ class Clone:
         """Write references and scales, while the sources are still open. Gives notes for users."""
         self._contents.finish(refuse_lost=self._refuse_lost)
         for pointer in self._pointers:
-            if not _resolves(library.open_at(self._file.id, pointer.group), pointer.target):
+            if _address(library.open_at(self._file.id, pointer.group), pointer.target) is None:
                 self._report_broken(pointer)
             elif pointer.source is not None and not self._is_as_it_was(pointer):
                 raise RefusedError(
@@ -177,7 +177,7 @@ class Clone:
             return True
         before = library.open_at(origin.file_id, address)
         after = _address(self._file.id, pointer.target)
-        if after != origin.copies.get(address):
+        if after is None or after != origin.copies.get(address):
             return False
         return address not in origin.places or (
             origin.places[address] == ((0,) * before.rank, before.shape)
@@ -193,7 +193,7 @@ class Clone:
                 path=pointer.path,
                 advice=f"Include {target}, or leave this dataset out too",
             )
-        self._contents.note("kept as a soft link, but its target is left out", pointer.path)
+        self._contents.note(pointer.path, "kept as a soft link, but its target is left out")
 
     def _origin(self, source: h5py.File) -> Origin:
         number = source.id.fileno
@@ -326,17 +326,18 @@ class Clone:
         if request.rewrite and (change := request.rewrite(path, h5py.Dataset(source))):
             return contents.changed_dataset(origin, path, source, to, change)
         properties = source.get_create_plist()
-        self._note(path, outside.of_dataset(origin, source, properties, self._file.filename))
+        self._contents.note(
+            path, *outside.of_dataset(origin, source, properties, self._file.filename)
+        )
         for file, target in dict.fromkeys(datasets.virtual_sources(properties)):
             if file != b".":
                 continue
-            if _resolves(origin.file_id, b"/" + target):
+            if (address := _address(origin.file_id, b"/" + target)) is not None:
                 root = library.address_of(_open(self._file.id, paths.ROOT))
                 moved = request.moved(b"/" + target.lstrip(b"/"))
-                address = _address(origin.file_id, b"/" + target)
                 self._pointers.append(_Pointer(origin, path, root, moved, address))
             else:
-                contents.note(f"takes values from {_shown(target)}, which is missing", path)
+                contents.note(path, f"takes values from {_shown(target)}, which is missing")
 
         def move(target: bytes) -> bytes:
             absolute = b"/" + target.lstrip(b"/")
@@ -365,16 +366,14 @@ class Clone:
                 raise request.taken(path)
         elif entry.kind == h5l.TYPE_EXTERNAL:
             to.group.links.create_external(to.name, *value, lcpl=to.properties)
-            self._note(path, outside.of_link(request.origin, value[0], self._file.filename))
+            self._contents.note(
+                path, *outside.of_link(request.origin, value[0], self._file.filename)
+            )
         else:
             to.group.links.create_soft(to.name, value, lcpl=to.properties)
-            if _resolves(group, original):
+            if _address(group, original) is not None:
                 holder = library.address_of(to.group)
                 self._pointers.append(_Pointer(request.origin, path, holder, value))
-
-    def _note(self, path: str, texts: Iterator[str]) -> None:
-        for text in texts:
-            self._contents.note(text, path)
 
 
 def _open(file_id: Any, path: str) -> Any:
@@ -384,19 +383,13 @@ def _open(file_id: Any, path: str) -> Any:
     return item
 
 
-def _resolves(group: Any, target: bytes) -> bool:
+def _address(group: Any, target: bytes) -> int | None:
+    """0 for an object in another file, and None where there is no object."""
     try:
-        return objects.resolve(group, target) is not None
-    except objects.OutsideError:
-        return True
-
-
-def _address(group: Any, target: bytes) -> int:
-    """0 for an object in another file."""
-    try:
-        return library.address_of(objects.resolve(group, target))
+        found = objects.resolve(group, target)
     except objects.OutsideError:
         return 0
+    return None if found is None else library.address_of(found)
 
 
 def _shown(path: bytes) -> str:

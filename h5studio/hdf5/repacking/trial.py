@@ -35,12 +35,6 @@ _MOST_DECODED_BYTES = 160 << 20  # a piece of a huge chunk costs all of it
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
-    values: NDArray[Any]
-    chunks: Shape
-
-
-@dataclass(frozen=True, slots=True)
 class Trial:
     compression: Compression
     share: float  # of the plain size that is left
@@ -61,7 +55,7 @@ def _places(weights: Sequence[int]) -> list[tuple[int, float]]:
 
 class Sample:
     def __init__(self, file: Path, chosen: Sequence[Chosen]) -> None:
-        self.pieces: list[Piece] = []
+        self.pieces: list[tuple[NDArray[Any], Shape]] = []  # values and their chunks
         self._decoded = 0
         if not chosen:
             return
@@ -75,7 +69,7 @@ class Sample:
 
     @property
     def nbytes(self) -> int:
-        return sum(piece.values.nbytes for piece in self.pieces)
+        return sum(values.nbytes for values, _ in self.pieces)
 
     def _take(self, dataset: h5py.Dataset, where: float, change: Change | None) -> None:
         if self._decoded > _MOST_DECODED_BYTES:
@@ -101,17 +95,16 @@ class Sample:
             values = Rounding().convert(values, floats)
         elif stored.get_class() == h5py.h5t.STRING:
             values = values.view(f"S{values.itemsize}")
-        self.pieces.append(Piece(values, tuple(map(min, chunks, block))))
+        self.pieces.append((values, tuple(map(min, chunks, block))))
         progress.advance()
 
     def trial(self, compression: Compression) -> Trial:
         stored, writing, reading = 0, 0.0, 0.0
         with h5py.File(io.BytesIO(), "w", rdcc_nbytes=0) as file:
-            for number, piece in enumerate(self.pieces):
-                values = piece.values
+            for number, (values, chunks) in enumerate(self.pieces):
                 filters = filters_for(compression, values.dtype)
                 dataset = file.create_dataset(
-                    str(number), values.shape, values.dtype, chunks=piece.chunks, **filters
+                    str(number), values.shape, values.dtype, chunks=chunks, **filters
                 )
                 everything = h5py.h5s.ALL, h5py.h5s.ALL
                 # This thread's own clock, which other busy programs do not disturb.
