@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Callable
 
 from h5studio.core.errors import ResultWarning
-from h5studio.core.plans import Outcome, Plan, Report, Work
+from h5studio.core.plans import Outcome, Report, Work
+from h5studio.files.plan import Plan
 
 
 def carry_out(plan: Plan[Work], run: Callable[[Plan[Work]], Outcome]) -> Outcome:

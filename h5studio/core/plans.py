@@ -3,9 +3,7 @@
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
-
-from h5studio.files.output import Stamp
+from typing import Generic, TypeVar
 
 Work = TypeVar("Work")
 
@@ -40,19 +38,6 @@ class Sealed(Generic[Work]):
     def open(self) -> Work:
         work: Work = pickle.loads(self._packed)
         return work
-
-
-@dataclass(frozen=True)
-class Plan(Generic[Work]):
-    report: Report
-    inputs: tuple[Stamp, ...]
-    outputs: tuple[Path, ...]
-    work: Sealed[Work]
-    force: bool = False
-    details: Any = None  # a record for this operation's own wizard; its module imports no h5py
-    needed_bytes: int = 0
-    is_in_place: bool = False  # it changes its first input, through a transaction
-    follows_links: bool = True  # not where the inputs are only bytes, and name no other files
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from h5studio.core.errors import (
 from h5studio.core.options import FORCE
 from h5studio.core.sizes import format_size
 from h5studio.files.rawfile import RawFile
-from h5studio.files.stamps import Stamp as Stamp
+from h5studio.files.stamps import Stamp
 from h5studio.files.write_behind import WriteBehind
 
 _TEMPORARY = re.compile(r"\.h5studio-([0-9a-f]{8})-([0-9]{1,9})-[0-9a-f]{8}\.partial")

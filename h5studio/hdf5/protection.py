@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ParamSpec
 
-from h5studio.core.plans import Plan, Work
+from h5studio.core.plans import Work
 from h5studio.files.output import check_outputs
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 
 Arguments = ParamSpec("Arguments")

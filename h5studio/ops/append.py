@@ -7,10 +7,11 @@ from typing import Any
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath, blamed_on
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.files.journal import recover
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.hdf5.appending.row_writer import RowWriter

@@ -10,11 +10,12 @@ from h5studio.core import progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.options import LIKE
 from h5studio.core.placement import Run
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging, check_outputs
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format

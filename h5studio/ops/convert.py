@@ -7,12 +7,13 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.output_values import Alterations
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.records import FileInfo, Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.formats.table import Format, format_named

@@ -12,11 +12,12 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.output_values import OutputTensor
-from h5studio.core.plans import Outcome, Plan, Report, Sealed
+from h5studio.core.plans import Outcome, Report, Sealed
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
 from h5studio.files.output import Staging
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.writing import csv_notes, table_shape, write_csv
 from h5studio.formats.detect import open_source

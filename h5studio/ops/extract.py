@@ -9,12 +9,13 @@ from pathlib import Path
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, RefusedError
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.records import Kind
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.output import Staging
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.clone.extracting import needed_with, write_objects

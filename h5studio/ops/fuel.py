@@ -13,11 +13,12 @@ from h5studio.conventions.fuel import Share
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging, check_outputs
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.editing.record_attributes import set_root_records

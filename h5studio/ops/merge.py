@@ -8,12 +8,13 @@ from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError, StrPath
-from h5studio.core.plans import Outcome, Plan, Sealed
+from h5studio.core.plans import Outcome, Sealed
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, natural_key
 from h5studio.files.journal import recover
 from h5studio.files.location import require_file
 from h5studio.files.output import Staging
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.table import is_named_as_hdf5
 from h5studio.hdf5.merging.conflicts import OnConflict

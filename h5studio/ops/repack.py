@@ -9,10 +9,11 @@ from typing import Any
 from h5studio.conventions import table as conventions
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import format_of, open_source
 from h5studio.hdf5.protection import protected

@@ -9,12 +9,13 @@ from pathlib import Path
 from h5studio.core import progress
 from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, StrPath
 from h5studio.core.options import FORCE
-from h5studio.core.plans import Outcome, Plan, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.files.journal import recover
 from h5studio.files.location import OpenSpan, require_file
 from h5studio.files.output import Staging
+from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.hdf5.parts import packing
 from h5studio.hdf5.parts.description import Contents, Layout

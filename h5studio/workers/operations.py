@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from h5studio.core.plans import Outcome, Plan
+from h5studio.core.plans import Outcome
+from h5studio.files.plan import Plan
 from h5studio.ops.table import Operation
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote

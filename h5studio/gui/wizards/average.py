@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
 
 from h5studio.core.errors import RefusedError
-from h5studio.core.plans import Plan
+from h5studio.files.plan import Plan
 from h5studio.gui.widgets.boxes import hbox
 from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.labels import Banner, Label

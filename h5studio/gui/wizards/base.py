@@ -20,8 +20,9 @@ from shiboken6 import isValid
 
 from h5studio.core.errors import Error, OutputExistsError
 from h5studio.core.options import FORCE
-from h5studio.core.plans import Outcome, Plan
+from h5studio.core.plans import Outcome
 from h5studio.core.progress import Status
+from h5studio.files.plan import Plan
 from h5studio.gui.backend import Job
 from h5studio.gui.widgets import faults, tab_order
 from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, Part, hbox, holding, vbox

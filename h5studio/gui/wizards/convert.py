@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox
 
-from h5studio.core.plans import Plan
+from h5studio.files.plan import Plan
 from h5studio.formats.table import WRITTEN
 from h5studio.gui.widgets.boxes import SPRING
 from h5studio.gui.widgets.report_view import ReportView

@@ -10,10 +10,11 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QLineEdit
 
 from h5studio.core import paths
-from h5studio.core.plans import Outcome, Plan
+from h5studio.core.plans import Outcome
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import shape_text
+from h5studio.files.plan import Plan
 from h5studio.formats.table import EXPORTED, format_named
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.buttons import push_button

@@ -13,8 +13,8 @@ from PySide6.QtWidgets import (
 )
 
 from h5studio.core.errors import Error, OutputExistsError
-from h5studio.core.plans import Plan
 from h5studio.core.text import counted
+from h5studio.files.plan import Plan
 from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, hbox, vbox
 from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.labels import Banner

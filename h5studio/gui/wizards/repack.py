@@ -8,8 +8,9 @@ from PySide6.QtWidgets import QComboBox, QLineEdit, QSpinBox
 
 from h5studio.core import paths
 from h5studio.core.options import ONLY
-from h5studio.core.plans import Outcome, Plan
+from h5studio.core.plans import Outcome
 from h5studio.core.text import printable
+from h5studio.files.plan import Plan
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.buttons import named
 from h5studio.gui.widgets.controls import DropDown
