@@ -4,16 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QValidator
-from PySide6.QtWidgets import QComboBox, QGridLayout, QLineEdit, QSpinBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QGridLayout, QLineEdit, QSpinBox, QWidget
 
 from h5studio.core.errors import Error
 from h5studio.core.options import CSV
 from h5studio.core.plans import Table
 from h5studio.formats.delimited.options import DECIMALS, DELIMITERS, CsvOptions, Preview
+from h5studio.gui.widgets.boxes import NO_MARGINS, vbox
+from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.report_view import table_view
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
@@ -56,8 +59,7 @@ class CsvOptionsBox(QWidget):
         self._dtype: Any = None
         self._show_rows = show_rows
         self._lane = workspace.backend.lane(self)
-        self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
-        self._pause.timeout.connect(self._request)
+        self._pause = delayed(self, _TYPING_PAUSE_MS, self._request)
         self.delimiter = _choice({name.capitalize(): name for name in DELIMITERS})
         self.decimal = _choice({name.capitalize(): name for name in DECIMALS})
         self.encoding = _choice(_ENCODINGS)
@@ -74,10 +76,7 @@ class CsvOptionsBox(QWidget):
             control.setAccessibleName(title)
             grid.addWidget(Label(title, "muted"), 0, column)
             grid.addWidget(control, 1, column)
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.addLayout(grid)
-        self._column.addWidget(self.message)
+        self._column = vbox(grid, self.message, on=self, margins=NO_MARGINS)
         for choice in (self.delimiter, self.decimal, self.encoding):
             choice.currentIndexChanged.connect(self._edited)
         self.header.valueChanged.connect(self._edited)
@@ -161,12 +160,10 @@ class _HeaderBox(QSpinBox):
 
 
 def _choice(entries: dict[str, str]) -> QComboBox:
-    box = QComboBox()
+    box = DropDown(letters=12)
     box.addItem(_AUTOMATIC, None)
     for title, value in entries.items():
         box.addItem(title, value)
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(12)
     return box
 
 
