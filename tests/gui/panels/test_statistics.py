@@ -98,7 +98,7 @@ def test_fill_and_spare_rows_are_told(panel, workspace, zoo):
 def test_counts_per_value_are_named(panel, workspace, zoo):
     select(workspace, zoo, "/moods")
     panel.counts_action.trigger()
-    rows = shown(panel, QTableView).model().table.rows
+    rows = shown(panel, QTableView).model().rows
     assert [row[:2] for row in rows] == [("SAD", "1"), ("CALM", "2"), ("GLAD", "3")]
 
 

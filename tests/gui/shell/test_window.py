@@ -184,7 +184,7 @@ def test_no_two_actions_share_a_shortcut_or_a_menu_letter(window):
     )
     assert [key for key, count in (keys + letters).items() if count > 1] == []
     tables = show_shortcuts(window, window.bars).findChildren(QTableView)
-    listed = {view.model().table.title: view.model().table.rows for view in tables}
+    listed = {view.accessibleName(): view.model().rows for view in tables}
     assert ("Open", "Ctrl+O") in listed["Everywhere"] and ("Delete", "Del") in listed["Tree"]
     assert ("Go to an index", "Ctrl+J") in listed["Table"] and listed["Plots"]
 
