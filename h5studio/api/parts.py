@@ -9,7 +9,6 @@ from h5studio.api.running import carry_out
 from h5studio.core.errors import StrPath
 from h5studio.ops import merge as merging
 from h5studio.ops import split as splitting
-from h5studio.ops.merging.records import Choices
 
 
 def split(
@@ -50,7 +49,9 @@ def merge(
     `like` and `layer_order` restore what a damaged Keras file has lost; `accept_order` confirms
     the order that is proposed.
     """
-    choices = Choices.typed(
+    plan = merging.plan_as_typed(
+        [files] if isinstance(files, str | os.PathLike) else files,
+        out,
         case=case,
         concat=concat,
         axis=axis,
@@ -59,6 +60,6 @@ def merge(
         like=like,
         layer_order=layer_order,
         accept_order=accept_order,
+        force=force,
     )
-    given = [files] if isinstance(files, str | os.PathLike) else files
-    return carry_out(merging.plan(given, out, choices, force=force), merging.run).outputs[0]
+    return carry_out(plan, merging.run).outputs[0]

@@ -122,7 +122,7 @@ def between(layer):
         ([dense(5, 6), dense(12, 2)], {"layout": "weights"}, "takes 12 inputs where dense gives 6"),
         ([dense(5, 6)], {}, "nothing to align"),
         ([dense(1, 20_000), dense(20_000, 1)], {}, "20,000 units"),
-        (MLP, {"layout": "v3"}, "--like"),
+        (MLP, {"layout": "v3"}, "like="),
     ],
 )
 def test_refusals_say_why(tmp_path, layers, options, message):
