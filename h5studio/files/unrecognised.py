@@ -7,6 +7,7 @@ from pathlib import Path
 from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError
 from h5studio.core.sizes import format_size
+from h5studio.files.location import FileSpan
 
 HEAD_BYTES = 4096
 UNREAD_ENDINGS = (".pt", ".pth", ".onnx", ".csv", ".zip")
@@ -92,7 +93,7 @@ def _identify_zip(path: Path, head: bytes) -> tuple[str, str]:
     if b"data.pkl" in head[:512]:
         return "a PyTorch file, not HDF5", _RESAVE
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(FileSpan(path).stream()) as archive:
             names = archive.namelist()
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return "a zip archive that is truncated or damaged", "Download or copy it again"
