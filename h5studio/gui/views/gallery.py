@@ -12,7 +12,7 @@ from h5studio.gui.plots.colours import to_image
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
-from h5studio.gui.views.decoding import Decoded, Decoder
+from h5studio.gui.views.decoding import Decoded
 from h5studio.gui.views.layouts import stack_axes
 from h5studio.gui.views.sliced import SlicedView
 from h5studio.gui.widgets.boxes import extend
@@ -32,7 +32,6 @@ class GalleryView(SlicedView):
         super().__init__(workspace, self.gallery)
         self.items = range(0)
         self._capacity = 1
-        self._decoder = Decoder(self)
         self._resizing = delayed(self, 80, self._refit)
         self.picture_size = Choice("Size of the pictures")
         self.picture_size.offer(_SIZES)
@@ -51,7 +50,6 @@ class GalleryView(SlicedView):
         return (0,) if subject.description.encoded else stack_axes(shape) or ()
 
     def prepare(self, subject: Subject) -> None:
-        self._decoder.cancel()
         labels = subject.description.labels if self.slicing.shown[0] == 0 else ""
         self._captioned.setText(f"Captions from {labels}" if labels else "")
         if self.is_new and not self.is_like_last:
@@ -75,12 +73,7 @@ class GalleryView(SlicedView):
         else:
             self.fetch(subject.call(read_page, self.slicing, self._wanted(), labels), self._show)
 
-    @property
-    def is_finishing(self) -> bool:
-        return self._decoder.is_busy
-
     def release(self) -> None:
-        self._decoder.cancel()
         self._resizing.stop()
         self.gallery.show_images([])
 
@@ -121,7 +114,7 @@ class GalleryView(SlicedView):
 
         if isinstance(page.pictures, list):
             side = int((4e6 / len(page.items)) ** 0.5)
-            self._decoder.start(page.pictures, side, decoded)
+            self.decoder.start(page.pictures, side, decoded)
         else:
             self._put(page, [to_image(pixels) for pixels in page.pictures], "")
 

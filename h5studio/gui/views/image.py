@@ -8,7 +8,7 @@ from h5studio.core.records import Shape
 from h5studio.core.regions import as_slices
 from h5studio.core.slicing import Slicing
 from h5studio.gui.subject import Subject
-from h5studio.gui.views.decoding import Decoded, Decoder
+from h5studio.gui.views.decoding import Decoded
 from h5studio.gui.views.layouts import picture_axes
 from h5studio.gui.views.tiled import TiledView
 from h5studio.gui.workspace import Workspace
@@ -23,7 +23,6 @@ class ImageView(TiledView):
         super().__init__(workspace)
         self.heatmap.setAccessibleName("Image")
         self.heatmap.set_square(True)
-        self._decoder = Decoder(self)
         self._decoded: Decoded | None = None
         self.add_tools([], [self.transpose])
 
@@ -34,7 +33,6 @@ class ImageView(TiledView):
 
     def prepare(self, subject: Subject) -> None:
         super().prepare(subject)
-        self._decoder.cancel()
         self.transpose.setVisible(not subject.description.encoded)
 
     def request(self, subject: Subject) -> None:
@@ -47,18 +45,13 @@ class ImageView(TiledView):
             is_new = self.is_new
             if is_new and len(file) > _QUICKLY_DECODED:
                 self.say("Decoding…", icon="image")
-            self._decoder.start([file], None, lambda done: self._show(subject, done[0], is_new))
+            self.decoder.start([file], None, lambda done: self._show(subject, done[0], is_new))
 
         self.stop_refining()
         item = self.slicing.indices[0] if self.slicing.held else None
         self.fetch(subject.call(read_file, item), decode)
 
-    @property
-    def is_finishing(self) -> bool:
-        return self._decoder.is_busy
-
     def release(self) -> None:
-        self._decoder.cancel()
         self._decoded = None
         super().release()
 

@@ -12,6 +12,7 @@ from h5studio.core.records import Family, Shape
 from h5studio.core.slicing import Slicing, are_alike
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.axis_selector import AxisSelector
+from h5studio.gui.views.decoding import Decoder
 from h5studio.gui.views.framed import FramedView
 from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.widgets.timers import delayed
@@ -33,8 +34,9 @@ class SlicedView(FramedView):
         self._place: object = None
         self._is_stale = False
         self._positions = self.lane()
+        self.decoder = Decoder(self)  # a view that starts it emits `drawn` itself, once it is done
         self._slow = delayed(self, _GRACE_MS, self._say_reading)
-        self.selector = AxisSelector(lambda: not (self.reading.is_busy or self.is_finishing))
+        self.selector = AxisSelector(lambda: not (self.reading.is_busy or self.decoder.is_busy))
         self.selector.changed.connect(self.set_slicing)
         self.column.addWidget(self.selector)
 
@@ -74,11 +76,12 @@ class SlicedView(FramedView):
             self.selector.stop()
             self.readout.setText("")
         self.reading.cancel()
+        self.decoder.cancel()
         self.prepare(subject)
         self.set_slicing(self.slicing)
 
     def leave(self) -> None:
-        for lane in (self.reading, self._positions):
+        for lane in (self.reading, self._positions, self.decoder):
             lane.cancel()
         self._slow.stop()
         self.selector.stop()
@@ -135,11 +138,6 @@ class SlicedView(FramedView):
     def fail(self, error: Error) -> None:
         self.say("Nothing can be shown", error.explanation, "error")
 
-    @property
-    def is_finishing(self) -> bool:
-        """Whether an answer is still being worked on. The view emits `drawn` itself after that."""
-        return False
-
     def lay_out(self) -> None:
         """Give the content its size now, for views whose request depends on it."""
         for widget in (self.parentWidget(), self, self.pages, self._content):
@@ -151,7 +149,7 @@ class SlicedView(FramedView):
 
     def _done(self) -> None:
         self.is_new = False
-        if not self.is_finishing:
+        if not self.decoder.is_busy:
             self.drawn.emit()
         if self._is_stale:
             self.refresh()
