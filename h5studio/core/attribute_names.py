@@ -1,6 +1,8 @@
 """Names under which formats without attributes of their own offer what they know."""
 
 CONFIG = "model_config"  # the name that Keras itself uses in HDF5
+FOLDER_CONFIG = "config"  # the config.json of a Hugging Face folder
+CLASS = "class"  # of a pickled object, which is shown as a group
 METADATA = "metadata"
 VARIABLE_NAME = "variable_name"
 SIGNATURES = "signatures"

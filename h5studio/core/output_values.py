@@ -1,8 +1,8 @@
 """Values on their way into a new file, one bounded block at a time."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,16 @@ class Alterations:
     # For some of `replaced`, their new values in that order, on each one's grid of chunks.
     blocks: Callable[[Sequence[str]], PlacedBlocks] = lambda _: ()
     keeps_documents: bool = True  # a model's configuration, where it lay beside the weights
+    is_plain: bool = False  # pickled objects become data, so that loading it runs no code
+    renamed: Mapping[str, str] = field(default_factory=dict)  # with all below them
+
+    def values(self, path: str) -> Iterator[NDArray[Any]]:
+        """The new values of one tensor that has no chunks, and so in C order."""
+        return (values for _, _, values in self.blocks([path]))
+
+    def new_path(self, path: str) -> str:
+        moved = next((up for up in paths.lineage(path) if up in self.renamed), None)
+        return path if moved is None else self.renamed[moved] + path[len(moved) :]
 
     def drops(self, path: str) -> bool:
         return bool(self.dropped) and not self.dropped.isdisjoint(paths.lineage(path))

@@ -201,6 +201,15 @@ class Trait(Flag):
 
 
 @dataclass(frozen=True, slots=True)
+class Roles:
+    """The parts of a checkpoint by their paths, where the format knows more than names tell."""
+
+    model: str = paths.ROOT  # the group that holds all the weights
+    optimizers: tuple[str, ...] = ()
+    records: tuple[str, ...] = ()  # tensors that are no weights, such as a log of losses
+
+
+@dataclass(frozen=True, slots=True)
 class FileInfo:
     file: Path
     format: str  # the key in the table of formats, to show, and to tell whether two are alike
@@ -218,6 +227,8 @@ class FileInfo:
     traits: Trait = Trait.NONE
     unconverted: tuple[str, ...] = ()  # notes on what no other format has a place for
     expendable: tuple[str, ...] = ()  # the paths of its own bookkeeping, which nobody would miss
+    roles: Roles = Roles()
+    not_averageable: str = ""  # why a mean of such files would be wrong
 
     @property
     def read_only(self) -> str:

@@ -90,6 +90,10 @@ class Source(ABC):
         """The graph of operations, if the file holds one. Raises `ReadError` if it is damaged."""
         return None
 
+    def vocabulary(self) -> Sequence[str] | None:
+        """A model's tokens, each at the place of its number. Raises `ReadError` if damaged."""
+        return None
+
     def originals(self) -> Sequence[Original]:
         """What to clone, given `Trait.CLONEABLE`. One that is not complete refuses to open."""
         return ()
@@ -290,6 +294,9 @@ class SourceView(Source):
 
     def read_region(self, path: str, region: Region) -> NDArray[Any]:
         return self.source.read_region(path, region)
+
+    def vocabulary(self) -> Sequence[str] | None:
+        return self.source.vocabulary()
 
     def close(self) -> None:
         pass

@@ -10,12 +10,11 @@ from h5studio.core.sizes import format_size
 from h5studio.files.location import FileSpan
 
 HEAD_BYTES = 4096
-UNREAD_ENDINGS = (".pt", ".pth", ".onnx", ".csv", ".zip")
+UNREAD_ENDINGS = (".onnx", ".csv", ".zip")
 
 _DOWNLOAD = "Download it again from the file's direct (raw) link"
 _UNPACK = "Unpack it, then open what is inside"
-_RESAVE = "It is never loaded here, as that can run code in it. Save the weights as safetensors"
-_SUPPORTED = "H5 Studio reads HDF5, Keras, TensorFlow, safetensors and NumPy files"
+_SUPPORTED = "H5 Studio reads HDF5, Keras, TensorFlow, PyTorch, safetensors and NumPy files"
 _JOIN = "Join all the pieces in order (with `cat`, or the program that cut them) and open that"
 
 _MAGIC = (
@@ -31,7 +30,6 @@ _MAGIC = (
         "an HDF5 file that was damaged by being copied as text",
         "Copy it again in binary mode; in Git, mark it `binary` in .gitattributes",
     ),
-    (rb"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", "a PyTorch file, not HDF5", _RESAVE),
     (
         rb"\x80[\x02\x03][\]}(c)X]|\x80[\x04\x05][\x95\]}(]",
         "a Python pickle, not HDF5",
@@ -72,7 +70,7 @@ def _identify(path: Path, head: bytes) -> tuple[str, str]:
         if re.match(pattern, head, re.DOTALL):
             return what, advice
     if head.startswith(b"PK\x03\x04"):
-        return _identify_zip(path, head)
+        return _identify_zip(path)
     if _PIECE_NAME.search(path.name):
         return "not HDF5; by its name it is a byte piece of a larger file", _JOIN
     if not head.strip(b"\0"):
@@ -89,16 +87,11 @@ def _identify(path: Path, head: bytes) -> tuple[str, str]:
     )
 
 
-def _identify_zip(path: Path, head: bytes) -> tuple[str, str]:
-    if b"data.pkl" in head[:512]:
-        return "a PyTorch file, not HDF5", _RESAVE
+def _identify_zip(path: Path) -> tuple[str, str]:
     try:
-        with zipfile.ZipFile(FileSpan(path).stream()) as archive:
-            names = archive.namelist()
+        zipfile.ZipFile(FileSpan(path).stream()).close()
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return "a zip archive that is truncated or damaged", "Download or copy it again"
-    if any(name.rpartition("/")[2] == "data.pkl" for name in names):
-        return "a PyTorch file, not HDF5", _RESAVE
     return "a zip archive", _UNPACK
 
 

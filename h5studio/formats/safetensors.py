@@ -12,18 +12,17 @@ import numpy as np
 
 from h5studio.core import cells, paths, progress
 from h5studio.core.attribute_names import STORED_NAME
-from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import named_type, numpy_dtype
 from h5studio.core.output_values import OutputTensor
-from h5studio.core.records import Attribute, DataType, Family, FileInfo, Trait
+from h5studio.core.records import DataType, Family, FileInfo, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
-from h5studio.core.text import counted, decode, listed, printable
+from h5studio.core.text import counted, decode, printable
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.selected import Selected, UnfitError
-from h5studio.formats.shard_index import is_shard_index, read_weight_map
+from h5studio.formats.shard_index import Shard, is_shard_index, read_shards
 from h5studio.formats.tensor_tree import (
     Tensor,
     TensorSource,
@@ -81,36 +80,9 @@ def open_source(file: Path) -> TensorSource:
 
 
 def _open_set(file: Path) -> TensorSource:
-    by_shard: dict[Path, list[str]] = {}
-    weight_map = read_weight_map(file)
-    for name, shards in weight_map.items():
-        by_shard.setdefault(shards[0], []).append(name)
-    tensors: list[Tensor] = []
-    attributes: dict[str, Attribute] = {}
-    warnings, faults = [], []
-    for shard, names in by_shard.items():
-        problem = f"it is not in its shard {shard.name}. Restore the shard saved with the index."
-        try:
-            found, metadata, flaws = _read(shard)
-            faults += flaws
-        except ReadError as error:
-            found, metadata = [], []
-            problem = f"the shard {shard.name} cannot be read: {error.explanation}"
-            warnings.append(problem[0].upper() + problem[1:])
-        present = {tensor.name for tensor in found}
-        if strays := (present & weight_map.keys()) - set(names):
-            found = [item for item in found if item.name not in strays]
-            faults.append(
-                f"{shard.name} holds {listed(sorted(strays), most=3)}, which the index places in "
-                "another shard; only that one is read. Restore the shards saved with the index."
-            )
-        tensors += [replace(item, facts=(("Shard", shard.name), *item.facts)) for item in found]
-        tensors += [
-            Tensor(name, None, None, None, problem) for name in names if name not in present
-        ]
-        attributes |= {item.name: item for item in metadata}
-    files = (file, *(shard for shard in by_shard if shard.is_file()))
-    title = f"safetensors in {counted(len(by_shard), 'shard')}"
+    (tensors, attributes, faults), shards, warnings = read_shards(file, _read)
+    files = (file, *(shard for shard in shards if shard.is_file()))
+    title = f"safetensors in {counted(len(shards), 'shard')}"
     info = FileInfo(
         file,
         "safetensors",
@@ -121,10 +93,10 @@ def _open_set(file: Path) -> TensorSource:
         tuple(warnings),
         traits=Trait.MODEL,
     )
-    return TensorSource(with_faults(info, faults), tensors, lambda: list(attributes.values()))
+    return TensorSource(with_faults(info, faults), tensors, lambda: attributes)
 
 
-def _read(file: Path) -> tuple[list[Tensor], list[Attribute], list[str]]:
+def _read(file: Path) -> Shard:
     span = FileSpan(file)
     with blaming(file):
         length = int.from_bytes(span.read(0, 8), "little")
@@ -142,7 +114,7 @@ def _read(file: Path) -> tuple[list[Tensor], list[Attribute], list[str]]:
         f"The safetensors library will not load {file.name}: {flaw}. Convert writes a sound copy."
         for flaw in _flaws(tensors, metadata, 8 + length, span.size)
     ]
-    return tensors, attributes, faults
+    return Shard(tensors, attributes, faults)
 
 
 def _flaws(tensors: list[Tensor], metadata: object, start: int, size: int) -> Iterator[str]:

@@ -1,17 +1,61 @@
 """The JSON file that says which shard holds what, as Keras and Hugging Face write it."""
 
 import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError
+from h5studio.core.records import Attribute
 from h5studio.core.sizes import format_size
+from h5studio.core.text import listed
 from h5studio.files.location import FileSpan
-from h5studio.formats.tensor_tree import beyond_limit
+from h5studio.formats.tensor_tree import Tensor, beyond_limit
 
 MAX_INDEX_BYTES = 100_000_000
 _ADVICE = "Restore the index that was saved with the shards, or open one shard by itself"
+
+
+class Shard(NamedTuple):
+    tensors: Sequence[Tensor] = ()
+    attributes: Sequence[Attribute] = ()
+    faults: Sequence[str] = ()
+
+
+def read_shards(index: Path, read: Callable[[Path], Shard]) -> tuple[Shard, list[Path], list[str]]:
+    """All the shards as one, their files, and warnings about those that cannot be read."""
+    by_shard: dict[Path, list[str]] = {}
+    weight_map = read_weight_map(index)
+    for name, shards in weight_map.items():
+        by_shard.setdefault(shards[0], []).append(name)
+    tensors: list[Tensor] = []
+    attributes: dict[str, Attribute] = {}
+    warnings: list[str] = []
+    faults: list[str] = []
+    for shard, names in by_shard.items():
+        problem = f"it is not in its shard {shard.name}. Restore the shard saved with the index."
+        try:
+            found, metadata, flaws = read(shard)
+            faults += flaws
+        except ReadError as error:
+            found, metadata = [], []
+            problem = f"the shard {shard.name} cannot be read: {error.explanation}"
+            warnings.append(problem[0].upper() + problem[1:])
+        present = {tensor.name for tensor in found}
+        if strays := (present & weight_map.keys()) - set(names):
+            found = [item for item in found if item.name not in strays]
+            faults.append(
+                f"{shard.name} holds {listed(sorted(strays), most=3)}, which the index places in "
+                "another shard; only that one is read. Restore the shards saved with the index."
+            )
+        tensors += [replace(item, facts=(("Shard", shard.name), *item.facts)) for item in found]
+        tensors += [
+            Tensor(name, None, None, None, problem) for name in names if name not in present
+        ]
+        attributes |= {item.name: item for item in metadata}
+    return Shard(tensors, list(attributes.values()), faults), list(by_shard), warnings
 
 
 def read_weight_map(file: Path) -> dict[str, list[Path]]:

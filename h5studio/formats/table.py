@@ -33,9 +33,10 @@ class Format:
     key: str
     title: str
     module_name: str
-    endings: tuple[str, ...]  # the first is the usual one
+    endings: tuple[str, ...]  # the first is the usual one; a folder has none
     is_written: bool = False
     is_native: bool = False  # its files have `Trait.NATIVE`
+    has_any_name: bool = False  # its library loads it whatever it is called
     other_names: tuple[str, ...] = ()  # patterns for a file dialog; never given to an output
 
     @property
@@ -64,13 +65,24 @@ FORMATS = (
     ),
     Format("npy", "NumPy array", "npy", (".npy",)),
     Format("safetensors", "safetensors", "safetensors", (".safetensors",), is_written=True),
+    Format(
+        "pytorch",
+        "PyTorch",
+        "pytorch",
+        (".pt", ".pth", ".ckpt", ".bin", ".pth.tar"),
+        is_written=True,
+        has_any_name=True,
+    ),
     Format("keras", "Keras model", "keras", (".keras",), is_written=True),
     Format("npz", "npz", "npz", (".npz",), is_written=True),
     Format("keras-shards", "Sharded Keras weights", "keras_shards", (".json",)),
     Format("saved_model", "TensorFlow SavedModel", "tensorflow.saved_model", (".pb",)),
     Format("graphdef", "TensorFlow graph", "tensorflow.graphdef", (".pb",)),
+    Format(
+        "huggingface", "Hugging Face folder", "huggingface", (), is_written=True, has_any_name=True
+    ),
 )
-WRITTEN = tuple(row for row in FORMATS if row.is_written)
+WRITTEN = tuple(row for row in FORMATS if row.is_written and row.endings)
 NAME_PATTERNS = tuple(
     dict.fromkeys(
         pattern
@@ -93,9 +105,13 @@ EXPORTED = {
 }
 
 
-def format_named(file: Path) -> Format | None:
-    """The format that a name suggests. Only a file that is yet to be written goes by this."""
-    return next((row for row in FORMATS if file.name.lower().endswith(row.endings)), None)
+def format_named(file: Path, like: Format | None = None) -> Format | None:
+    """The format that a name suggests. Only a file that is yet to be written goes by this.
+
+    Where formats share an ending, the one that it is `like` comes first.
+    """
+    rows = (like, *FORMATS) if like else FORMATS
+    return next((row for row in rows if file.name.lower().endswith(row.endings)), None)
 
 
 def is_named_as_hdf5(name: str) -> bool:

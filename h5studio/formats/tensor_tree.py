@@ -1,7 +1,7 @@
 """The tree that a flat list of named tensors implies. Most weight formats are such a list."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ class Tensor:
     facts: tuple[tuple[str, str], ...] = ()
     fortran: bool = False
     extents: tuple[tuple[str, int, int], ...] = ()  # the file's name, start and stop of its bytes
+    identity: Hashable = None  # equal for tied weights
 
 
 def spoil_overlapping(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -122,15 +123,19 @@ class TensorSource(ListedSource):
         *,
         ordered: bool = False,
         computation: Callable[[], Computation] | None = None,
+        groups: Mapping[str, Callable[[], Sequence[Attribute]]] | None = None,
     ) -> None:
+        """`groups` has the attributes of those below the root, which need hold no tensor."""
         super().__init__(info.file)
         self._ordered = ordered
         self._computation = computation
-        self._root_attributes = attributes
+        self._group_attributes = {**(groups or {}), paths.ROOT: attributes}
         self._tensors: dict[str, Tensor] = {}
         odd = [tensor for tensor in tensors if not self._add(f"/{tensor.name}", tensor)]
         for number, tensor in enumerate(odd, 2):
             self._add_renamed(tensor, number)
+        for path in groups or ():
+            self._place(path)
         broken = [path for path, tensor in self._tensors.items() if tensor.problem]
         if broken:
             summary = f"{counted(len(broken), 'tensor')} cannot be read: {listed(broken, most=3)}."
@@ -140,11 +145,15 @@ class TensorSource(ListedSource):
     def _add(self, path: str, tensor: Tensor) -> bool:
         if len(tensor.name) > MAX_NAME:
             raise beyond_limit(self.file, "a tensor's name", f"{MAX_NAME:,} characters")
-        if len(self._children) > 2 * MAX_TENSORS or len(self._tensors) >= MAX_TENSORS:
-            raise beyond_limit(self.file, "the number of tensors", f"{MAX_TENSORS:,}")
         if path in self._tensors or path.endswith("/") or "//" in path:
             return False
         self._tensors[path] = tensor
+        self._place(path)
+        return True
+
+    def _place(self, path: str) -> None:
+        if len(self._children) > 2 * MAX_TENSORS or len(self._tensors) > MAX_TENSORS:
+            raise beyond_limit(self.file, "the number of tensors", f"{MAX_TENSORS:,}")
         missing = []
         while path not in self._children:
             missing.append(path)
@@ -152,7 +161,6 @@ class TensorSource(ListedSource):
         for child in reversed(missing):
             self._children[paths.parent(child)].append(paths.name(child))
             self._children[child] = []
-        return True
 
     def _add_renamed(self, tensor: Tensor, number: int) -> None:
         """Place a name that is repeated, or has empty steps such as a leading slash."""
@@ -164,6 +172,9 @@ class TensorSource(ListedSource):
 
     def info(self) -> FileInfo:
         return self._info
+
+    def tensors(self) -> list[Tensor]:
+        return list(self._tensors.values())
 
     def computation(self) -> Computation | None:
         with blaming(self.file):
@@ -185,14 +196,15 @@ class TensorSource(ListedSource):
             tensor.type,
             children,
             tensor.stored_bytes,
+            identity=tensor.identity,
             problem=printable(tensor.problem),
         )
 
     def attributes(self, path: str) -> list[Attribute]:
         path = self._known(path)
-        if path == paths.ROOT:
+        if path in self._group_attributes:
             with blaming(self.file):
-                return list(self._root_attributes())
+                return list(self._group_attributes[path]())
         return list(self._tensors[path].attributes) if path in self._tensors else []
 
     def storage(self, path: str) -> Storage:

@@ -1,7 +1,7 @@
 """What a format must answer in order to be written."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,6 +34,16 @@ class Writer:
     def copy(self, source: Source, file: Path, alterations: Alterations) -> list[str]:
         """Gives notes on what was not kept."""
         raise NotImplementedError
+
+    def outputs(self, source: Source, output: Path) -> tuple[Path, ...]:
+        """The files that a copy is made of: several, if the format is a folder."""
+        return (output,)
+
+    def stage(
+        self, source: Source, output: Path, add: Callable[[Path], Path], alterations: Alterations
+    ) -> list[str]:
+        """Copy, writing each of `outputs` to the temporary file that `add` gives for it."""
+        return self.copy(source, add(output), alterations)
 
     def name_problem(self, name: str) -> str:
         """Why the format's own library would not load a file of this name, or nothing."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
 
 from h5studio.core import paths
@@ -30,15 +30,18 @@ _BOOKKEEPING = {
 }
 
 
-def optimizer_root(path: str, tensors: Container[str] = ()) -> str:
+def optimizer_root(path: str, tensors: Container[str] = (), known: Collection[str] = ()) -> str:
     """The outermost object of optimizer state that holds `path`, or nothing.
 
     TensorFlow 1 puts slots below their variable. One with an unusual name is known by `tensors`.
+    `known` are the objects that the format has recognised by what they hold.
     """
     names = paths.parts(path)
     for depth, name in enumerate(names, 1):
         if any(map(_OPTIMIZER.fullmatch, paths.parts(portable(name)))) or _POWER.fullmatch(name):
             return "" if names[depth : depth + 1] == [_TRAINED] else "/" + "/".join(names[:depth])
+    if known and (root := next((up for up in paths.lineage(path) if up in known), "")):
+        return root
     variable = paths.parent(path).rstrip("_")
     is_variable = variable in tensors or paths.name(variable) in roles.ROLE_ORDER
     is_slot = is_variable and _SLOT.fullmatch(paths.name(path))

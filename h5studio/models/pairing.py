@@ -1,12 +1,13 @@
 """Which tensor of one model corresponds to which of another."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
 from h5studio.core.plans import Table
-from h5studio.core.text import counted, shape_text
+from h5studio.core.text import counted, listed, shape_text
 from h5studio.models import Layer, Layout, Model, Weight, layer_order
 from h5studio.models.keras.roles import roles_agree
 from h5studio.models.keras.sharing import without_copies
@@ -17,6 +18,9 @@ BY_ORDER = "order"
 Pair = tuple[Weight, Weight]
 Row = tuple[Weight, ...]  # one weight of each model
 _SAME_MODEL = "Give files that hold the same model"
+# What DataParallel and torch.compile put before the names of a model, or of a part of it.
+_OUTER_WRAPPERS = re.compile(r"(?<=/)((module|_orig_mod)\.)+(?=.)")
+_WRAPPERS = re.compile(r"(?<=[/.])((module|_orig_mod)\.)+(?=.)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +65,14 @@ def pair_strictly(models: Sequence[Model]) -> Pairing:
         BY_ORDER if by_order else BY_PATH,
         tuple(model.file.name for model in models),
         rows,
-        (f"Paired {counted(len(rows), 'tensor')} {how}.",),
+        (
+            f"Paired {counted(len(rows), 'tensor')} {how}.",
+            *dict.fromkeys(
+                note
+                for other, matching in zip(models[1:], matchings, strict=True)
+                for note in ignored_prefixes(first, other, matching)
+            ),
+        ),
         tuple(warning for matching in matchings for warning in matching.warnings),
     )
 
@@ -83,6 +94,31 @@ def pair_leniently(first: Model, second: Model) -> Matching:
     pairs = _weights_of((a, b) for a, b in layers if _rank(a) == _rank(b))
     by_order = Matching(BY_ORDER, tuple((a, b) for a, b in pairs if roles_agree(a.role, b.role)))
     return max(by_path, by_order, key=_merit)
+
+
+def unwrapped(model: Model, path: str, wrappers: re.Pattern[str] = _WRAPPERS) -> str:
+    """A path within the group that holds the layers, without `module.` and `_orig_mod.`."""
+    inner = path.removeprefix(model.root.rstrip("/")) if paths.is_within(path, model.root) else path
+    return wrappers.sub("", inner)
+
+
+def ignored_prefixes(first: Model, second: Model, matching: Matching) -> list[str]:
+    """Notes on what was left out of the names in order to pair them."""
+    if matching.method != BY_PATH:
+        return []
+    found: list[dict[str, None]] = [{}, {}]
+    for pair in matching.pairs:
+        prefixes = [[each[0] for each in _WRAPPERS.finditer(weight.path)] for weight in pair]
+        if pair[0].path != pair[1].path and first.root != second.root:
+            for own, model in zip(prefixes, (first, second), strict=True):
+                own += [f"{model.root[1:]}/"] * (model.layout is Layout.PLAIN)
+        for own, ours, theirs in zip(found, prefixes, prefixes[::-1], strict=True):
+            own |= {f'"{prefix}"': None for prefix in ours if ours != theirs and prefix != "/"}
+    return [
+        f"Ignored the prefix {listed(list(own))} in the names of {model.file.name}."
+        for own, model in zip(found, (first, second), strict=True)
+        if own
+    ]
 
 
 def _rank(layer: Layer) -> int:
@@ -127,10 +163,24 @@ def _same_paths(first: Model, second: Model) -> list[Pair]:
         keys = ((item, key(first, item)) for item in first.weights)
         return [(item, found.pop(name)) for item, name in keys if name in found]
 
+    def without(wrappers: re.Pattern[str]) -> list[Pair]:
+        """Nothing, if it would give two weights of one model the same name."""
+        for model in (first, second):
+            if len({unwrapped(model, w.path, wrappers) for w in model.weights}) < len(
+                model.weights
+            ):
+                return []
+        return matched(lambda model, weight: unwrapped(model, weight.path, wrappers))
+
+    exact = matched(lambda _, weight: weight.path)
+    if len(exact) == min(len(first.weights), len(second.weights)):
+        return exact
     return max(
-        matched(lambda _, weight: weight.path),
+        exact,
         matched(lambda _, weight: portable(weight.path)),
         matched(lambda model, weight: weight.path.removeprefix(model.root.rstrip("/"))),
+        without(_OUTER_WRAPPERS),
+        without(_WRAPPERS),
         key=len,
     )
 

@@ -123,13 +123,14 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
         source.file,
         layout,
         info.title,
-        paths.ROOT,
+        info.roles.model,
         (),
         config=documents.get(CONFIG),
         documents=tuple(documents.items()),
     )
     tensors = {node.path for node in nodes if node.is_dataset}
-    roots = {node.path: named.optimizer_root(node.path, tensors) for node in nodes}
+    known = frozenset(info.roles.optimizers)
+    roots = {node.path: named.optimizer_root(node.path, tensors, known) for node in nodes}
     own = [node for node in nodes if not roots[node.path]]
     if layout is Layout.LEGACY:
         model = sharing.with_copies(source, _read_legacy(source, model, outline))
@@ -141,7 +142,8 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
         )
     elif not model.layers and not model.missing:
         layout = _promised_layout(info.traits)
-        own = [node for node in own if is_tensor(node) and not node.link]
+        records = set(info.roles.records)
+        own = [n for n in own if is_tensor(n) and not n.link and n.path not in records]
         layers, is_ordered = named.read_layers(source, own, layout, outline)
         model = replace(model, layout=layout, layers=tuple(layers), order_known=is_ordered)
     model = _with_state(_with_shared(model, nodes), nodes, roots)

@@ -19,6 +19,7 @@ from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format
+from h5studio.formats.tensor_tree import total_size
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, Model, similarity
 from h5studio.models.alignment import aligning as align
@@ -52,6 +53,7 @@ class Averaging:
     known_non_finite: frozenset[NonFinite]
     choice: Choice | None  # None where the first fold is copied
     is_overlay: bool
+    output: Path
 
     @property
     def size(self) -> int:
@@ -77,12 +79,13 @@ def plan(
         runs = tuple(found.placement.runs for found in contents)
         first, form = models[0], format_of(folds[0])
         suggested = outputs.suggested_name(folds, form, first.layout, method)
-        target = outputs.target_of(output, suggested)
+        target = outputs.target_of(output, form, suggested)
         advice = f"The first fold must be one too; or choose a name such as {suggested}"
         is_copy = can_copy(target, sources[0], output, advice)
         pairing = pair_strictly(models)
         selection = select(sources, models, pairing.rows, choices.patterns_of(options))
-        check_outputs([output], inputs, force=force)  # now, since aligning can take minutes
+        files = target.module.writer().outputs(sources[0], output)
+        check_outputs(files, inputs, force=force)  # now, since aligning can take minutes
         with _as_folds(sources, runs) as stored:
             unaligned = likeness = similarity.measure(stored, selection.distinct)
             alignment = None
@@ -104,6 +107,7 @@ def plan(
             non_finite,
             choice,
             target == form and overlay.is_possible(contents[0].placement, selection),
+            output,
         )
         notes = [
             *pairing.notes,
@@ -142,7 +146,7 @@ def plan(
     )
     offers = bool(unlike) and not obstacle
     details = report.Details(labels, likeness, bool(alignment), offers, needs_like, suggested)
-    return Plan(shown, inputs, (output,), Sealed(work), force, details, needed_bytes=needed)
+    return Plan(shown, inputs, files, Sealed(work), force, details, needed_bytes=needed)
 
 
 def plan_as_typed(
@@ -152,11 +156,10 @@ def plan_as_typed(
 
 
 def run(plan: Plan[Averaging]) -> Outcome:
-    work, output = plan.work.open(), plan.outputs[0]
+    work = plan.work.open()
     labels = choices.labels_of(work.files)
     weights = None if work.method is Method.MEDIAN else work.weights
     with Staging(plan.inputs, force=plan.force) as staging, _opened(work.files) as sources:
-        temporary = staging.add(output)
         for source in sources:
             source.verify()
         progress.begin(f"Averaging {counted(len(sources), 'fold')}", work.size)
@@ -164,24 +167,26 @@ def run(plan: Plan[Averaging]) -> Outcome:
             _as_folds(sources, work.runs, work.alignment) as folds,
             Blender(folds, weights) as blender,
         ):
-            notes = _write(work, sources[0], blender, temporary)
+            notes = _write(work, sources[0], blender, staging)
     found = [item for item in blender.non_finite if item not in work.known_non_finite]
     warnings = cautions.of_non_finite(found, labels)
     what = f"the {work.method.noun} of {counted(len(work.files), 'fold')}"
-    headline = f"Wrote {what} to {output} ({format_size(output.stat().st_size)})"
+    headline = f"Wrote {what} to {work.output} ({format_size(total_size(plan.outputs))})"
     facts = (("Tensors", report.tally(work.selection)),)
-    return Outcome(Report(headline, facts, (), tuple(notes), tuple(warnings)), (output,))
+    return Outcome(Report(headline, facts, (), tuple(notes), tuple(warnings)), (work.output,))
 
 
-def _write(work: Averaging, first: Source, blender: Blender, temporary: Path) -> list[str]:
+def _write(work: Averaging, first: Source, blender: Blender, staging: Staging) -> list[str]:
     writer = work.target.module.writer()
+    if not work.choice and not work.is_overlay:
+        alterations = writers.alterations_of(work.selection, blender)
+        return writer.stage(first, work.output, staging.add, alterations)
+    temporary = staging.add(work.output)
     if work.choice:
         writers.write_tensors(writer, first, work.selection, work.choice, blender, temporary)
-        return []
-    if work.is_overlay:
+    else:
         overlay.write(first.file, work.runs[0], work.selection, blender, temporary)
-        return []
-    return writers.write_copy(writer, first, work.selection, blender, temporary)
+    return []
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Converting the tensors of any format to HDF5, safetensors or npz."""
+"""Converting the tensors of any format to HDF5, safetensors, PyTorch or npz."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
-from h5studio.formats.detect import open_source
+from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format, format_named
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
@@ -42,7 +42,7 @@ def plan(
     force: bool = False,
 ) -> Plan[Conversion]:
     output = Path(out).absolute()
-    target = _target_of(output)
+    target = _target_of(output, file)
     writer = target.module.writer()
     with open_source(file) as source:
         info = source.info()
@@ -92,14 +92,16 @@ def plan(
     return Plan(report, inputs, (output,), Sealed(work), force, needed_bytes=size * writer.room)
 
 
-def _target_of(output: Path) -> Format:
+def _target_of(output: Path, file: StrPath) -> Format:
     target = format_named(output)
+    if target and not target.is_written:
+        target = format_named(output, format_of(file))
     if target is None or not target.is_written:
         raise RefusedError(
             "its name does not say which format to write",
             file=output,
-            advice="End it with .h5, .safetensors or .npz; to write one dataset as .npy or CSV, "
-            "use Export",
+            advice="End it with .h5, .safetensors, .pt or .npz; to write one dataset as .npy "
+            "or CSV, use Export",
         )
     return target
 

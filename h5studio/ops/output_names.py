@@ -13,9 +13,9 @@ from h5studio.models import Layout, keras_loader, loader_problem, name_for
 _ENDING = re.compile(r"(\.weights|\.safetensors(?=\.index))?(\.index)?(\.[^.]*)?\Z", re.IGNORECASE)
 
 
-def target_of(output: Path, suggested: str) -> Format:
-    """A name that suggests no format at all gets HDF5."""
-    target = format_named(output) or HDF5
+def target_of(output: Path, first: Format, suggested: str) -> Format:
+    """A name that suggests no format gets HDF5, or that of folds which go by any name."""
+    target = format_named(output, first) or (first if first.has_any_name else HDF5)
     if not target.is_written or output.suffix.lower() in UNREAD_ENDINGS:
         raise RefusedError(
             f"Average does not write {output.suffix.lower()} files",
@@ -32,7 +32,7 @@ def suggested_name(files: Sequence[Path], first: Format | None, layout: Layout, 
     stem = re.sub(r"(?i)[-_. ]*(fold|seed|run|epoch|ckpt|checkpoint)?[-_. 0-9]*$", "", shared)
     name = f"{stem}_{word}" if len(stem) > 2 else word
     if first and first.is_written and not first.is_native:
-        return name + first.endings[0]
+        return name + "".join(first.endings[:1])
     return name_for(layout, name)
 
 

@@ -46,8 +46,6 @@ IMPOSTORS = {
     "XML": b'<?xml version="1.0"?><Error>AccessDenied</Error>',
     "HDF4": b"\x0e\x03\x13\x01" + bytes(100),
     "classic netCDF": b"CDF\x01" + bytes(100),
-    "a PyTorch file": zipped("archive/data.pkl"),
-    "PyTorch": pickle.dumps(0x1950A86A20F9469CFC6C, 2),
     "pickle": pickle.dumps({"a": 1}),
     "gzip": gzip.compress(hdf5()),
     "a zip archive. Unpack": zipped("notes.txt"),

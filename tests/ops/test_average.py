@@ -370,8 +370,8 @@ def test_bad_inputs_and_outputs(drifting, tmp_path, out):
         h5studio.average(drifting, drifting[1], force=True)
     with pytest.raises(OutputExistsError):
         h5studio.average(drifting, other)
-    with pytest.raises(RefusedError, match=r"does not write \.pt"):
-        h5studio.average(drifting, tmp_path / "mean.pt")
+    with pytest.raises(RefusedError, match=r"does not write \.csv"):
+        h5studio.average(drifting, tmp_path / "mean.csv")
     assert not out.exists()
 
 

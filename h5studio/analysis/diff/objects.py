@@ -10,7 +10,7 @@ from h5studio.core.errors import ReadError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.models import Layout, Model, Use, Weight, is_model, list_objects, read_model
-from h5studio.models.pairing import BY_PATH, pair_leniently
+from h5studio.models.pairing import BY_PATH, ignored_prefixes, pair_leniently, unwrapped
 from h5studio.models.records import portable
 
 Pairs = list[tuple[str, str]]
@@ -77,6 +77,8 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
         matches.notes.append("Paired the weights by Keras's order, because their names differ.")
     elif not drifts and any(a.path != b.path for a, b in matching.pairs):
         matches.notes.append("One file was saved on Windows, with backslashes in its paths.")
+    prefixes = ignored_prefixes(first.model, second.model, matching)
+    matches.notes += prefixes
     if weights_only:
         matches.notes.append("Only the weights were compared.")
     elif not is_alike:
@@ -93,6 +95,10 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
     ) | dict(known)
     if Layout.V3 in (first.model.layout, second.model.layout):
         partners = _respelled(ours, theirs, portable) | partners
+    if prefixes:
+        spare = {unwrapped(second.model, p): p for p in theirs.keys() - partners.values()}
+        names = ((p, unwrapped(first.model, p)) for p in ours if p not in partners)
+        partners |= {p: spare.pop(name) for p, name in names if name in spare and p != paths.ROOT}
     taken = set(partners.values())
     for path in ours:
         other = partners.get(path)

@@ -47,4 +47,14 @@ class Hdf5Writer(Writer):
         for path, tensor in tensors.items():
             renamed = [text_attribute(STORED_NAME, path[1:])] if tensor.path != path else []
             attributes[tensor.path] = [*source.attributes(path), *renamed]
+        if Trait.CLONEABLE not in source.info().traits:
+            groups = [node.path for node in source.walk() if node.is_group]
+            filled = {up for path in tensors for up in paths.lineage(path)}
+            dropped = Alterations(frozenset(source.info().roles.optimizers) - filled).drops
+            noted = [path for path in groups if source.attribute_names(path) and not dropped(path)]
+            # Each is given a member here, so that it is renamed as the parents of tensors are.
+            moved = tree_paths([*tensors, *(f"{path}/\1" for path in noted)])
+            for path in noted:
+                place = paths.parent(moved.get(f"{path}/\1", f"{path}/\1"))
+                attributes[place] = source.attributes(path)
         write_hdf5(file, list(tensors.values()), attributes)

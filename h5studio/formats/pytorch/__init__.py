@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from h5studio.core.source import Source
+from h5studio.formats.tensor_tree import TensorSource
 from h5studio.formats.writing import Writer
 from h5studio.formats.zip_names import zip_names
 
@@ -18,7 +18,7 @@ def recognises(path: Path, head: bytes) -> bool:
     return head.startswith(b"\x80") and LEGACY_MAGIC.to_bytes(10, "little") in head[:24]
 
 
-def open_source(path: Path) -> Source:
+def open_source(path: Path) -> TensorSource:
     from h5studio.formats.pytorch.source import TorchSource
 
     return TorchSource(path)

@@ -116,7 +116,7 @@ class TorchSource(TensorSource):
             attributes=(text_attribute("layer_class", entry.class_name),) * bool(entry.class_name),
             facts=tuple(facts),
             fortran=not view.is_contiguous and view.strides[::-1] == c_strides(view.shape[::-1]),
-            identity=repr(leaf) if 0 not in view.shape else None,
+            identity=f"{self.container.span.location.name} {leaf}" if all(view.shape) else None,
         )
         if not isinstance(leaf, Quantised):
             return tensor

@@ -1,4 +1,4 @@
-"""The calls with which PyTorch and NumPy pickle their arrays, and the values that they stand for."""
+"""The calls with which PyTorch and NumPy pickle their arrays, and what they stand for."""
 
 import math
 import re

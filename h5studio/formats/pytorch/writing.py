@@ -1,7 +1,6 @@
 """Writing PyTorch files: an altered copy of one, or any tensors as a state_dict."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any

@@ -40,6 +40,8 @@ def _contents_of(source: Source) -> FoldContents:
             file=source.file,
             advice="Merge the parts first",
         )
+    if obstacle := source.info().not_averageable:
+        raise RefusedError(obstacle, file=source.file, advice="Average the plain originals instead")
     nodes = list_objects(source)
     for node in nodes:
         if node.problem and not node.link and node.type is None:

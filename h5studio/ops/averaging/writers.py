@@ -18,9 +18,7 @@ from h5studio.ops.averaging.selection import Selection
 from h5studio.ops.tensor_list import Choice, choose, write_chosen
 
 
-def write_copy(
-    writer: Writer, first: Source, selection: Selection, blender: Blender, output: Path
-) -> list[str]:
+def alterations_of(selection: Selection, blender: Blender) -> Alterations:
     """Everything but the averaged values and the dropped objects is the first fold's."""
     rows = {row[0].path: row for row in selection.averaged}
 
@@ -29,7 +27,7 @@ def write_copy(
         return ((row[0].path, region, values) for row, region, values in found)
 
     dropped = frozenset(selection.dropped_roots)
-    return writer.copy(first, output, Alterations(dropped, [*rows], blocks, keeps_documents=False))
+    return Alterations(dropped, [*rows], blocks, keeps_documents=False, is_plain=True)
 
 
 def choose_tensors(target: Format, first: Source, selection: Selection) -> Choice:

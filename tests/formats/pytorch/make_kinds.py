@@ -46,8 +46,11 @@ def described(value):
 
 def files():
     """Each name, what is saved, and the tensors in it by path."""
-    names = "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64"
-    names += " complex64 complex128 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz"
+    names = (
+        "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64"
+    )
+    names += " complex64 complex128 float8_e4m3fn float8_e5m2 float8_e4m3fnuz"
+    names += " float8_e5m2fnuz"
     types = {name: (torch.rand(2, 3) * 9).to(getattr(torch, name)) for name in names.split()}
     yield "types.pt", types, types
 
