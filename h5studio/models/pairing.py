@@ -19,8 +19,8 @@ Pair = tuple[Weight, Weight]
 Row = tuple[Weight, ...]  # one weight of each model
 _SAME_MODEL = "Give files that hold the same model"
 # What DataParallel and torch.compile put before the names of a model, or of a part of it.
-_OUTER_WRAPPERS = re.compile(r"(?<=/)((module|_orig_mod)\.)+(?=.)")
-_WRAPPERS = re.compile(r"(?<=[/.])((module|_orig_mod)\.)+(?=.)")
+_OUTER_WRAPPERS = re.compile(r"(?<=/)(?:(?:module|_orig_mod)\.)+(?=.)")
+_WRAPPERS = re.compile(r"(?<=[/.])(?:(?:module|_orig_mod)\.)+(?=.)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,19 +106,19 @@ def ignored_prefixes(first: Model, second: Model, matching: Matching) -> list[st
     """Notes on what was left out of the names in order to pair them."""
     if matching.method != BY_PATH:
         return []
-    found: list[dict[str, None]] = [{}, {}]
-    for pair in matching.pairs:
-        prefixes = [[each[0] for each in _WRAPPERS.finditer(weight.path)] for weight in pair]
-        if pair[0].path != pair[1].path and first.root != second.root:
-            for own, model in zip(prefixes, (first, second), strict=True):
-                own += [f"{model.root[1:]}/"] * (model.layout is Layout.PLAIN)
-        for own, ours, theirs in zip(found, prefixes, prefixes[::-1], strict=True):
-            own |= {f'"{prefix}"': None for prefix in ours if ours != theirs and prefix != "/"}
-    return [
-        f"Ignored the prefix {listed(list(own))} in the names of {model.file.name}."
-        for own, model in zip(found, (first, second), strict=True)
-        if own
-    ]
+    notes = []
+    for side, (model, other) in enumerate(((first, second), (second, first))):
+        found: dict[str, None] = {}
+        for pair in matching.pairs:
+            ours, theirs = pair[side].path, pair[1 - side].path
+            if ours != theirs and model.layout is Layout.PLAIN and model.root != other.root:
+                found[f"{model.root[1:]}/".lstrip("/")] = None
+            if _WRAPPERS.findall(ours) != _WRAPPERS.findall(theirs):
+                found |= dict.fromkeys(_WRAPPERS.findall(ours))
+        if prefixes := [f'"{prefix}"' for prefix in found if prefix]:
+            name = model.file.name
+            notes.append(f"Ignored the prefix {listed(prefixes)} in the names of {name}.")
+    return notes
 
 
 def _rank(layer: Layer) -> int:

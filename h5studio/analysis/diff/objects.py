@@ -89,6 +89,11 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
         known += _optimizer_pairs(first.model, second.model)
         known += _layer_groups(first.model, second.model, known) if is_alike else []
     ours, theirs = (_subjects(listing, matches, weights_only) for listing in (first, second))
+    if weights_only:
+        # Only some formats tell a log from weights, and a converted copy has lost that.
+        for record in (record for info in formats for record in info.roles.records):
+            ours.pop(record, None)
+            theirs.pop(record, None)
     is_converted = Layout.TENSORFLOW in (first.model.layout, second.model.layout) and not is_alike
     partners = (
         _respelled(ours, theirs, _unconverted) if is_converted and not drifts else {}

@@ -97,7 +97,7 @@ class TorchSource(TensorSource):
                 name,
                 leaf.shape,
                 data_type(leaf.dtype),
-                lambda region: leaf[(*regions.as_slices(region), ...)].copy(),
+                lambda region: np.array(leaf[regions.as_slices(region)], leaf.dtype),
                 stored_bytes=leaf.nbytes,
                 facts=(("Saved as", "a NumPy array"),),
             )

@@ -154,8 +154,10 @@ def scalar_of(value: Any) -> Any:
     match value:
         case Built(Name("_codecs", "encode"), (str(text), "latin1")):
             return text.encode("latin-1", "replace")
-        case Built(Name("__builtin__" | "builtins", "bytes"), ()):
+        case Built(Name("__builtin__" | "builtins", "bytes" | "bytearray"), ()):
             return b""
+        case Built(Name("__builtin__" | "builtins", "bytearray"), (Built(_, (str(), _)) as raw,)):
+            return scalar_of(raw)
         case Built(_, (dtype, raw)) if called(value) == "scalar":
             found = _array(raw, dtype, (), False)
             return value if found is None else found.item()

@@ -194,8 +194,8 @@ class _Copy:
                         raise self._refusal(entry, "only what lies in a dict can be renamed")
                     key = path[len(home) :].lstrip("/")
                     fate = (id(pairs), key)
-                    if pairs is entry.holder:
-                        pairs[entry.place][0] = key
+                    if entry.holder and pairs is entry.holder:
+                        entry.holder[entry.place][0] = key
                     else:
                         pairs.append([key, entry.stored])
                 if entry.holder is None:
