@@ -19,6 +19,7 @@ from h5studio.core.errors import (
 if TYPE_CHECKING:
     from h5studio.api.average import average
     from h5studio.api.editing import edit
+    from h5studio.api.layers import layers
     from h5studio.api.parts import merge, split
     from h5studio.api.reading import open
     from h5studio.training.appender import Appender
@@ -38,6 +39,7 @@ __all__ = [
     "WriteError",
     "average",
     "edit",
+    "layers",
     "merge",
     "open",
     "split",
@@ -49,6 +51,7 @@ _HOMES = {
     "Batches": "training.batches",
     "average": "api.average",
     "edit": "api.editing",
+    "layers": "api.layers",
     "merge": "api.parts",
     "open": "api.reading",
     "split": "api.parts",

@@ -19,7 +19,7 @@ def check(source: Source, *, spare_rows: bool = False) -> Health:
     """Read every value once. Each finding is also handed out early, as a partial result."""
     progress.begin("Listing objects")
     nodes = list_objects(source)
-    model = read_model(source, nodes) if is_model(source) else None
+    model = read_model(source, nodes) if is_model(source, nodes) else None
     in_use = RowsInUse(source, spare_rows=spare_rows)
     datasets = [in_use.trim(node) for node in _datasets(source, nodes, model)]
     findings = []

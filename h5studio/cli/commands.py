@@ -7,6 +7,7 @@ COMMANDS = {
     "ls": ("browse", "List the objects in a file"),
     "show": ("browse", "Show an object's attributes, storage and values"),
     "stats": ("browse", "Give exact statistics and histograms"),
+    "layers": ("layers", "List a model's layers, as Keras's summary does"),
     "check": ("models", "Look for faults in a model or data file"),
     "diff": ("models", "Compare files, tensor by tensor"),
     **{name: ("operations", operation.summary) for name, operation in OPERATIONS.items()},

@@ -52,6 +52,7 @@ class Weight:
     same_as: str = ""  # the path of the tensor of which this is a second name
     problem: str = ""
     copy_of: str = ""  # in a shared layer that is stored again: the path of the first copy
+    is_shadow: bool = False  # a moving average of a weight: kept and averaged, but not counted
 
     @classmethod
     def of(cls, node: Node, role: str, use: Use = Use.PARAMETER) -> Self:
@@ -187,12 +188,12 @@ class Layer:
     @property
     def parameters(self) -> int:
         """What it adds to the model's total, in which a shared weight counts once."""
-        return sum(weight.count for weight in self.weights if not weight.counts_as)
+        return sum(weight.count for weight in self.weights if not (weight.counts_as or weight.is_shadow))
 
     @property
     def parameters_used(self) -> int:
         """With those that it shares with other layers."""
-        return sum({w.counts_as or w.path: w.count for w in self.weights}.values())
+        return sum({w.counts_as or w.path: w.count for w in self.weights if not w.is_shadow}.values())
 
     def weight(self, role: str) -> Weight | None:
         return next((weight for weight in self.weights if weight.role == role), None)
@@ -296,6 +297,7 @@ class Model:
     documents: tuple[tuple[str, Any], ...] = ()  # every JSON document of the model, by name
     missing: tuple[str, ...] = ()  # paths that the file lists but does not hold
     notes: tuple[str, ...] = ()
+    homes: tuple[str, ...] = ()  # the groups that hold Keras models, in a larger file
 
     @cached_property
     def weights(self) -> tuple[Weight, ...]:
@@ -313,6 +315,11 @@ class Model:
     def graph_known(self) -> bool:
         """Whether Keras's configuration says how the layers are connected."""
         return self.layout.is_keras and self.graph.is_wired
+
+    @property
+    def file_layout(self) -> Layout:
+        """As Keras's loaders see the file: they do not look for a model under a group."""
+        return Layout.PLAIN if self.homes else self.layout
 
     @property
     def lists_layers(self) -> bool:

@@ -11,7 +11,7 @@ from h5studio.core.numpy_types import TEXT
 from h5studio.core.records import Attribute, FileInfo, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Original
-from h5studio.core.text import listed
+from h5studio.core.text import decode, listed
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.files.zip_members import list_members
@@ -77,6 +77,12 @@ def _folder_names(folder: Path) -> list[str]:
     return [file.relative_to(folder).as_posix() for file in files if file.is_file()]
 
 
+def _lines(name: str, span: Span) -> list[str]:
+    if span.size > MAX_JSON_BYTES:
+        raise DamageError(f"{name} is beyond the limit of {format_size(MAX_JSON_BYTES)}")
+    return [decode(line) for line in span.read().splitlines()]
+
+
 class KerasArchive(Hdf5Source):
     """The weights, with the model's JSON documents as further attributes of the root."""
 
@@ -123,6 +129,11 @@ class KerasArchive(Hdf5Source):
                     progress.advance(len(block))
             except DamageError as error:
                 raise ReadError(f"{name}: {damage_text(error)}", file=self.file) from None
+
+    def word_lists(self) -> dict[str, Sequence[str]]:
+        names = (name for name in self.contents.names if name.endswith("vocabulary.txt"))
+        with blaming(self.file):
+            return {name: _lines(name, self.contents.open(name)) for name in names}
 
     def _verified(self) -> tuple[str, ...]:
         if self._checksum_warnings is None:

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import progress, regions
-from h5studio.core.attribute_names import VARIABLE_NAME
 from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import numpy_dtype
 from h5studio.core.records import DataType, Family, Shape
@@ -31,7 +30,8 @@ from h5studio.formats.tensor_tree import (
     text_attribute,
 )
 from h5studio.formats.tensorflow import table
-from h5studio.formats.tensorflow.protobuf import Message, load, repeated, varint
+from h5studio.formats.tensorflow.object_graph import variable_facts
+from h5studio.formats.tensorflow.protobuf import Message, load, varint
 from h5studio.formats.tensorflow.types import axis_sizes, element_type, undecoded
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -167,17 +167,13 @@ class Bundle:
         if not graph or not graph.read or graph.shape or graph.type != element_type(7):
             return tensors
         try:
-            names = {
-                item.text(3): item.text(2)
-                for node in repeated(graph.read(()).item(), 1)
-                for item in node.messages(2)
-            }
+            facts = dict(variable_facts(graph.read(()).item()))
         except DamageError as error:
             self.warnings.append(f"The names of the variables cannot be read: {error}.")
             return tensors
         return [
-            replace(item, attributes=(text_attribute(VARIABLE_NAME, names[item.name]),))
-            if names.get(item.name)
+            replace(item, attributes=tuple(itertools.starmap(text_attribute, own.items())))
+            if (own := facts.get(item.name))
             else item
             for item in tensors
         ]

@@ -19,6 +19,8 @@ Payload = bytes | Span
 
 def varint(data: bytes, at: int) -> tuple[int, int]:
     """The number at `at`, and the position after it."""
+    if at < len(data) and data[at] < 0x80:
+        return data[at], at + 1
     value = 0
     for index, byte in enumerate(data[at : at + 10]):
         value |= (byte & 0x7F) << (7 * index)
@@ -44,13 +46,11 @@ def load(payload: Payload) -> bytes:
 def fields(payload: Payload) -> Iterator[tuple[int, int | Payload]]:
     """Each field's number and value. Fixed-width values come as their bytes."""
     size = size_of(payload)
-    window = payload if isinstance(payload, bytes) else b""
+    span, window = (None, payload) if isinstance(payload, bytes) else (payload, b"")
     base = position = 0
     while position < size:
-        if isinstance(payload, Span) and base + len(window) < min(
-            size, position + _INLINE_BYTES + 20
-        ):
-            base, window = position, payload.read(position, min(_WINDOW_BYTES, size - position))
+        if span is not None and base + len(window) < min(size, position + _INLINE_BYTES + 20):
+            base, window = position, span.read(position, min(_WINDOW_BYTES, size - position))
         tag, at = varint(window, position - base)
         number, wire = divmod(tag, 8)
         if number == 0 or wire not in (0, 1, 2, 5):
@@ -64,8 +64,8 @@ def fields(payload: Payload) -> Iterator[tuple[int, int | Payload]]:
         position = base + at + length
         if position > size:
             raise DamageError("it ends in the middle of a field")
-        if isinstance(payload, Span) and length > _INLINE_BYTES:
-            yield number, payload.part(base + at, length)
+        if span is not None and length > _INLINE_BYTES:
+            yield number, span.part(base + at, length)
         else:
             yield number, window[at : at + length]
 
@@ -102,7 +102,7 @@ class Message:
         return payloads
 
     def payload(self, number: int) -> Payload:
-        return (self.payloads(number) or [b""])[-1]
+        return self.payloads(number)[-1] if number in self.values else b""
 
     def text(self, number: int) -> str:
         return decode(load(self.payload(number)))

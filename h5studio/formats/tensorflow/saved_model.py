@@ -2,10 +2,12 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from h5studio.core.errors import ReadError
-from h5studio.core.records import Attribute, FileInfo, Trait
+from h5studio.core.records import Attribute, Family, FileInfo, Trait
+from h5studio.core.text import decode
 from h5studio.files.location import FileSpan, is_file
 from h5studio.files.spans import DamageError, blaming, damage_text
 from h5studio.formats.tensor_tree import TensorSource, total_size
@@ -29,6 +31,20 @@ def recognises(path: Path, head: bytes) -> bool:
     if path.name in ("fingerprint.pb", "keras_metadata.pb"):
         return is_file(path.with_name("saved_model.pb"))
     return _SAVED_MODEL.match(head) is not None
+
+
+class _SavedModel(TensorSource):
+    graph: Graph
+
+    def word_lists(self) -> dict[str, Sequence[str]]:
+        """A lookup table is filled from a constant, so no variable holds its words."""
+        with blaming(self.file):
+            return {
+                f"the constant {x.name}": [decode(word) for word in x.read((range(x.shape[0]),))]
+                for x in self.graph.constants
+                if x.read and x.type and x.type.family is Family.TEXT and x.shape
+                if len(x.shape) == 1 and x.shape[0] > 1 and not x.name.startswith("save")
+            }
 
 
 def open_source(path: Path) -> TensorSource:
@@ -78,9 +94,11 @@ def open_source(path: Path) -> TensorSource:
     )
     tensors = bundle.tensors if bundle else graph.constants
     computation = functools.partial(graph.computation, tensors)
-    return TensorSource(
+    source = _SavedModel(
         info, tensors, lambda: attributes, ordered=not bundle, computation=computation
     )
+    source.graph = graph
+    return source
 
 
 def _read_saved_graph(model: Path) -> tuple[Graph, list[Attribute], tuple[tuple[str, str], ...]]:

@@ -55,6 +55,11 @@ EXPLANATIONS = {
         "One value dominates the tensor. It can swamp the output, and it ruins quantization.",
         "Compare with an earlier checkpoint. If it came suddenly, training or the file went wrong.",
     ),
+    "diverged": (
+        "Diverged",
+        "Trained kernels stay far below this size, so training has probably blown up.",
+        _EARLIER,
+    ),
     "negative-variance": (
         "Negative variance",
         "Normalization takes the square root of the variance, so the output will be NaN.",
@@ -114,6 +119,11 @@ EXPLANATIONS = {
         "Damaged configuration",
         "load_model fails on it; load_weights still works.",
         "Build the model in code and call load_weights, or save the model again.",
+    ),
+    "contradiction": (
+        "Configuration contradicts the weights",
+        "Keras builds the model from the configuration, and then refuses these weights.",
+        "Correct the configuration, or build the model in code and call load_weights.",
     ),
     "doubled-group": (
         "Doubled group level",

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from h5studio.core import paths
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.models import Layout, Model, find_damage, keras_loader, loader_problem, name_for
+from h5studio.models import Layout, Model, find_damage, keras_loader, loader_problem, name_for, read_model
+from h5studio.models.health.configuration import contradictions
+from h5studio.models.keras.homes import Home, in_file
 from h5studio.models.health.findings import Finding, Severity
 from h5studio.models.keras.legacy import WHOLE_MODEL_ROOT, names_at
 from h5studio.models.keras.loaders import archive_problem
@@ -21,6 +24,12 @@ _SHARD = re.compile(r"_[0-9]{5}\.weights\.h5$")
 def loading_faults(source: Source, model: Model, nodes: Sequence[Node]) -> Iterator[Finding]:
     traits = source.info().traits
     if Trait.CLONEABLE not in traits:
+        return
+    if model.homes:
+        for home in model.homes:
+            inner = Home(source, home, nodes)
+            for finding in loading_faults(inner, read_model(inner, inner.nodes), inner.nodes):
+                yield replace(finding, path=in_file(home, finding.path))
         return
     if model.layout is Layout.PLAIN:
         if model.weights and all(_KERAS_2_PATH.fullmatch(item.path) for item in model.weights):
@@ -39,6 +48,7 @@ def loading_faults(source: Source, model: Model, nodes: Sequence[Node]) -> Itera
     yield from _damage(source)
     if model.config is None and CONFIG in source.attribute_names(paths.ROOT):
         yield Finding(paths.ROOT, "bad-config", "The configuration cannot be read as JSON")
+    yield from contradictions(model)
     if model.layout is Layout.LEGACY:
         yield from _listing(source, model)
     for node in nodes:

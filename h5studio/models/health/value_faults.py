@@ -23,6 +23,8 @@ from h5studio.models.keras.roles import is_known_role, must_be_finite, stem
 
 # Halfway between the largest float16 and the next power of two: from here, rounding gives Inf.
 _FLOAT16_OVERFLOW = 65520.0
+# For the usual magnitude in a kernel. T5's embeddings, which are known to be large, have about 40.
+_DIVERGED = 1e3
 _SAMPLE = 1 << 15
 _BLOCK_BYTES = 1 << 20
 Test = Callable[[NDArray[Any]], NDArray[Any]]
@@ -177,7 +179,10 @@ class Inspection:
             yield from self._uniformity()
         elif self._weight:
             yield from self._units.findings() if self._units else ()
-            yield from self._outlier(self._weight)
+            sample = np.concatenate([np.zeros(0), *self._samples])
+            if not self._weight.quantized and (sample := sample[sample > 0]).size:
+                yield from self._divergence(self._weight, sample)
+                yield from self._outlier(self._weight, sample)
 
     def _uniformity(self) -> Iterator[Finding]:
         node = self._node
@@ -186,11 +191,19 @@ class Inspection:
             message = f"All {node.count:,} values of this kernel are {self._low + 0.0:.6g}"
             yield Finding(node.path, kind, message, count=node.count)
 
-    def _outlier(self, weight: Weight) -> Iterator[Finding]:
-        sample = np.concatenate([np.zeros(0), *self._samples])
-        sample = sample[sample > 0]
+    def _divergence(self, weight: Weight, sample: NDArray[Any]) -> Iterator[Finding]:
+        peak, _, position = self._peak
+        if not weight.is_kernel or weight.type.itemsize == 1 or peak <= _DIVERGED:
+            return
+        if (usual := float(np.quantile(sample, 0.9, method="lower"))) > _DIVERGED:
+            # A regression with one output has weights as large as its targets.
+            severity = Severity.CAUTION if weight.count == max(weight.shape) else Severity.FAULT
+            message = f"Many values of this kernel are beyond ±{usual:.2g}, up to {peak:.3g}"
+            yield Finding(weight.path, "diverged", message, severity, position)
+
+    def _outlier(self, weight: Weight, sample: NDArray[Any]) -> Iterator[Finding]:
         peak, value, position = self._peak
-        if len(sample) < 4 or weight.quantized or position is None:
+        if len(sample) < 4 or position is None:
             return
         share = 0.99 if len(sample) >= 1000 else 0.9
         usual = float(np.quantile(sample, share, method="lower"))
@@ -215,6 +228,8 @@ def may_be_meant(finding: Finding, weight: Weight, layout: Layout) -> bool:
     """Outside Keras, masks and bounds are stored among the weights, under names of their own."""
     if finding.kind in ("nan", "inf"):
         return not must_be_finite(weight, layout)
+    if weight.is_shadow and finding.kind == "all-zero":
+        return True  # it starts so
     if layout.is_keras or is_known_role(stem(weight.base_role)):
         return False
-    return finding.kind in ("all-zero", "constant")
+    return finding.kind in ("all-zero", "constant", "diverged")

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import islice
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def select(
         if not weight.is_averageable:
             kind = _REASONS.get(weight.type.family, f"{weight.type.name} values")
             reason = QUANTIZED if weight.quantized else kind
-            copied.append(Copied(weight, reason, _differs(sources, row)))
+            copied.append(Copied(weight, reason, differs(sources, row)))
         elif (weight.same_as or weight.path) in chosen:
             averaged.append(row)
         else:
@@ -124,8 +125,8 @@ def _matches(model: Model, weight: Weight, pattern: str) -> bool:
     )
 
 
-def _differs(sources: Sequence[Source], row: Row) -> bool:
-    """Whether the folds differ in the first block of a tensor that is only copied."""
+def differs(sources: Sequence[Source], row: Row) -> bool:
+    """Whether the folds differ in a tensor that is only copied: in any text, or its first numbers."""
     first = row[0]
     cuts = regions.blocks(regions.whole(first.shape), first.type.itemsize, budget=_COMPARED_BYTES)
     is_simple = first.type.is_real or first.type.family is Family.TEXT
@@ -133,9 +134,10 @@ def _differs(sources: Sequence[Source], row: Row) -> bool:
         return False
     for source, weight in zip(sources, row, strict=True):
         cuts = source.fitting(weight.path, cuts)
-    if (region := next(cuts, None)) is None:
-        return False
-    values = (s.read_region(w.path, region) for s, w in zip(sources, row, strict=True))
-    ours = next(values)
-    is_float = first.type.family is Family.FLOAT
-    return not all(np.array_equal(ours, theirs, equal_nan=is_float) for theirs in values)
+    is_float = all(weight.type.family is Family.FLOAT for weight in row)
+    for region in cuts if first.type.family is Family.TEXT else islice(cuts, 1):
+        values = (s.read_region(w.path, region) for s, w in zip(sources, row, strict=True))
+        ours = next(values)
+        if not all(np.array_equal(ours, theirs, equal_nan=is_float) for theirs in values):
+            return True
+    return False
