@@ -7,6 +7,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.models import Model, is_model, list_objects, read_model
+from h5studio.models.reading import UNORDERED
 from h5studio.models.summary import summary_of
 
 
@@ -27,7 +28,9 @@ def list_layers(source: Source) -> tuple[str, dict[str, Any], list[str]]:
             advice="To see what it holds, use h5studio ls",
         )
     found: dict[str, Any] = {"parameters": model.parameters, "layers": summary_of(model.graph)}
-    if notes := [*_wiring_notes(model), *model.notes]:
+    # Wiring gives the order that the names do not.
+    notes = [x for x in model.notes if not (model.graph.is_wired and x.startswith(UNORDERED))]
+    if notes := [*_wiring_notes(model), *notes]:
         found["notes"] = notes
     warnings = list(info.warnings)
     if lost := [*model.missing, *(n.path for n in nodes if n.problem and n.type is None)]:

@@ -94,6 +94,10 @@ class Source(ABC):
         """A model's tokens, each at the place of its number. Raises `ReadError` if damaged."""
         return None
 
+    def word_lists(self) -> dict[str, Sequence[str]]:
+        """Every vocabulary that is kept beside the tensors, by its place."""
+        return {"the tokenizer's": words} if (words := self.vocabulary()) else {}
+
     def originals(self) -> Sequence[Original]:
         """What to clone, given `Trait.CLONEABLE`. One that is not complete refuses to open."""
         return ()

@@ -16,10 +16,12 @@ from h5studio.models.graph import leaves, with_stored
 from h5studio.models.keras import config, legacy, numbered, sharing
 from h5studio.models.keras.architecture import read_graph
 from h5studio.models.keras.damage import find_damage
+from h5studio.models.keras.homes import Home, above_weights, find_homes, in_file, joined
 from h5studio.models.records import Layer, Layout, Model, Use, Weight, is_tensor, portable
 from h5studio.models.shapes import with_shapes
 from h5studio.models.walked import Walked
 
+UNORDERED = "The file does not record the order of its layers"
 _PROBED_NODES = 48
 _PROBED_NAMES = 8
 _KERNEL_NAME = re.compile(r"(kernel|.[./](weights?|W)|/[wW][0-9]+)(:0)?$")
@@ -32,17 +34,22 @@ _LAYOUTS = {
 _known: WeakKeyDictionary[Source, Model] = WeakKeyDictionary()
 
 
-def is_model(source: Source) -> bool:
-    """Whether the file holds a model, judged from a few dozen objects at most."""
+def is_model(source: Source, nodes: Sequence[Node] = ()) -> bool:
+    """Whether the file holds a model, judged from a few dozen objects and any `nodes` at hand."""
     info = source.info()
     if info.is_part:
         return False
     if Trait.MODEL in info.traits:
         return True
     try:
-        return _keras_layout(source) is not None or any(
+        if _keras_layout(source) is not None or any(
             len(node.shape or ()) >= 2 and _KERNEL_NAME.search(node.path) for node in _probe(source)
-        )
+        ):
+            return True
+        tops = (paths.join(paths.ROOT, name) for name in source.names(paths.ROOT, _PROBED_NODES))
+        near = (path for path in tops if source.node(path, follow=False).kind is Kind.GROUP)
+        groups = (group for top in near for group in (top, top + legacy.WHOLE_MODEL_ROOT))
+        return bool(find_homes(source, above_weights(nodes) if nodes else groups))
     except ReadError:
         return False
 
@@ -67,7 +74,7 @@ def _probe(source: Source) -> Iterator[Node]:
             yield node
 
 
-def _keras_layout(source: Source) -> Layout | None:
+def _keras_layout(source: Source, *, or_unlisted: bool = True) -> Layout | None:
     """One sign is not enough: a data file may well have `layer_names` or a group `vars`."""
     for root in (paths.ROOT, legacy.WHOLE_MODEL_ROOT):
         names = legacy.names_at(source, root, "layer_names")
@@ -84,7 +91,7 @@ def _keras_layout(source: Source) -> Layout | None:
         is_listed = has_v3_root or node.path.startswith("/layers\\")
         if is_listed and _V3_VARIABLES.fullmatch(portable(node.path)):
             return Layout.V3
-        if node.name and node.is_group and _lists_weights(source, node.path):
+        if or_unlisted and node.name and node.is_group and _lists_weights(source, node.path):
             return Layout.LEGACY
     return None
 
@@ -119,6 +126,9 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
     nodes = list_objects(source) if nodes is None else nodes
     source = Walked(source, nodes)
     layout = _keras_layout(source) or _promised_layout(info.traits)
+    may_have_homes = Trait.NATIVE in info.traits and not _keras_layout(source, or_unlisted=False)
+    if may_have_homes and (homes := find_homes(source, above_weights(nodes))):
+        return _read_homes(source, homes, nodes)
     model = Model(
         source.file,
         layout,
@@ -131,6 +141,7 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
     tensors = {node.path for node in nodes if node.is_dataset}
     known = frozenset(info.roles.optimizers)
     roots = {node.path: named.optimizer_root(node.path, tensors, known) for node in nodes}
+    roots = named.with_owners(source, nodes, roots)
     own = [node for node in nodes if not roots[node.path]]
     if layout is Layout.LEGACY:
         model = sharing.with_copies(source, _read_legacy(source, model, outline))
@@ -163,6 +174,19 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
         graph=graph,
         notes=(*notes, *model.notes, *_order_notes(model)),
     )
+
+
+def _read_homes(source: Source, homes: Sequence[str], nodes: Sequence[Node]) -> Model:
+    views = (Home(source, home, nodes) for home in homes)
+    model = joined(homes, [read_model(view, view.nodes) for view in views])
+    if len(homes) == 1:
+        model = replace(model, title=_keras_title(model, source.attrs(homes[0])))
+
+    def root_of(path: str) -> str:
+        home = next((up for up in paths.lineage(path)[1:] if up in homes), "")
+        return in_file(home, named.optimizer_root(path.removeprefix(home)))
+
+    return _with_state(model, nodes, {node.path: root_of(node.path) for node in nodes})
 
 
 def _read_legacy(source: Source, model: Model, outline: list[Layer]) -> Model:
@@ -206,11 +230,14 @@ def _with_state(model: Model, nodes: Sequence[Node], root_of: Mapping[str, str])
     """Every tensor that is in no layer is optimizer state or bookkeeping."""
     optimizer, other = [], []
     roots: dict[str, None] = {}
-    holders = {up for weight in model.weights for up in paths.lineage(weight.path)}
+    staying = (node.path for node in nodes if node.is_dataset and not root_of[node.path])
+    kept = (*(weight.path for weight in model.weights), *(staying if any(root_of.values()) else ()))
+    holders = {up for path in kept for up in paths.lineage(path)}
     for node in nodes:
         root = root_of[node.path]
         if root in holders:
-            root = named.state_beside_weights(root, node.path, holders)
+            is_keras = model.layout.is_keras or model.homes  # there it is a layer of that name
+            root = "" if is_keras else named.state_beside_weights(root, node.path, holders)
         if root:
             roots[root] = None
         if is_tensor(node) and not node.link and model.layer_of(node.path) is None:
@@ -241,6 +268,5 @@ def _order_notes(model: Model) -> list[str]:
         return []
     shown = {Layout.V3: "as they lie in the file", Layout.GRAPH: "as the graph lists them"}
     return [
-        "The file does not record the order of its layers; "
-        f"they are shown {shown.get(model.layout, 'in the order of the tree')}."
+        f"{UNORDERED}; they are shown {shown.get(model.layout, 'in the order of the tree')}."
     ]

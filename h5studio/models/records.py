@@ -1,6 +1,7 @@
 """What is known about a model without reading its values."""
 
 import heapq
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -188,12 +189,16 @@ class Layer:
     @property
     def parameters(self) -> int:
         """What it adds to the model's total, in which a shared weight counts once."""
-        return sum(weight.count for weight in self.weights if not (weight.counts_as or weight.is_shadow))
+        return sum(
+            weight.count for weight in self.weights if not (weight.counts_as or weight.is_shadow)
+        )
 
     @property
     def parameters_used(self) -> int:
         """With those that it shares with other layers."""
-        return sum({w.counts_as or w.path: w.count for w in self.weights if not w.is_shadow}.values())
+        return sum(
+            {w.counts_as or w.path: w.count for w in self.weights if not w.is_shadow}.values()
+        )
 
     def weight(self, role: str) -> Weight | None:
         return next((weight for weight in self.weights if weight.role == role), None)
@@ -320,6 +325,10 @@ class Model:
     def file_layout(self) -> Layout:
         """As Keras's loaders see the file: they do not look for a model under a group."""
         return Layout.PLAIN if self.homes else self.layout
+
+    @property
+    def keeps_averages_in_optimizer(self) -> bool:
+        return self.layout.is_keras and '"use_ema": true' in json.dumps(self.documents)
 
     @property
     def lists_layers(self) -> bool:

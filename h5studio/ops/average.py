@@ -26,7 +26,7 @@ from h5studio.models.alignment import aligning as align
 from h5studio.models.pairing import Pairing, pair_strictly
 from h5studio.models.similarity import NonFinite
 from h5studio.ops import output_names as outputs
-from h5studio.ops.averaging import cautions, overlay, report, writers
+from h5studio.ops.averaging import cautions, overlay, report, unshared, writers
 from h5studio.ops.averaging import options as choices
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.fold import Fold
@@ -78,7 +78,7 @@ def plan(
         models = [found.model for found in contents]
         runs = tuple(found.placement.runs for found in contents)
         first, form = models[0], format_of(folds[0])
-        suggested = outputs.suggested_name(folds, form, first.layout, method)
+        suggested = outputs.suggested_name(folds, form, first.file_layout, method)
         target = outputs.target_of(output, form, suggested)
         advice = f"The first fold must be one too; or choose a name such as {suggested}"
         is_copy = can_copy(target, sources[0], output, advice)
@@ -115,6 +115,7 @@ def plan(
             *_check_first(work, sources[0], form),
         ]
         unlike = [] if alignment else cautions.of_likeness(likeness, labels, method.noun)
+        unmatched = unshared.warnings(sources, models, labels)
         obstacle = _obstacle(sources, models, pairing) if unlike else None
     needed = work.size * target.module.writer().room
     needs_like = bool(obstacle) and not first.graph_known and first.layout is Layout.V3
@@ -129,13 +130,14 @@ def plan(
             "about one fold's accuracy at best: a mean does not reliably beat the best fold."
         )
     warnings = [
+        *unmatched,
         *unlike,
         *cautions.of_alignment(alignment, unaligned),
         *cautions.of_non_finite(non_finite, labels),
         *cautions.of_copies(selection, labels[0]),
         *cautions.of_folds(infos, contents[0], labels, method),
         *pairing.warnings,
-        *outputs.naming_warnings(output, target, first.layout),
+        *outputs.naming_warnings(output, target, first.file_layout),
     ]
     shown = Report(
         f"Take the {method.noun} of {counted(len(folds), 'fold')} and write {output.name}",

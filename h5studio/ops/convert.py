@@ -19,6 +19,7 @@ from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format, format_named
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
+from h5studio.ops.table import CONVERT
 from h5studio.ops.tensor_list import Choice, can_copy, choose, write_chosen
 
 
@@ -56,6 +57,12 @@ def plan(
         drops = Alterations(roots).drops
         kept = [node for node in nodes if not drops(node.path)]
         gone = [node for node in nodes if node.is_dataset and drops(node.path)]
+        if model and gone and not model.weights:
+            raise RefusedError(
+                "all its tensors look like optimizer state, so no weights would be left",
+                file=source.file,
+                advice=f"Leave out {CONVERT.option('drop_optimizer')}",
+            )
         in_use = RowsInUse(source, spare_rows=spare_rows)
         if is_copy:
             writer.check_copy(source)
@@ -77,7 +84,13 @@ def plan(
     elif model and model.optimizer and not drop_optimizer:
         state = format_size(sum(weight.nbytes for weight in model.optimizer))
         notes.append(f"{state} of it is optimizer state, which only further training needs.")
-    layout = model.layout if model else Layout.PLAIN
+    if model and gone and model.keeps_averages_in_optimizer:
+        warnings.append(
+            "The optimizer was set to use_ema, and Keras loads its moving averages only with "
+            "its other state, so they are dropped too. Unless fit() had finished, call the "
+            "optimizer's finalize_variable_values and save again."
+        )
+    layout = model.file_layout if model else Layout.PLAIN
     if is_copy and target.is_native and (problem := loader_problem(output.name, layout)):
         warnings.append(f"{problem}. Name it {name_for(layout, output.name)}.")
     if Trait.UNTRAINED in info.traits:

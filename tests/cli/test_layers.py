@@ -17,7 +17,11 @@ def test_every_sample_agrees_with_keras(cli, is_command):
     told = json.loads((NETWORKS / "expected.json").read_text())
     for name, expected in (told["models"] | {"faults/export": told["faults"]["export"]}).items():
         file = NETWORKS / name
-        found = json.loads(cli("layers", file, "--json").stdout) if is_command else h5studio.layers(file)
+        found = (
+            json.loads(cli("layers", file, "--json").stdout)
+            if is_command
+            else h5studio.layers(file)
+        )
         assert found["parameters"] == expected["parameters"]
         with h5studio.open(file) as source:
             assert_layers(source, found["layers"], expected["layers"])

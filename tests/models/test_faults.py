@@ -19,7 +19,11 @@ from tests.samples import SHARED, needs_shared
 
 HERE = Path(__file__).parent
 FAULTS = SHARED / "samples" / "networks" / "faults"
-CHECKPOINTS = [x[:-4] for x in zipfile.ZipFile(HERE / "object_checkpoints.zip").namelist() if x.endswith(".npz")]
+CHECKPOINTS = [
+    x[:-4]
+    for x in zipfile.ZipFile(HERE / "object_checkpoints.zip").namelist()
+    if x.endswith(".npz")
+]
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +99,10 @@ def test_shadows_are_averaged(tmp_path):
 
 
 def test_a_layer_named_like_an_optimizer_stays(tmp_path):
-    file = write_v3(tmp_path / "a.weights.h5", {"layers/route_optimizer": [np.eye(2, dtype="f4")], "optimizer": [np.ones(2, "f4")]})
+    file = write_v3(
+        tmp_path / "a.weights.h5",
+        {"layers/route_optimizer": [np.eye(2, dtype="f4")], "optimizer": [np.ones(2, "f4")]},
+    )
     assert floats(without_optimizer(file, tmp_path / "b.weights.h5")) == [[1, 0, 0, 1]]
 
 
@@ -118,7 +125,12 @@ def test_counters_and_buffers_are_not_parameters(tmp_path):
         "decoder.causal_mask": np.tri(4, dtype=bool),
         "rotary.inv_freq": np.ones(4, "f4"),
     }
-    trained = {"h.0.attn.c_proj.weight": (4, 4), "h.1.attn.bias": (4,), "mask_token": (1, 1, 4), "ode.time_step": ()}
+    trained = {
+        "h.0.attn.c_proj.weight": (4, 4),
+        "h.1.attn.bias": (4,),
+        "mask_token": (1, 1, 4),
+        "ode.time_step": (),
+    }
     np.savez(tmp_path / "a.npz", **buffers, **{k: np.ones(v, "f4") for k, v in trained.items()})
     model = model_of(tmp_path / "a.npz")
     assert {weight.path[1:] for weight in model.other} == set(buffers)
@@ -126,7 +138,9 @@ def test_counters_and_buffers_are_not_parameters(tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize(("kind", "place"), [("adapted", "vocabulary.txt"), ("given", "configuration")])
+@pytest.mark.parametrize(
+    ("kind", "place"), [("adapted", "vocabulary.txt"), ("given", "configuration")]
+)
 def test_vocabularies_that_differ_are_named(tmp_path, kind, place):
     def said(*folds):
         files = [FAULTS / f"vocabularies/{kind}{fold}.keras" for fold in folds]
@@ -188,7 +202,9 @@ def test_other_contradictions(tmp_path, settings, text):
     assert text in found.message
 
 
-@pytest.mark.parametrize(("scale", "units", "fails"), [(1e5, 3, True), (500, 3, False), (1e5, 1, False)])
+@pytest.mark.parametrize(
+    ("scale", "units", "fails"), [(1e5, 3, True), (500, 3, False), (1e5, 1, False)]
+)
 def test_large_weights_fail_unless_they_may_be_honest(tmp_path, scale, units, fails):
     layers = mlp(sizes=(6, 8, units))
     layers["dense_1"]["dense_1/kernel:0"] *= scale

@@ -17,7 +17,7 @@ from tests.samples import SHARED, needs_shared
 
 def gathered(file, models, scale=1.0):
     with h5py.File(file, "w") as out:
-        out["data/scale"] = np.full(3, scale)
+        out["data/scale"] = np.full(3, scale, "f4")
         for group, model in models.items():
             with h5py.File(model) as original:
                 original.copy(original, out, group)
@@ -60,7 +60,10 @@ def test_several_models_are_averaged_each_with_its_own(tmp_path):
         }
         folds.append(gathered(tmp_path / f"{fold}.h5", models, scale=fold))
     assert any("/data/scale" in text for text in warnings_of(folds, tmp_path / "mean.h5"))
-    a, b = mlp(1, seed=1)["dense_2"]["dense_2/kernel:0"], mlp(9, seed=3)["dense_10"]["dense_10/kernel:0"]
+    a, b = (
+        mlp(1, seed=1)["dense_2"]["dense_2/kernel:0"],
+        mlp(9, seed=3)["dense_10"]["dense_10/kernel:0"],
+    )
     with h5py.File(tmp_path / "mean.h5") as mean:
         assert mean["critic/dense_2/dense_2/kernel:0"][()] == pytest.approx((a + b) / 2)
 
@@ -80,6 +83,8 @@ def test_a_fault_is_reported_at_its_path_in_the_file(tmp_path):
     file = gathered(tmp_path / "run.h5", {"net": write_legacy(tmp_path / "a.h5", mlp())})
     with h5py.File(file, "a") as out:
         del out["net/dense/dense/bias:0"]
-    assert [(x.kind, x.path) for x in faults(file)] == [("missing-weight", "/net/dense/dense/bias:0")]
+    assert [(x.kind, x.path) for x in faults(file)] == [
+        ("missing-weight", "/net/dense/dense/bias:0")
+    ]
     with pytest.warns(h5studio.ResultWarning, match="counts leave out"):
         h5studio.layers(file)

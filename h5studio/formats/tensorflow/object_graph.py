@@ -12,7 +12,7 @@ from h5studio.formats.tensorflow.protobuf import Message, Payload, repeated
 _TRAINED = "_trainable_variables"
 _STEPS = {"iter", "_iterations", "iterations"}
 _RATES = {"learning_rate", "_learning_rate", "_current_learning_rate", _TRAINED, "_variables"}
-_AVERAGE = re.compile(r"average/.+|.+_average(:0)?|.+/average(:0)?")
+_AVERAGE = re.compile(r"([^/]+/)?average/.+|.+[_/]average(:0)?")
 
 
 def variable_facts(graph: Payload) -> Iterator[tuple[str, dict[str, str]]]:

@@ -9,10 +9,18 @@ from h5studio.core.attribute_names import CONFIG
 from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
-from h5studio.models import Layout, Model, find_damage, keras_loader, loader_problem, name_for, read_model
+from h5studio.models import (
+    Layout,
+    Model,
+    find_damage,
+    keras_loader,
+    loader_problem,
+    name_for,
+    read_model,
+)
 from h5studio.models.health.configuration import contradictions
-from h5studio.models.keras.homes import Home, in_file
 from h5studio.models.health.findings import Finding, Severity
+from h5studio.models.keras.homes import Home, in_file
 from h5studio.models.keras.legacy import WHOLE_MODEL_ROOT, names_at
 from h5studio.models.keras.loaders import archive_problem
 from h5studio.models.walked import Walked

@@ -126,7 +126,7 @@ def _matches(model: Model, weight: Weight, pattern: str) -> bool:
 
 
 def differs(sources: Sequence[Source], row: Row) -> bool:
-    """Whether the folds differ in a tensor that is only copied: in any text, or its first numbers."""
+    """Whether the folds differ in a copied tensor: anywhere in text, else in its first block."""
     first = row[0]
     cuts = regions.blocks(regions.whole(first.shape), first.type.itemsize, budget=_COMPARED_BYTES)
     is_simple = first.type.is_real or first.type.family is Family.TEXT

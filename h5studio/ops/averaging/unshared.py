@@ -13,7 +13,9 @@ from h5studio.models.vocabularies import Vocabulary, vocabularies
 from h5studio.ops.averaging.selection import differs
 
 
-def warnings(sources: Sequence[Source], models: Sequence[Model], labels: Sequence[str]) -> list[str]:
+def warnings(
+    sources: Sequence[Source], models: Sequence[Model], labels: Sequence[str]
+) -> list[str]:
     return [*_of_vocabularies(sources, models, labels), *_of_others(sources, models, labels[0])]
 
 
