@@ -267,6 +267,4 @@ def _order_notes(model: Model) -> list[str]:
     if model.order_known or sum(bool(layer.weights) for layer in model.layers) < 2:
         return []
     shown = {Layout.V3: "as they lie in the file", Layout.GRAPH: "as the graph lists them"}
-    return [
-        f"{UNORDERED}; they are shown {shown.get(model.layout, 'in the order of the tree')}."
-    ]
+    return [f"{UNORDERED}; they are shown {shown.get(model.layout, 'in the order of the tree')}."]

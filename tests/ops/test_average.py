@@ -135,7 +135,7 @@ def test_what_is_never_averaged(tmp_path, out):
             tmp_path / f"{n}.h5",
             **{
                 "a/bias": np.full(2, 40_000, "f2"),
-                "a/steps": n,
+                "a/codes": n,
                 "a/on": n == 1,
                 "a/words": [f"w{n}"],
             },
@@ -148,7 +148,7 @@ def test_what_is_never_averaged(tmp_path, out):
     assert losses(files[0], out) == []
     reasons = {path: why.partition(",")[0] for path, why in table(plan, "Copied")}
     assert reasons == {
-        "/a/steps": "integers",
+        "/a/codes": "integers",
         "/a/on": "booleans",
         "/a/words": "text",
         "/q/kernel": "part of a quantized layer",
