@@ -89,7 +89,7 @@ def joined(homes: Sequence[str], found: Sequence[Model]) -> Model:
         for home, part in zip(homes, parts, strict=True)
     )
     is_alike = len({part.layout for part in parts}) == 1
-    note = f"The file holds {len(homes):,} models, which count as one: {listed(homes)}."
+    note = f"The file holds {len(homes):,} models, which count as one: {listed([*homes])}."
     return Model(
         parts[0].file,
         parts[0].layout if is_alike else Layout.PLAIN,
