@@ -81,7 +81,7 @@ def _ls_row(node: Node) -> tuple[str, ...]:
         size = "" if node.type and node.type.varies_in_size else format_size(node.nbytes)
         facts = shape_text(node.shape), node.dtype or "", size
     elif node.is_group:
-        facts = counted(node.children, "member"), "group", ""
+        facts = counted(node.children, "member"), node.class_name or "group", ""
     else:
         facts = node.dtype or "", "named type" if node.kind is Kind.DATATYPE else "", ""
     remarks = link_text(node), node.same_as and f"same as {node.same_as}", node.problem

@@ -7,7 +7,7 @@ import numpy as np
 from h5studio.core.records import DataType, Family, Padding
 
 # Described by name, because importing ml_dtypes is slow and listing a file should not be.
-_EXTRA = {
+EXTRA_FLOATS = {
     "bfloat16": (Family.FLOAT, 2),
     "float8_e4m3": (Family.FLOAT, 1),
     "float8_e4m3fn": (Family.FLOAT, 1),
@@ -34,7 +34,7 @@ TEXT = DataType(
 
 def is_extra(dtype: np.dtype[Any]) -> bool:
     """Whether this is one of the short floats that NumPy itself lacks."""
-    return dtype.name in _EXTRA
+    return dtype.name in EXTRA_FLOATS
 
 
 def labels_of(dtype: np.dtype[Any]) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def labels_of(dtype: np.dtype[Any]) -> dict[str, Any]:
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name in _EXTRA:
+    if name in EXTRA_FLOATS:
         import ml_dtypes
 
         extra: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
@@ -52,7 +52,11 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def named_type(name: str) -> DataType:
-    return DataType(name, *_EXTRA[name]) if name in _EXTRA else data_type(numpy_dtype(name))
+    return (
+        DataType(name, *EXTRA_FLOATS[name])
+        if name in EXTRA_FLOATS
+        else data_type(numpy_dtype(name))
+    )
 
 
 def data_type(dtype: np.dtype[Any]) -> DataType:

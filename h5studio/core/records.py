@@ -107,6 +107,7 @@ class Node:
     identity: Hashable = None  # equal for hard links to one object
     same_as: str = ""  # set by `walk`: the path under which this object came first
     problem: str = ""  # why it cannot be opened or read, with the next step
+    class_name: str = ""  # of a group that stands for a pickled object
 
     @property
     def name(self) -> str:

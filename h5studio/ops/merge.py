@@ -11,9 +11,10 @@ from h5studio.core.errors import ReadError, RefusedError, StrPath
 from h5studio.core.plans import Outcome, Sealed
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed, natural_key
+from h5studio.files import folder_archive
 from h5studio.files.journal import recover
 from h5studio.files.location import require_file
-from h5studio.files.output import Staging
+from h5studio.files.output import Staging, remove_leftovers, temporary_in
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.table import is_named_as_hdf5
@@ -45,7 +46,11 @@ def plan(
     prepared = _prepare(given, choices)
     case = prepared.findings.case
     stamps = (*early.values(), *(Stamp.of(file) for file in prepared.files if file not in early))
-    output = (given[0].parent / prepared.name if out is None else Path(out)).absolute()
+    name = prepared.name.removesuffix(folder_archive.ENDING) or prepared.name
+    output = (given[0].parent / name if out is None else Path(out)).absolute()
+    if (is_unpacked := _is_unpacked(prepared, output)) and os.path.lexists(output):
+        advice = "Choose a new name for the folder, which never replaces another"
+        raise RefusedError("this exists already", file=output, advice=advice)
     report = prepared.report
     misnamed = prepared.name_problem(output.name) if prepared.name_problem else ""
     warnings = [*report.warnings, *([f"{misnamed}."] if misnamed else [])]
@@ -68,7 +73,7 @@ def plan(
         Sealed(prepared),
         force,
         prepared.findings,
-        needed_bytes=prepared.size,
+        needed_bytes=prepared.size * (1 + is_unpacked),
         follows_links=case not in (Case.PARTS, Case.PIECES),
     )
 
@@ -79,11 +84,24 @@ def plan_as_typed(
     return plan(files, out, Choices.typed(**choices), force=force)
 
 
+def _is_unpacked(prepared: Prepared, output: Path) -> bool:
+    is_folder = prepared.name.endswith(folder_archive.ENDING) and output.suffix != ".tar"
+    return is_folder and prepared.findings.case is Case.PARTS
+
+
 def run(plan: Plan[Prepared]) -> Outcome:
-    (output,) = plan.outputs
+    (output,), prepared, size = plan.outputs, plan.work.open(), ""
     with Staging(plan.inputs, force=plan.force) as staging:
-        report = plan.work.open().write(staging.add(output))
-    headline = f"Wrote {output} ({format_size(output.stat().st_size)})"
+        if _is_unpacked(prepared, output):
+            archive = temporary_in(next(up for up in output.parents if up.exists()))
+            try:
+                report = prepared.write(archive)
+                size = counted(folder_archive.unpack(archive, output, staging.add), "file")
+            finally:
+                remove_leftovers([archive])
+        else:
+            report = prepared.write(staging.add(output))
+    headline = f"Wrote {output} ({size or format_size(output.stat().st_size)})"
     notes = (*filter(None, [report.headline]), *report.notes)
     return Outcome(replace(report, headline=headline, notes=notes), plan.outputs)
 

@@ -1,9 +1,12 @@
 """Splitting any file into parts that are HDF5 files themselves."""
 
 import operator
+import os
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from h5studio.core import progress
@@ -12,10 +15,12 @@ from h5studio.core.options import FORCE
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
 from h5studio.core.text import counted, decode, encode, listed
+from h5studio.files import folder_archive
 from h5studio.files.journal import recover
-from h5studio.files.location import OpenSpan, require_file
+from h5studio.files.location import OpenSpan, is_folder, require_file
 from h5studio.files.output import Staging
 from h5studio.files.plan import Plan
+from h5studio.files.spans import Span
 from h5studio.files.stamps import Stamp
 from h5studio.hdf5.parts import packing
 from h5studio.hdf5.parts.description import Contents, Layout
@@ -36,6 +41,7 @@ _WELL_FILLED = 0.75
 class Splitting:
     layout: Layout
     stale: tuple[Path, ...]
+    original: Path  # a file, or the folder that holds the inputs
 
 
 @protected
@@ -54,26 +60,29 @@ def plan(
             advice=f"Give one of them, such as {SPLIT.option('max_size').set_to('90MiB')} "
             f"or {SPLIT.option('parts').set_to(4)}",
         )
-    recover(file)
-    require_file(file)
-    stamp, name = Stamp.of(file), encode(file.name)[:LONGEST_NAME]
+    original, stamps, remarks = _inputs(file)
+    file = original.with_name(original.name + folder_archive.ENDING * is_folder(original))
+    with _opened(original, stamps) as span:
+        stamp = replace(stamps[0], file=original, size=span.size)
+    name = encode(file.name)[:LONGEST_NAME]
     limit = None if max_size is None else _checked_limit(max_size, name, stamp)
     count = 0 if parts is None else _checked_count(parts, stamp)
     progress.begin("Planning the parts")
-    with OpenSpan(file) as span:
+    with _opened(original, stamps) as span:
         survey, obstacle = _survey(span)
         if limit is None:
             layout = packing.by_count(span, survey, name, count)
         else:
             layout = packing.by_limit(span, survey, name, limit)
-    stamp.verify()
+    for each in stamps:
+        each.verify()
 
-    folder = (default_folder(file) if out_dir is None else Path(out_dir)).absolute()
+    folder = (default_folder(original) if out_dir is None else Path(out_dir)).absolute()
     count = len(layout.parts)
     outputs = tuple(folder / part_name(file.name, index, count) for index in range(1, count + 1))
     needed = sum(part.size for part in layout.parts)
-    stale = _stale_parts(stamp.file, outputs, force)
-    notes = _notes(survey, obstacle, layout)
+    stale = _stale_parts(file, outputs, force)
+    notes = remarks or _notes(survey, obstacle, layout)
     if limit is not None and stamp.size <= limit:
         notes.append("The file is within the limit as it is, so it needs no splitting.")
     if limit is not None and needed < _WELL_FILLED * limit * (count - 1):
@@ -86,7 +95,7 @@ def plan(
     if stale:
         notes.append(f"{counted(len(stale), 'part')} of an earlier split will be removed.")
     report = Report(
-        f"Split {file.name} ({format_size(stamp.size)}) into {counted(count, 'part')}",
+        f"Split {original.name} ({format_size(stamp.size)}) into {counted(count, 'part')}",
         facts=(
             *([("Limit", _exact_size(limit))] if limit else []),
             ("In all", f"about {format_size(needed)}"),
@@ -95,9 +104,30 @@ def plan(
         tables=(_table(outputs, layout.parts),),
         notes=tuple(notes),
     )
-    return Plan(
-        report, (stamp,), outputs, Sealed(Splitting(layout, stale)), force, needed_bytes=needed
-    )
+    work = Splitting(layout, stale, original)
+    return Plan(report, stamps, outputs, Sealed(work), force, needed_bytes=needed)
+
+
+def _inputs(file: Path) -> tuple[Path, tuple[Stamp, ...], list[str]]:
+    """What is split, its files, and notes if it is a model's folder."""
+    recover(file)
+    if not is_folder(file):
+        require_file(file)
+        return file.absolute(), (Stamp.of(file),), []
+    from h5studio.formats.detect import format_of
+
+    format_of(file)  # refuses any other folder
+    folder = Path(os.path.abspath(file))
+    files, left_out = folder_archive.files_below(folder)
+    notes = [f"The parts carry the folder's {counted(len(files), 'file')}, and show no tensors."]
+    notes += [f"Left out: {listed(left_out)}."] * bool(left_out)
+    return folder, tuple(map(Stamp.of, files)), notes
+
+
+def _opened(original: Path, stamps: Sequence[Stamp]) -> AbstractContextManager[Span]:
+    if stamps[0].file == original:
+        return OpenSpan(original)
+    return nullcontext(folder_archive.archived(original, [stamp.file for stamp in stamps]))
 
 
 def run(plan: Plan[Splitting]) -> Outcome:
@@ -105,7 +135,10 @@ def run(plan: Plan[Splitting]) -> Outcome:
     parts = counted(len(plan.outputs), "part")
     with Staging(plan.inputs, force=plan.force, outdated=work.stale) as staging:
         progress.begin(f"Writing {parts}", work.layout.size)
-        sizes = write_parts(plan.inputs[0].file, work.layout, lambda: staging.add(next(waiting)))
+        with _opened(work.original, plan.inputs) as span:
+            sizes = write_parts(
+                work.original, span, work.layout, lambda: staging.add(next(waiting))
+            )
     report = Report(
         f"Wrote {parts} to {plan.outputs[0].parent}",
         facts=(("Largest part", _exact_size(max(sizes))), ("In all", format_size(sum(sizes)))),
@@ -142,9 +175,9 @@ def _checked_count(parts: int, stamp: Stamp) -> int:
     return operator.index(parts)
 
 
-def _survey(span: OpenSpan) -> tuple[Inventory, str]:
+def _survey(span: Span) -> tuple[Inventory, str]:
     """The tensors that parts can show, or why there are none."""
-    if find_signature(span) is None:
+    if not isinstance(span, OpenSpan) or find_signature(span) is None:
         return Inventory(), "This is not an HDF5 file"
     from h5studio.hdf5.parts import extents  # loads HDF5, which writing the parts does not need
 
@@ -177,7 +210,8 @@ def _is_part_of(path: Path, file: Path) -> bool:
         part = read_part(path)
     except ReadError:
         return False
-    return part is not None and part.original_name == file.name and not path.samefile(file)
+    is_input = file.exists() and path.samefile(file)
+    return part is not None and part.original_name == file.name and not is_input
 
 
 def _notes(survey: Inventory, obstacle: str, layout: Layout) -> list[str]:

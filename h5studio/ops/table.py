@@ -58,7 +58,7 @@ _COMPRESSIONS = "none, lzf, gzip, lz4, zstd or blosc; gzip and zstd take a level
 SPLIT = Operation(
     "split",
     "Split a file into parts within a size limit",
-    """Split any file into parts that merge back into it, byte for byte.
+    """Split any file, or a model's folder, into parts that merge back into it, byte for byte.
 
 Each part is an HDF5 file that shows its share of the tensors.
 

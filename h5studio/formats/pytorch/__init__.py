@@ -15,6 +15,8 @@ def recognises(path: Path, head: bytes) -> bool:
     if head.startswith(b"PK\x03\x04"):
         first = head[30 : 30 + int.from_bytes(head[26:28], "little")]
         return bool(_FIRST_MEMBER.fullmatch(first)) or "data.pkl" in zip_names(path, head)
+    if head[257:262] == b"ustar":
+        return b"sys_info" in head[:2048]
     return head.startswith(b"\x80") and LEGACY_MAGIC.to_bytes(10, "little") in head[:24]
 
 

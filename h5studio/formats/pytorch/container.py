@@ -1,6 +1,10 @@
-"""The two ways in which a pickle and its storages share a file: a zip, or one after another."""
+"""The ways in which a pickle and its storages share a file: a zip, end to end, or a tar."""
 
 import io
+import itertools
+import operator
+import struct
+import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -74,8 +78,15 @@ class Container:
         self.open = lru_cache(maxsize=8)(self._open)
         if self.span.head(2) == b"PK":
             self._read_zip(file)
-        else:
+        elif self.span.head(1) == b"\x80":
             self._read_legacy()
+        else:
+            try:
+                self._read_tar()
+            except DamageError:
+                raise
+            except (tarfile.TarError, struct.error, LookupError, TypeError, ValueError):
+                raise DamageError("its tar archive does not hold tensors and storages") from None
 
     def _storage(self, folder: str, reference: Any) -> Any:
         match reference:
@@ -163,6 +174,49 @@ class Container:
         if end > self.span.size:
             raise DamageError(f"it has {self.span.size:,} of its {end:,} bytes")
 
+    def _read_tar(self) -> None:
+        """The format of 2017, in which torchvision's first models are still passed around."""
+        with tarfile.open(fileobj=self.span.stream(), mode="r:") as archive:
+            found = {entry.name: entry for entry in itertools.islice(archive, 8)}
+        span, listing, main = (
+            self.span.part(found[name].offset_data, found[name].size)
+            for name in ("storages", "tensors", "pickle")
+        )
+        self.protocol, self.pickle_bytes, end = 2, listing.size + main.size, 0
+        if self.pickle_bytes > pickles.MAX_BYTES:
+            raise LimitError("the size of its pickle", format_size(pickles.MAX_BYTES))
+
+        def record(most: int = 512) -> Any:
+            nonlocal end
+            stream = io.BytesIO(span.head(min(most, span.size), end))
+            value = pickles.load(stream, str)
+            end += stream.tell()
+            return value
+
+        places: dict[str, tuple[Storage, int]] = {}
+        for _ in range(record()):
+            key, device, kind = record()
+            count = int.from_bytes(span.read(end, 8), "little")
+            storage = self._storage("", ("storage", kind, _key(key), device, count))
+            self._starts[storage.key] = found["storages"].offset_data + end + 8
+            places[storage.key] = storage, 0
+            end += 8 + span.part(end + 8, storage.nbytes).size
+        for key, whole, offset, _ in record(16 << 20):
+            places[_key(key)] = places[_key(whole)][0], operator.index(offset)
+        stream, calls = io.BytesIO(listing.read()), {}
+        for _ in range(pickles.load(stream, str)):
+            key, place, _ = pickles.load(stream, str)
+            (rank,) = struct.unpack("<B7x", stream.read(8))
+            *axes, offset = struct.unpack(f"<{2 * rank + 1}q", stream.read(16 * rank + 8))
+            storage, start = places[_key(place)]
+            shape, strides = (tuple(axes[:rank]), tuple(axes[rank:])) if rank else ((0,), (1,))
+            args = (storage, start + offset, shape, strides)
+            calls[_key(key)] = Built(Name("torch._utils", "_rebuild_tensor"), args)
+        self.root = pickles.load(
+            io.BytesIO(main.read()),
+            lambda key: key[0] if isinstance(key, tuple) else calls[_key(key)],
+        )
+
     def _open(self, key: str) -> Span:
         if self.is_zip:
             return self._member(key)
@@ -174,6 +228,10 @@ class Container:
     def verify(self, key: str) -> None:
         if isinstance(span := self.open(key), Checked):
             span.verify()
+
+
+def _key(value: Any) -> str:
+    return value if isinstance(value, str) else str(operator.index(value))
 
 
 def _protocol(raw: bytes) -> int:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from h5studio.core import paths, regions
 from h5studio.core.attribute_names import CLASS
 from h5studio.core.numpy_types import TEXT, data_type, named_type
-from h5studio.core.records import Attribute, FileInfo, Roles, Trait
+from h5studio.core.records import Attribute, FileInfo, Node, Roles, Trait
 from h5studio.core.regions import Region
 from h5studio.core.text import counted, encode, listed
 from h5studio.files.spans import blaming
@@ -62,8 +62,14 @@ class TorchSource(TensorSource):
             if size > _REPEATED_BYTES + MAX_REPEATS * self.container.span.size:
                 raise LimitError("the size of its tensors", f"{MAX_REPEATS} times the file's")
         groups = {e.path: partial(_attributes, e) for e in entries if e.members is not None}
+        self._classes = {e.path: e.class_name for e in entries if e.path in groups}
         info = _info(file, self.container, entries)
         super().__init__(info, tensors, groups.pop(paths.ROOT), ordered=True, groups=groups)
+
+    def node(self, path: str, *, follow: bool = True) -> Node:
+        node = super().node(path)
+        name = self._classes.get(node.path)
+        return replace(node, class_name=name) if name else node
 
     def verify(self) -> None:
         """Reading a view may never reach the end of its storage, and so its checksum."""

@@ -110,6 +110,8 @@ def unwrapped(value: Any) -> Any:
                 (inner, *_),
             ):  # fmt: skip
                 value = inner
+            case "Parameter", () if isinstance(value.state, tuple) and len(value.state) > 3:
+                value = value.state[0]  # before PyTorch 0.4
             case "_rebuild_from_type" | "_rebuild_from_type_v2", (maker, _, tuple(args), _) if (
                 called(Built(maker)) != "_rebuild_wrapper_subclass"
             ):

@@ -153,7 +153,7 @@ class _Copy:
             if called(call).startswith("_rebuild_from_type"):
                 call.args = (new.maker, call.args[1], _with_flag(new, call.args[2]), call.args[3])
                 return
-            call = call.args[0]
+            call = (call.args or call.state)[0]
         if isinstance(call, Built):
             call.maker, call.args = new.maker, _with_flag(new, call.args)
         elif not self._is_plain:

@@ -31,7 +31,7 @@ def text(item: Item, column: int, owner: OpenFile) -> str:
     if column == TYPE:
         if node.link:
             return "broken" if node.problem else "link"
-        return printable(node.dtype or "", limit=80)
+        return printable(node.dtype or node.class_name.rpartition(".")[2], limit=80)
     return format_size(node.nbytes) if node.is_dataset else ""
 
 
@@ -83,7 +83,7 @@ def summary(node: Node) -> str:
     if node.is_dataset:
         words += [shape_text(node.shape), node.dtype or "", format_size(node.nbytes)]
     elif node.is_group and not node.problem:
-        words.append(counted(node.children, "item"))
+        words += [node.class_name, counted(node.children, "item")]
     elif node.kind is Kind.DATATYPE:
         words.append(f"named type {node.dtype or ''}")
     return " · ".join(filter(None, words))

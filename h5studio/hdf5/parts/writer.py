@@ -9,7 +9,6 @@ import xxhash
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
 from h5studio.files.buffers import new_buffer
-from h5studio.files.location import OpenSpan
 from h5studio.files.new_file import BlockWriter
 from h5studio.files.rawfile import RawFile
 from h5studio.files.spans import Span
@@ -19,17 +18,18 @@ from h5studio.hdf5.parts.header import BODY_AT, Header, set_identity
 from h5studio.hdf5.parts.tensors import joined, stacked
 
 
-def write_parts(original: Path, layout: Layout, next_file: Callable[[], Path]) -> list[int]:
+def write_parts(
+    original: Path, source: Span, layout: Layout, next_file: Callable[[], Path]
+) -> list[int]:
     """Write each part to the path that `next_file` gives. Returns their sizes."""
     written: list[tuple[Path, Header, bytes]] = []
     buffer = new_buffer()
-    with OpenSpan(original) as source:
-        leftovers = _Tap(original, remainder.stream(source, layout.remainder))
-        for index in range(1, len(layout.parts) + 1):
-            file = next_file()
-            with BlockWriter(file) as out:
-                written.append((file, *_write_body(out, source, buffer, layout, index, leftovers)))
-        leftovers.close()
+    leftovers = _Tap(original, remainder.stream(source, layout.remainder))
+    for index in range(1, len(layout.parts) + 1):
+        file = next_file()
+        with BlockWriter(file) as out:
+            written.append((file, *_write_body(out, source, buffer, layout, index, leftovers)))
+    leftovers.close()
     identity = set_identity([header.checksum for _, header, _ in written])
     for file, header, superblock in written:
         with RawFile(file) as raw:

@@ -12,6 +12,7 @@ import numpy as np
 from h5py import h5t
 from numpy.typing import NDArray
 
+from h5studio.core.numpy_types import EXTRA_FLOATS
 from h5studio.core.records import DataType, Family, Padding, Reference
 from h5studio.core.text import decode
 from h5studio.hdf5.reading import oversized_numbers
@@ -30,7 +31,7 @@ _FLOATS = {
     (4, 8, 23, 127): "float32",
     (8, 11, 52, 1023): "float64",
 }
-_ML_FLOATS = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
+_ML_FLOATS = {name: size for name, (_, size) in EXTRA_FLOATS.items()}
 _PADDING = {h5t.STR_NULLTERM: Padding.NULL_TERMINATED, h5t.STR_NULLPAD: Padding.NULL_PADDED}
 
 
