@@ -11,6 +11,7 @@ from h5studio.files.location import FileSpan, is_file
 from h5studio.files.spans import Joined, Span
 
 ENDING = ".folder.tar"
+_AS_TAR = "Merge them to a name that ends in .tar, and look into that"
 
 
 class _Bytes(Span):
@@ -23,7 +24,8 @@ class _Bytes(Span):
 
 def files_below(folder: Path) -> tuple[list[Path], list[str]]:
     """Its files, and the names of what is left out: hidden folders such as `.git`, and links."""
-    files, left_out = [], []
+    files: list[Path] = []
+    left_out = []
     for parent, folders, names in os.walk(folder):
         found = {Path(parent, name) for name in names}
         files += filter(is_file, found)
@@ -62,9 +64,6 @@ def unpack(archive: Path, folder: Path, add: Callable[[Path], Path]) -> int:
     if not seen:
         raise ReadError("the parts do not hold a folder as Split writes it", advice=_AS_TAR)
     return len(seen)
-
-
-_AS_TAR = "Merge them to a name that ends in .tar, and look into that"
 
 
 def _checked(name: str) -> str:

@@ -93,11 +93,13 @@ class Container:
             case ("module", Name() as kind, *_):  # with its source code, in the older format
                 return kind
             case ("storage", Name() as kind, str(key), str(device), int(count), *rest) if (
-                0 <= count < 1 << 60
+                0 <= count < 1 << 60 and len(key + device) < 256
             ):
                 if kind.name not in STORAGE_TYPES:
                     raise DamageError(f"{printable(str(kind), limit=80)} is no known storage")
-                window = rest[0] if rest and isinstance(rest[0], tuple) else None
+                window = rest[0] if rest else None
+                if window is not None and not _is_window(window):
+                    raise DamageError("its pickle does not say which part of a storage it means")
                 storage = Storage(folder + key, kind, count, device, window)
                 if self._storages.setdefault(storage.key, storage).nbytes != storage.nbytes:
                     raise DamageError("its pickle gives one storage two sizes")
@@ -228,6 +230,13 @@ class Container:
     def verify(self, key: str) -> None:
         if isinstance(span := self.open(key), Checked):
             span.verify()
+
+
+def _is_window(value: Any) -> bool:
+    match value:
+        case tuple([str(name), int(offset), int(count)]):
+            return len(name) < 256 and 0 <= offset < 1 << 60 and 0 <= count < 1 << 60
+    return False
 
 
 def _key(value: Any) -> str:

@@ -154,18 +154,21 @@ class _Machine:
             case "FROZENSET":
                 return Built(Name("builtins", "frozenset"), (self._take(),))
             case "GLOBAL":
-                return Name(*argument.split(" ", 1))
+                return _name(argument.split(" ", 1))
             case "STACK_GLOBAL":
-                words = self._take(2)
-                if not all(isinstance(word, str) and len(word) < 1000 for word in words):
-                    raise TypeError(name)
-                return Name(*words)
+                return _name(self._take(2))
             case "INST":
-                return Built(Name(*argument.split(" ", 1)), tuple(self._take()))
+                return Built(_name(argument.split(" ", 1)), tuple(self._take()))
             case "OBJ":
                 maker, *args = self._take()
                 return Built(maker, tuple(args))
         raise DamageError(f"its pickle asks, with {name}, for something that is not in the file")
+
+
+def _name(words: list[Any]) -> Name:
+    if not all(isinstance(word, str) and len(word) < 1000 for word in words):
+        raise TypeError
+    return Name(*words)
 
 
 def _paired(values: list[Any]) -> list[list[Any]]:

@@ -176,7 +176,7 @@ def _view(storage: Any, offset: Any, shape: Any, strides: Any, dtype: str = "") 
     if not isinstance(storage, Storage):
         raise DamageError("a tensor lacks its storage")
     shape, dtype = checked_shape(shape), dtype or STORAGE_TYPES[storage.kind.name]
-    start = storage.window[1] if storage.window and len(storage.window) == 3 else 0
+    start = storage.window[1] if storage.window else 0
     if not isinstance(strides, tuple | list) or len(strides) != len(shape):
         raise DamageError("a tensor's strides do not fit its shape")
     if any(type(n) is not int or not 0 <= n < 1 << 63 for n in (start, offset, *strides)):
