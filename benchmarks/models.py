@@ -80,6 +80,9 @@ def run(bench):
         )
         bench.faster("Overview of a 1 GB model", ours.seconds, loop.seconds, 5, "h5py + NumPy")
         bench.memory("Overview of a 1 GB model", ours.peak_bytes, 300)
+    if bench.wants("layers"):
+        ours, listing = bench.h5studio("layers", file), bench.h5studio("ls", file)
+        bench.at_most("Layers of a 1 GB model", ours.seconds, listing.seconds, 2, "h5studio ls")
     if bench.wants("check"):
         bench.memory("Health check of a 1 GB model", bench.h5studio("check", file).peak_bytes, 300)
     if bench.wants("diff"):

@@ -168,6 +168,7 @@ def test_the_faulty_samples_fail_and_the_others_pass():
     assert found.kind == "contradiction"
     assert "second units=10" in found.message
     assert {x.kind for x in faults(FAULTS / "blown_up.h5")} == {"diverged"}
+    assert faults(SHARED / "samples/conventions/weights/tf_model-00001-of-00002.h5") == []
     for name in json.loads((FAULTS.parent / "expected.json").read_text())["models"]:
         assert faults(FAULTS.parent / name) == [], name
 

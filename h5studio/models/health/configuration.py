@@ -65,7 +65,7 @@ def _misfits(layer: Layer, given: Dims | None) -> Iterator[Finding]:
             names = [name for name in (*_SETTINGS, *_SETTINGS_OF_ATTENTION) if name in layer.config]
             cause = ", ".join(f"{name}={layer.config[name]}" for name in names)
             cause = f"an input of shape {given}" if given else cause
-            sizes = " x ".join("?" if size is None else str(size) for size in wanted)
+            sizes = " × ".join("?" if size is None else str(size) for size in wanted)
             message = (
                 f"The configuration gives {weight.layer} {cause}, which calls for a {weight.role} "
                 f"of {sizes}, but this one is {shape_text(weight.shape)}"

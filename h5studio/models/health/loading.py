@@ -26,6 +26,7 @@ from h5studio.models.keras.loaders import archive_problem
 from h5studio.models.walked import Walked
 
 _KERAS_2_PATH = re.compile(r"/[^/]+/.+/[^/]+:0")
+_TRANSFORMERS_SHARD = re.compile(r"-[0-9]{5}-of-[0-9]{5}\.h5$")
 _SHARD = re.compile(r"_[0-9]{5}\.weights\.h5$")
 
 
@@ -40,6 +41,8 @@ def loading_faults(source: Source, model: Model, nodes: Sequence[Node]) -> Itera
                 yield replace(finding, path=in_file(home, finding.path))
         return
     if model.layout is Layout.PLAIN:
+        if _TRANSFORMERS_SHARD.search(source.file.name):
+            return  # Transformers loads these by their paths, and writes no lists
         if model.weights and all(_KERAS_2_PATH.fullmatch(item.path) for item in model.weights):
             message = "The weights lie where Keras 2 puts them, but no attribute lists them"
             yield Finding(paths.ROOT, "lost-lists", message)
