@@ -189,6 +189,8 @@ def _can_drift(first: Model, second: Model) -> bool:
     """Whether different paths may still mean the same model."""
     if first.layout is second.layout is Layout.V3:
         return False
+    if max(len(first.homes), len(second.homes)) > 1 and first.homes != second.homes:
+        return False  # only their groups' names tell several models apart
     return all(model.order_known or model.layout is Layout.V3 for model in (first, second))
 
 

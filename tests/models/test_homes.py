@@ -68,6 +68,14 @@ def test_several_models_are_averaged_each_with_its_own(tmp_path):
         assert mean["critic/dense_2/dense_2/kernel:0"][()] == pytest.approx((a + b) / 2)
 
 
+def test_several_models_under_other_names_are_not_mixed_up(tmp_path):
+    inner = write_legacy(tmp_path / "inner.h5", mlp())
+    first = gathered(tmp_path / "a.h5", dict.fromkeys(("actor", "critic"), inner))
+    second = gathered(tmp_path / "b.h5", dict.fromkeys(("critic", "policy"), inner))
+    with pytest.raises(h5studio.RefusedError, match="no counterpart"):
+        h5studio.average([first, second], tmp_path / "mean.h5")
+
+
 def test_keras_3_weights_in_a_group_need_no_special_file_name(tmp_path):
     inner = write_v3(tmp_path / "a.weights.h5", as_v3(mlp()) | {"optimizer": [np.ones(2)]})
     file = gathered(tmp_path / "run.h5", {"net": inner})
