@@ -176,7 +176,9 @@ def _subjects(listing: Listing, matches: Matches, weights_only: bool) -> dict[st
         return chosen | {path: None for path, node in listing.nodes.items() if node.problem}
     if not matches.drifts:
         return (chosen if listing.is_model else {}) | dict.fromkeys(listing.nodes)
-    named = {layer.path for layer in model.layers} | set(model.optimizer_roots)
+    # Only Keras and TensorFlow name the optimizer's groups after the layers.
+    state = () if model.layout is Layout.PLAIN else model.optimizer_roots
+    named = {*(layer.path for layer in model.layers), *state}
     weighted = {layer.path for layer in model.layers if layer.weights}
     for path, node in listing.nodes.items():
         above = path

@@ -196,7 +196,7 @@ def dumps(value: Any, persistent: Callable[[Any], Any], protocol: int = 2) -> by
         if id(value) in memo:
             out.write(pickle.LONG_BINGET + memo[id(value)][0])
         elif value is None or isinstance(value, int | float | str | bytes | bytearray):
-            out.write(pickle.dumps(value, 2)[2:-1])
+            out.write(pickle.dumps(value, min(protocol, 3))[2:-1])
             if value is not None and not isinstance(value, float) and value.__sizeof__() > 40:
                 remember(value)
         elif isinstance(value, Name) and protocol < 4 and str(value).isprintable():

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ TYPES = {
 ORDERED_DICT = Name("collections", "OrderedDict")
 _NUMPY_CODE = re.compile(r"b1|[iu][1248]|f[248]|c8|c16|[SU][1-9][0-9]{0,5}")
 _MOST_WRAPPERS = 8
+_DEVICE_NUMBERS = [[], *([number] for number in range(128))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +154,7 @@ def leaf_of(value: Any) -> Leaf | None:
 
 
 def scalar_of(value: Any) -> Any:
-    """The number, text or bytes that a call stands for; else the value itself."""
+    """The number, text, bytes or list that a call stands for; else the value itself."""
     match value:
         case Built(Name("_codecs", "encode"), (str(text), "latin1")):
             return text.encode("latin-1", "replace")
@@ -160,6 +162,18 @@ def scalar_of(value: Any) -> Any:
             return b""
         case Built(Name("__builtin__" | "builtins", "bytearray"), (Built(_, (str(), _)) as raw,)):
             return scalar_of(raw)
+        case Built(Name("torch", "Size") | Name("__builtin__" | "builtins", "set"), (inner,)) if (
+            isinstance(inner, list | tuple)
+        ):
+            return inner
+        case Built(Name("__builtin__" | "builtins", "complex"), (float(real), float(imaginary))):
+            return complex(real, imaginary)
+        case Built(Name("torch", "device"), (str(kind), *index)) if index in _DEVICE_NUMBERS:
+            return ":".join([kind, *map(str, index)])
+        case Built(Name("pathlib" | "pathlib._local", kind), parts) if len(parts) < 100 and all(
+            isinstance(part, str) and len(part) < 4096 for part in parts
+        ):
+            return str((PureWindowsPath if "Windows" in kind else PurePosixPath)(*parts))
         case Built(_, (dtype, raw)) if called(value) == "scalar":
             found = _array(raw, dtype, (), False)
             return value if found is None else found.item()
