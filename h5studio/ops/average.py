@@ -116,7 +116,6 @@ def plan(
         ]
         unlike = [] if alignment else cautions.of_likeness(likeness, labels, method.noun)
         unmatched = unshared.warnings(sources, models, labels)
-        vocabularies = list(cautions.of_vocabularies(sources, labels))
         obstacle = _obstacle(sources, models, pairing) if unlike else None
     needed = work.size * target.module.writer().room
     needs_like = bool(obstacle) and not first.graph_known and first.layout is Layout.V3
@@ -137,7 +136,6 @@ def plan(
         *cautions.of_non_finite(non_finite, labels),
         *cautions.of_copies(selection, labels[0]),
         *cautions.of_folds(infos, contents[0], labels, method),
-        *vocabularies,
         *pairing.warnings,
         *outputs.naming_warnings(output, target, first.file_layout),
     ]

@@ -3,10 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from h5studio.core.errors import ReadError
 from h5studio.core.options import LIKE
 from h5studio.core.records import FileInfo
-from h5studio.core.source import Source
 from h5studio.core.text import listed, natural_key
 from h5studio.models import Layout
 from h5studio.models.alignment.aligning import Alignment
@@ -74,20 +72,6 @@ def of_copies(selection: Selection, first: str) -> list[str]:
                 f"fit the averaged layers: {listed(differing, most=3)}."
             )
     return warnings
-
-
-def of_vocabularies(sources: Sequence[Source], labels: Sequence[str]) -> Iterator[str]:
-    for source, label in zip(sources[1:], labels[1:], strict=True):
-        try:
-            ours, theirs = sources[0].vocabulary(), source.vocabulary()
-        except ReadError as error:
-            yield f"The vocabularies were not compared. {error}"
-            return
-        if ours and theirs and ours != theirs:
-            yield (
-                f"{label} has another vocabulary than {labels[0]}, so the rows of their embeddings "
-                "stand for different tokens, and the result may be useless."
-            )
 
 
 def of_alignment(alignment: Alignment | None, unaligned: Likeness) -> Iterator[str]:
