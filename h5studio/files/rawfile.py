@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-if sys.platform == "darwin":
+if sys.platform != "win32":
     import fcntl
 
 Bytes = bytes | bytearray | memoryview
@@ -83,8 +83,8 @@ class RawFile:
 
     def sync(self) -> None:
         os.fsync(self.descriptor)
-        if sys.platform == "darwin":
-            # There, fsync stops at the drive's cache. Not every file system offers more.
+        if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+            # On macOS, fsync stops at the drive's cache. Not every file system offers more.
             with contextlib.suppress(OSError):
                 fcntl.fcntl(self.descriptor, fcntl.F_FULLFSYNC)
 

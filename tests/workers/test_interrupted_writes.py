@@ -62,7 +62,7 @@ class Forked:
             try:
                 os.dup2(requests[0], 0)
                 os.dup2(answers[1], 1)
-                child.serve(command[-1], [])
+                child.serve(*command[command.index("--worker") + 1 :])
             finally:
                 os._exit(1)
         os.close(requests[0])
