@@ -153,7 +153,8 @@ AVERAGE = Operation(
     """Average the weights of two or more folds or checkpoints of one model.
 
 Optimizer state is dropped. Integers, text and quantized layers are copied from the first fold.
-The ending of OUT chooses its format: .keras, .safetensors, .npz, or else HDF5.
+The ending of OUT chooses its format: .keras, .safetensors, .pt, .npz or .h5. Without one,
+PyTorch files and Hugging Face folders keep their format, and others become HDF5.
 
 Examples:
   h5studio average fold0.h5 fold1.h5 fold2.h5 -o mean.h5
@@ -229,7 +230,7 @@ Examples:
 )
 CONVERT = Operation(
     "convert",
-    "Convert tensors to HDF5, safetensors or npz, or drop optimizer state",
+    "Convert tensors to another format, or drop optimizer state",
     """Convert the tensors of SRC to the format that the output's name ends in.
 
 SRC is in any format that can be opened. Whatever the target cannot hold is listed first.
@@ -241,7 +242,7 @@ Examples:
   h5studio convert model.keras -o small.keras --drop-optimizer""",
     (
         _input("Choose the file to convert.", metavar="SRC"),
-        _out("A .h5, .safetensors or .npz file."),
+        _out("A .h5, .safetensors, .pt or .npz file."),
         switch(
             "drop_optimizer",
             "--drop-optimizer",

@@ -160,7 +160,9 @@ def scalar_of(value: Any) -> Any:
             return text.encode("latin-1", "replace")
         case Built(Name("__builtin__" | "builtins", "bytes" | "bytearray"), ()):
             return b""
-        case Built(Name("__builtin__" | "builtins", "bytearray"), (Built(_, (str(), _)) as raw,)):
+        case Built(Name("__builtin__" | "builtins", "bytearray"), (raw,)) if isinstance(
+            raw, bytes
+        ) or getattr(raw, "maker", None) == Name("_codecs", "encode"):
             return scalar_of(raw)
         case Built(Name("torch", "Size") | Name("__builtin__" | "builtins", "set"), (inner,)) if (
             isinstance(inner, list | tuple)

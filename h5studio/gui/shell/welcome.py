@@ -20,7 +20,7 @@ from h5studio.gui.widgets.labels import IconLabel, Label, tooltip
 
 _RECENT_SHOWN = 7
 _FORMATS = (
-    "HDF5, Keras, TensorFlow checkpoints, safetensors and NumPy.\n"
+    "HDF5, Keras, TensorFlow, PyTorch, Hugging Face, safetensors and NumPy.\n"
     "Drop the parts of a split file to merge them."
 )
 

@@ -18,7 +18,7 @@ from h5studio.gui.workspace import Workspace
 from h5studio.ops.output_names import converted_name
 from h5studio.ops.table import CONVERT
 
-_INTRO = "Write the tensors of any model or data file as HDF5, safetensors or npz."
+_INTRO = "Write the tensors of any model or data file as HDF5, safetensors, PyTorch or npz."
 
 
 class ConvertWizard(Wizard):
