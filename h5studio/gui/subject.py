@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec
 
 from h5studio.analysis.describe import Description
+from h5studio.core.outline import Entry, is_stored
 from h5studio.core.records import Document, FileInfo, Node
 from h5studio.core.source import Source
 from h5studio.files.stamps import Stamp
@@ -18,7 +19,7 @@ WAYS_OUT = (
     "drops them."
 )
 
-Place = tuple[Path, str]
+Place = tuple[Path, str]  # a stored path, or the key of a layer that no one object stands for
 Rest = ParamSpec("Rest")
 
 
@@ -48,6 +49,22 @@ class OpenFile:
 class Subject:
     owner: OpenFile
     description: Description
+    entry: Entry | None = None  # in the outline of a model
+    holds: tuple[str, ...] = ()  # the stored paths that a layer or block without a group gathers
+
+    @property
+    def is_stored(self) -> bool:
+        """If not, `path` is a key of the outline, which a `Source` does not know."""
+        return is_stored(self.path)
+
+    @property
+    def layer(self) -> str:
+        """`Layer.name` of the layer that this is, or whose weight this is."""
+        return self.entry.layer if self.entry else self.description.layer
+
+    @property
+    def is_layer(self) -> bool:
+        return bool(self.layer) and self.node.is_group
 
     @property
     def node(self) -> Node:

@@ -13,11 +13,13 @@ from h5studio.analysis.describe import Description, describe
 from h5studio.analysis.listing import open_summary
 from h5studio.core import paths
 from h5studio.core.errors import Error, NotFoundError
+from h5studio.core.outline import Entry, is_stored
 from h5studio.core.records import Document, FileInfo, Kind, Node
 from h5studio.core.regions import Region
 from h5studio.edits.forms import Cells
 from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
+from h5studio.gui.outlines import Outlines
 from h5studio.gui.subject import UNREADABLE, OpenFile, Place, Subject, is_same_place
 from h5studio.workers.calls import call, opened
 from h5studio.workers.process import ChildProcess
@@ -47,13 +49,17 @@ class Workspace(QObject):
         self.backend = Backend(self, reader)
         self.backend.notice.connect(self.alert)
         self.files: dict[Path, OpenFile] = {}
+        self.outlines = Outlines(self.backend)
+        self.outlines.changed.connect(self._follow_outline)
         self.subject: Subject | None = None
-        self.selection: list[Place] = []
+        self.selection: list[Place] = []  # stored objects only
         self.slice: Region | None = None  # what the view shows of the subject; None is all of it
         self.cells: Cells | None = None
         self.guard: Guard = lambda files, purpose, proceed: proceed()
         self.place: Place | None = None  # the subject, or the object that is about to become it
         self._cell: tuple[int, ...] | None = None
+        self._awaited_layer = ""
+        self._selected_files: list[Path] = []
         self._loads: dict[Path, Lane] = {}
         self._describing = self.backend.lane(self)
 
@@ -74,6 +80,7 @@ class Workspace(QObject):
         if lane := self._loads.pop(file, None):
             lane.cancel()
             lane.deleteLater()
+        self.outlines.forget(file)
         self.backend.release(file)
         if self.place and self.place[0] == file:
             self.place = None
@@ -115,15 +122,30 @@ class Workspace(QObject):
         """Select an object and reveal it in the tree, opening its file if need be."""
         if file not in self._loads:
             self.open([file])
-        path = paths.normalize(path)
+        path = path if path in self.outlines.of(file).entries else paths.normalize(path)
+        if path in self.outlines.shown(file).skipped:
+            self.place = None
+            self.outlines.show_stored(file, True)
         self.show(file, path, cell)
         self.set_selection([(file, path)])
         self.navigated.emit(file, path)
 
+    def go_to_layer(self, file: Path, name: str) -> None:
+        """Select the layer with this `Layer.name`, as soon as the file's names are read."""
+        outline = self.outlines.of(file)
+        if name in outline.layers or not outline:
+            self.go_to(file, outline.layers.get(name, paths.ROOT))
+            self._awaited_layer = "" if outline else name
+
     def show(self, file: Path, path: str, cell: tuple[int, ...] | None = None) -> None:
         """Make an object the subject."""
-        self.place, self._cell = (file, path), cell
+        self.place, self._cell, self._awaited_layer = (file, path), cell, ""
         self._describe()
+
+    def trail(self, subject: Subject) -> list[Entry]:
+        """The rows of the tree that lead down to a subject, and its own."""
+        outline = self.outlines.shown if subject.is_stored else self.outlines.of
+        return outline(subject.file).trail(subject.path)
 
     def copy(self, text: str, message: str) -> None:
         """Put text on the clipboard, and say so."""
@@ -135,10 +157,13 @@ class Workspace(QObject):
 
     @property
     def selected_files(self) -> list[Path]:
-        return list(dict.fromkeys(file for file, _ in self.selection))
+        return [file for file in self._selected_files if file in self._loads]
 
     def set_selection(self, places: list[Place]) -> None:
-        self.selection = places
+        self.selection = [
+            (file, path) for file, key in places for path in self.outlines.of(file).stored(key)
+        ]
+        self._selected_files = list(dict.fromkeys(file for file, _ in places))
         self.selection_changed.emit()
 
     def set_slice(self, region: Region | None) -> None:
@@ -174,6 +199,23 @@ class Workspace(QObject):
         self.file_changed.emit(file)
         if self.place and self.place[0] == file:
             self._describe(again=True)
+        self.outlines.refresh(self.files[file].document)
+
+    def _follow_outline(self, file: Path) -> None:
+        if self.place is None or self.place[0] != file:
+            return
+        key, outline, subject = self.place[1], self.outlines.of(file), self.subject
+        if self._awaited_layer:
+            self.go_to_layer(file, self._awaited_layer)
+        elif not is_stored(key) and key not in outline.entries:
+            above = subject.entry.parent if subject and subject.entry else paths.ROOT
+            self.go_to(file, above if above in outline.entries else paths.ROOT)
+        elif key in self.outlines.shown(file).skipped:
+            self.go_to(file, outline.nearest(key).key)
+        elif key != paths.ROOT and subject and subject.node.is_group:
+            if subject.entry != outline.entries.get(key):
+                self.set_selection([self.place])
+                self._describe(again=True)
 
     def _describe(self, *, again: bool = False) -> None:
         self._describing.cancel()
@@ -195,9 +237,21 @@ class Workspace(QObject):
         if not entry.is_readable:
             self._show(Subject(entry, Description(entry.root)))
             return
+        outline = self.outlines.of(file)
+        if not is_stored(path) and (named := outline.entries.get(path)):
+            node = Node(path, Kind.GROUP, children=len(named.children or ()))
+            found = Description(node, is_model=True)
+            self._show(Subject(entry, found, named, tuple(outline.stored(path))))
+            return
+
+        def described(found: Description) -> None:
+            self._show(Subject(entry, found, self.outlines.of(file).entries.get(path)))
+            if found.is_model:
+                self.outlines.read(entry.document)
+
         self.subject_requested.emit()
         question = call(describe, opened(entry.document), path)
-        self._describing.ask(question, lambda found: self._show(Subject(entry, found)), failed)
+        self._describing.ask(question, described, failed)
 
     def _show(self, subject: Subject | None) -> None:
         before, self.subject = self.subject, subject

@@ -16,7 +16,7 @@ from h5studio.gui.workspace import Workspace
 _TOOLBAR = (
     ("open", "save"),
     ("undo", "redo"),
-    ("back", "forward"),
+    ("back", "forward", "stored-layout"),
     ("split", "merge", "average", "compare"),
 )
 _ICON_ONLY = ("undo", "redo", "back", "forward")
@@ -66,6 +66,7 @@ class Bars(QObject):
             workspace.file_closed,
             workspace.subject_changed,
             workspace.selection_changed,
+            workspace.outlines.changed,
             *(menu.aboutToShow for menu in self.menus.values()),
         ):
             signal.connect(self.refresh)

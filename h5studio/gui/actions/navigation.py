@@ -6,9 +6,10 @@ from PySide6.QtCore import QObject, Qt
 from PySide6.QtWidgets import QInputDialog
 
 from h5studio.core import paths
+from h5studio.core.outline import UNSTORED
 from h5studio.core.snippets import reading_snippet
 from h5studio.core.text import printable
-from h5studio.gui.actions.action import ANY_ROW, Action
+from h5studio.gui.actions.action import ANY_ROW, FILE, Action
 from h5studio.gui.actions.history import History
 from h5studio.gui.subject import Subject
 from h5studio.gui.workspace import Workspace
@@ -74,6 +75,18 @@ class Navigation(QObject):
                 enabled=lambda: workspace.subject,
             ),
             Action(
+                "stored-layout",
+                "St&ored Layout",
+                "View/1",
+                self._switch_layout,
+                tip="Show a model's groups as the file stores them, in place of its layers",
+                shortcut="F8",
+                icon="group",
+                enabled=lambda: workspace.place and workspace.outlines.of(workspace.place[0]),
+                checked=self._shows_stored,
+                context=FILE,
+            ),
+            Action(
                 "copy-path",
                 "Copy Pat&h",
                 "Edit/8",
@@ -90,7 +103,7 @@ class Navigation(QObject):
                 self._copy_python,
                 tip="Copy code that reads this object, or the slice shown",
                 shortcut="Ctrl+Alt+C",
-                enabled=lambda: workspace.subject,
+                enabled=lambda: workspace.subject and workspace.subject.is_stored,
                 context=ANY_ROW,
             ),
         ]
@@ -99,9 +112,18 @@ class Navigation(QObject):
         if subject:
             self._history.visit(subject.place)
 
+    def _shows_stored(self) -> bool:
+        place, outlines = self._workspace.place, self._workspace.outlines
+        return bool(place and outlines.of(place[0]) and not outlines.shown(place[0]))
+
+    def _switch_layout(self) -> None:
+        if place := self._workspace.place:
+            self._workspace.outlines.show_stored(place[0], not self._shows_stored())
+
     def _go_up(self) -> None:
         if subject := self._workspace.subject:
-            self._workspace.go_to(subject.file, paths.parent(subject.path))
+            trail = self._workspace.trail(subject)
+            self._workspace.go_to(subject.file, trail[-1].parent if trail else paths.ROOT)
 
     def _ask_path(self) -> None:
         subject = self._workspace.subject
@@ -111,12 +133,13 @@ class Navigation(QObject):
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setWindowTitle("Go to Path")
         dialog.setLabelText("Path in the current file:")
-        dialog.setTextValue(printable(subject.path))
+        shown = printable(subject.path if subject.is_stored else subject.path.removeprefix(UNSTORED))
+        dialog.setTextValue(shown)
         dialog.resize(520, dialog.height())
 
         def go(text: str) -> None:
-            is_unchanged = text == printable(subject.path)
-            self._workspace.go_to(subject.file, subject.path if is_unchanged else text.strip())
+            key = self._workspace.outlines.of(subject.file).key_named(text.strip())
+            self._workspace.go_to(subject.file, subject.path if text == shown else key)
 
         dialog.textValueSelected.connect(go)
         dialog.open()

@@ -62,7 +62,7 @@ class ObjectCommands:
     def group(self) -> Place | None:
         """Where new objects go: into the selected group, or beside the selected object."""
         subject = self._workspace.subject
-        if subject is None:
+        if subject is None or not subject.is_stored:
             return None
         return subject.file, subject.path if subject.node.is_group else paths.parent(subject.path)
 

@@ -78,7 +78,9 @@ class AttributesPanel(QWidget):
         if not is_same:
             self._listed([], "")
             self.filter.clear()
-        if subject and subject.owner.is_readable:
+        if subject and not subject.is_stored:
+            self._listed([])
+        elif subject and subject.owner.is_readable:
             self._listing.ask(subject.call(list_attributes), self._listed, self._failed)
 
     def _failed(self, error: Error) -> None:
@@ -111,7 +113,7 @@ class AttributesPanel(QWidget):
         self._reading.cancel()
         can_edit = subject is not None and not subject.owner.read_only and not subject.node.problem
         for button in (self.add, self.edit, self.delete):
-            button.setVisible(can_edit)
+            button.setVisible(can_edit and subject is not None and subject.is_stored)
         for button in (self.edit, self.delete):
             button.setEnabled(row is not None)
         self.kind.setText(row.line.kind if row else counted(len(self._lines), "attribute"))
@@ -175,7 +177,7 @@ class AttributesPanel(QWidget):
         if self._subject and self._subject.owner.read_only:
             self._workspace.message.emit(self._subject.owner.read_only)
             return None
-        return self._subject
+        return self._subject if self._subject and self._subject.is_stored else None
 
     def _copy(self) -> None:
         def copied(value: Text) -> None:

@@ -33,6 +33,7 @@ class Breadcrumb(QWidget):
         self._slow = delayed(self, _SLOW_MS, lambda: self._summary.setText("Reading…"))
         self._trail.linkActivated.connect(self._go_up)
         workspace.subject_requested.connect(self._slow.start)
+        workspace.outlines.changed.connect(self._show)
         workspace.subject_changed.connect(self._show)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -47,6 +48,8 @@ class Breadcrumb(QWidget):
         text = ""
         if subject := self._workspace.subject:
             text = subject.owner.info.title if subject.path == paths.ROOT else summary(subject.node)
+            if subject.entry and subject.node.is_group and subject.path != paths.ROOT:
+                text = subject.entry.summary or text
         self._summary.setText(self._fitted(text, self.width() // 2))
         self._summary.setToolTip(tooltip(text))
         self._draw_trail()
@@ -59,7 +62,7 @@ class Breadcrumb(QWidget):
         if subject is None:
             self._trail.clear()
             return
-        *above, last = [subject.file.name, *paths.parts(subject.path)]
+        *above, last = [subject.file.name, *(x.label for x in self._workspace.trail(subject))]
         measure = self.fontMetrics().horizontalAdvance
         # The last name is bold, and so a little wider than it measures.
         room = self.width() - self._summary.sizeHint().width() - 40
@@ -75,8 +78,8 @@ class Breadcrumb(QWidget):
             if room < 0:
                 break
         self._trail.setText(f'<span style="white-space: pre">{_SEPARATOR.join(pieces)}</span>')
-        self._trail.setToolTip(tooltip(f"{subject.file}\n{subject.path}"))
+        self._trail.setToolTip(tooltip(f"{subject.file}\n{subject.path * subject.is_stored}".strip()))
 
     def _go_up(self, depth: str) -> None:
         if subject := self._workspace.subject:
-            self._workspace.go_to(subject.file, "/".join(paths.parts(subject.path)[: int(depth)]))
+            self._workspace.go_to(subject.file, self._workspace.trail(subject)[int(depth)].parent)

@@ -23,7 +23,7 @@ from h5studio.core.records import Document, Kind, Node
 from h5studio.gui import icons, theme
 from h5studio.gui.backend import Lane
 from h5studio.gui.tree import appearance
-from h5studio.gui.tree.items import Item, members
+from h5studio.gui.tree.items import Item, members, outlined_members
 from h5studio.gui.widgets.labels import sentence, tooltip
 from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.timers import delayed
@@ -75,6 +75,7 @@ class TreeModel(QAbstractItemModel):
         self._row_size = QSize(80, QFontMetrics(self._bold).height() + 5)
         workspace.file_added.connect(self._add_file)
         workspace.file_changed.connect(self._refresh_file)
+        workspace.outlines.changed.connect(self._rearrange)
         workspace.file_closed.connect(self._remove_file)
 
     def item(self, index: Index) -> Item | None:
@@ -115,6 +116,8 @@ class TreeModel(QAbstractItemModel):
         item = self.item(parent)
         if item is None or parent.column() > 0:
             return bool(self._rows(parent))
+        if item.entry and item.is_outlined:
+            return bool(item.entry.children)
         return bool(item.children or item.span or (item.node and item.node.children))
 
     def canFetchMore(self, parent: Index) -> bool:
@@ -152,7 +155,7 @@ class TreeModel(QAbstractItemModel):
         owner = self._workspace.files.get(item.file) if item else None
         if item is None or owner is None:
             return Look()
-        if item.node_of is not owner.document and item.is_object and item not in self._wanted:
+        if item.node_of is not owner.document and item.is_stored and item not in self._wanted:
             self._wanted[item] = None
             self._soon.start()
         column, colors = index.column(), theme.colors()
@@ -174,6 +177,10 @@ class TreeModel(QAbstractItemModel):
         """Fetch the rows below `item`, or fetch them again."""
         if item.span is not None:
             self._set_rows(item, members(item))
+        elif item.is_outlined:
+            self._stop_loading(item)
+            outline = self._workspace.outlines.shown(item.file)
+            self._set_rows(item, outlined_members(item, outline))
         elif item not in self._ordering:
             document = self._workspace.files[item.file].document
             if item not in self._lanes:
@@ -250,6 +257,7 @@ class TreeModel(QAbstractItemModel):
         for first, last in _runs([row.key not in staying for row in rows]):
             self._insert(parent, current, first, rows[first : last + 1])
         for row in current:
+            row.entry = wanted[row.key].entry
             if row.span is not None and row.key in staying:
                 row.span, row.names = wanted[row.key].span, parent.names
                 if row.children is not None:
@@ -289,17 +297,24 @@ class TreeModel(QAbstractItemModel):
             del self._marked[file]
             self.changed.emit()
 
+    def _rearrange(self, file: Path) -> None:
+        if root := self.root_of(file):
+            self.changing.emit()
+            if root.is_outlined != bool(self._workspace.outlines.shown(file)):
+                self._stop_loading(root)
+                root.names = None
+                self._set_rows(root, [])
+            self._refresh_file(file)
+            self.changed.emit()
+
     def _refresh_file(self, file: Path) -> None:
         owner, root = self._workspace.files[file], self.root_of(file)
         assert root is not None
-        marked = self._marked[file] = set()
-        for path in owner.marks:
-            while path not in marked:
-                marked.add(path)
-                path = paths.parent(path)
-        if owner.document.changes:
-            marked.add(paths.ROOT)
-        root.node = owner.root
+        outline = self._workspace.outlines.shown(file)
+        self._marked[file] = {step.key for path in owner.marks for step in outline.trail(path)}
+        if owner.document.changes or owner.marks:
+            self._marked[file].add(paths.ROOT)
+        root.node, root.entry = owner.root, outline.entries.get(paths.ROOT)
         for item in list(_with_descendants([root])):
             if item.is_object and item.children is not None:
                 self.load(item)

@@ -1,5 +1,7 @@
 """The tree's widget: selecting, revealing a path, and dragging."""
 
+from pathlib import Path
+
 from PySide6.QtCore import (
     QItemSelection,
     QItemSelectionModel,
@@ -16,9 +18,12 @@ from PySide6.QtGui import (
     QDragMoveEvent,
     QDropEvent,
     QFocusEvent,
+    QKeyEvent,
+    QMouseEvent,
     QPainter,
     QPaintEvent,
     QResizeEvent,
+    QWheelEvent,
 )
 from PySide6.QtWidgets import QFrame, QTreeView
 
@@ -81,6 +86,8 @@ class TreeView(QTreeView):
         for signal in (self.rows.changed, self.rows.dataChanged, self.expanded):
             signal.connect(lambda: self._measuring.start())
         workspace.navigated.connect(lambda file, path: self._seek((file, path)))
+        workspace.outlines.changed.connect(self._find_place_again)
+        workspace.outlines.held_back.connect(self._tell_of_names)
         self.clicked.connect(self._return_to_current)
         self.rows.changing.connect(self._rows_changing)
         self.rows.changed.connect(self._rows_changed)
@@ -89,6 +96,34 @@ class TreeView(QTreeView):
 
     def current_item(self) -> Item | None:
         return self.rows.item(self.currentIndex())
+
+    def _find_place_again(self, file: Path) -> None:
+        place, current = self._workspace.place, self.current_item()
+        if place is None or place[0] != file:
+            return
+        if self._sought or current is None or (current.file, current.path) != place:
+            self._seek(place)
+
+    def _tell_of_names(self, file: Path) -> None:
+        self._workspace.message.emit(
+            f"The layers of {file.name} are read. Turn off View > Stored Layout to see them."
+        )
+
+    def _note_browsing(self, item: Item | None) -> None:
+        if item and item.parent:
+            self._workspace.outlines.browsed.add(item.file)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._note_browsing(self.rows.item(self.indexAt(event.position().toPoint())))
+        super().mousePressEvent(event)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self._note_browsing(self.rows.item(self.indexAt(event.position().toPoint())))
+        super().wheelEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        super().keyPressEvent(event)
+        self._note_browsing(self.current_item())
 
     def _show_current(self) -> None:
         item = self.current_item()
@@ -129,8 +164,7 @@ class TreeView(QTreeView):
         siblings = (item.parent.children or [] if item.parent else self.rows.roots) if item else []
         start = item.row + 1 if item else 0
         for row in [*siblings[start:], *siblings[:start]]:
-            name = paths.name(row.path) or row.file.name
-            if search and row.is_object and name.casefold().startswith(search.casefold()):
+            if search and row.is_object and row.label.casefold().startswith(search.casefold()):
                 self.setCurrentIndex(self.rows.index_of(row))
                 return
 
@@ -204,20 +238,26 @@ class TreeView(QTreeView):
             return
         self._quiet += 1
         try:
-            reached = self._descend(item, paths.parts(place[1]))
+            reached = self._descend(item, self._way_to(*place))
             if reached:
                 self._sought = None
                 self._land_on(reached)
         finally:
             self._quiet -= 1
 
-    def _descend(self, item: Item, names: list[str]) -> Item | None:
+    def _way_to(self, file: Path, key: str) -> list[str]:
+        outlines = self._workspace.outlines
+        if not outlines.shown(file):
+            key = next(outlines.of(file).stored(key), paths.ROOT)
+        return [step.key for step in outlines.shown(file).trail(key)]
+
+    def _descend(self, item: Item, way: list[str]) -> Item | None:
         """The nearest row there is, or None while a listing is awaited."""
-        for name in names:
+        for path in way:
             while True:
                 if item.children is None:
                     self.rows.load(item)
-                child = child_toward(item, name)
+                child = child_toward(item, path)
                 if child is None:
                     return None if self.rows.is_loading(item) else item
                 item = child
@@ -274,7 +314,7 @@ class TreeView(QTreeView):
             return None
         if event.mimeData().hasFormat(_OBJECTS):
             is_own = (item.file, item.path) in self._workspace.selection
-            return item if item.node.is_group and not is_own else None
+            return item if item.node.is_group and item.is_stored and not is_own else None
         is_editable = not self._workspace.files[item.file].read_only
         return item if item.node.is_dataset and item.node.shape and is_editable else None
 

@@ -85,6 +85,10 @@ def _prefers_image(subject: Subject) -> bool:
     return bool(subject.description.encoded) or layouts.is_picture(subject.description)
 
 
+def _is_stored_group(subject: Subject) -> bool:
+    return subject.node.is_group and subject.is_stored
+
+
 def _has_nothing(subject: Subject) -> bool:
     return not subject.node.is_group and not _count(subject)
 
@@ -96,7 +100,7 @@ _OWN = (
     ViewSpec(LINE, "line:LineView", lambda each: _plots(each, 1), _prefers_line),
     ViewSpec("Value", "text:TextView", _offers_text, _prefers_text),
     ViewSpec(TABLE, "table:TableView", lambda each: _count(each) > 0, lambda _: True),
-    ViewSpec("Contents", "group:GroupView", lambda each: each.node.is_group, lambda _: True),
+    ViewSpec("Contents", "group:GroupView", _is_stored_group, lambda _: True),
     ViewSpec("About", "about:AboutView", _has_nothing, lambda _: True),
 )
 

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.overview import Overview
-from h5studio.core import paths
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.gui.views.model.layer_table import LayerTable, Row
-from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
+from h5studio.gui.views.model.surveyed import SurveyedView
 from h5studio.gui.widgets.boxes import fill, hbox, vbox
 from h5studio.gui.widgets.buttons import check_box, filter_field
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label
@@ -51,11 +50,11 @@ class OverviewView(SurveyedView):
         fill(self.content, head, (self.table, 1))
         self.table.chosen.connect(self._go_to)
 
-    def lay_out(self, overview: Overview, group: str) -> None:
+    def lay_out(self, overview: Overview) -> None:
         model = overview.model
-        layers = layers_within(model, group)
+        layers = self.layers_shown(model)
         optimizer, other = (
-            [tensor for tensor in tensors if paths.is_within(tensor.path, group)]
+            [tensor for tensor in tensors if self.is_shown(tensor.path)]
             for tensors in (model.optimizer, model.other)
         )
         self._sections = [(Row.heading(x), [*map(Row.of, x.weights)]) for x in layers]

@@ -12,9 +12,10 @@ class SurveyedView(ScanView):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, survey)
         self._group = ""
+        self._held: set[str] = set()
         self._scan_laid_out: Scan | None = None
 
-    def lay_out(self, overview: Overview, group: str) -> None:
+    def lay_out(self, overview: Overview) -> None:
         """Show another model, or another group of it. `fill_in` follows."""
 
     def fill_in(self, overview: Overview) -> None:
@@ -29,16 +30,18 @@ class SurveyedView(ScanView):
             overview.summaries.update(scan.early.pop())
         if self._scan_laid_out is not scan or self._group != subject.path:
             self._scan_laid_out, self._group = scan, subject.path
-            self.lay_out(overview, subject.path)
+            self._held = {subject.path, *subject.holds}
+            self.lay_out(overview)
         self.fill_in(overview)
 
+    def is_shown(self, path: str) -> bool:
+        """Whether an object lies in the group, layer or block that is the subject."""
+        return paths.ROOT in self._held or not self._held.isdisjoint(paths.lineage(path or "/"))
 
-def layers_within(model: Model, group: str) -> list[Layer]:
-    """The layers in a group, or those with a weight in it."""
-    return [
-        layer
-        for layer in model.layers
-        if group == paths.ROOT
-        or (paths.is_within(layer.path, group) and not layer.weights)
-        or any(paths.is_within(weight.path, group) for weight in layer.weights)
-    ]
+    def layers_shown(self, model: Model) -> list[Layer]:
+        """The layers in the subject, or those with a weight in it."""
+        return [
+            layer
+            for layer in model.layers
+            if any(map(self.is_shown, [weight.path for weight in layer.weights] or [layer.path]))
+        ]
