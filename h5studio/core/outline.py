@@ -39,6 +39,7 @@ class Outline:
     entries: Mapping[str, Entry] = field(default_factory=dict)  # by key; none if it is no model
     layers: Mapping[str, str] = field(default_factory=dict)  # the key for each `Layer.name`
     skipped: frozenset[str] = frozenset()  # groups that only wrap entries, such as `vars`
+    is_as_stored: bool = False  # the stored groups already are the author's
 
     def __bool__(self) -> bool:
         return bool(self.entries)

@@ -55,9 +55,10 @@ class Outlines(QObject):
         self._asked[file] = document, lane
 
         def take(found: Outline | None) -> None:
-            if found and not self.of(file) and file in self.browsed:
+            if found and not self.of(file) and (found.is_as_stored or file in self.browsed):
                 self._as_stored.add(file)
-                self.held_back.emit(file)
+                if not found.is_as_stored:
+                    self.held_back.emit(file)
             if found or self.of(file):
                 self._read[file] = found or _NONE
                 self.changed.emit(file)

@@ -205,6 +205,7 @@ class Workspace(QObject):
         if self.place is None or self.place[0] != file:
             return
         key, outline, subject = self.place[1], self.outlines.of(file), self.subject
+        is_group = key != paths.ROOT and subject and subject.node.is_group
         if self._awaited_layer:
             self.go_to_layer(file, self._awaited_layer)
         elif not is_stored(key) and key not in outline.entries:
@@ -212,10 +213,10 @@ class Workspace(QObject):
             self.go_to(file, above if above in outline.entries else paths.ROOT)
         elif key in self.outlines.shown(file).skipped:
             self.go_to(file, outline.nearest(key).key)
-        elif key != paths.ROOT and subject and subject.node.is_group:
-            if subject.entry != outline.entries.get(key):
+        elif is_group and subject and subject.entry != outline.entries.get(key):
+            if not is_stored(key):
                 self.set_selection([self.place])
-                self._describe(again=True)
+            self._describe(again=True)
 
     def _describe(self, *, again: bool = False) -> None:
         self._describing.cancel()

@@ -10,9 +10,8 @@ from h5studio.core.outline import UNSTORED, Entry, Outline
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import natural_key
-from h5studio.models.keras.legacy import WHOLE_MODEL_ROOT
 from h5studio.models.reading import known_model
-from h5studio.models.records import Layer, Model, Weight
+from h5studio.models.records import Layer, Layout, Model, Weight
 
 MOST_OBJECTS = 50_000
 _DEEPEST = 24
@@ -75,7 +74,7 @@ class _Outliner:
 
     def outline(self) -> Outline:
         model = self._model
-        home = model.root.removesuffix(WHOLE_MODEL_ROOT) if model.layout.is_keras else ""
+        home = model.homes[0] if len(model.homes) == 1 else paths.ROOT
         self._add_layers(self._root.reach(f"/{x}" for x in paths.parts(home)), model.graph.layers)
         self._held.update(up for path in self._weights for up in paths.lineage(paths.parent(path)))
         if not (model.order_known or model.graph.is_wired or model.layout.is_keras):
@@ -83,7 +82,11 @@ class _Outliner:
         ways = self._add_the_rest()
         self._entries[paths.ROOT] = Entry(paths.ROOT)
         self._fill(self._entries[paths.ROOT], self._root)
-        return Outline(self._entries, self._layers, frozenset(ways - self._entries.keys()))
+        skipped = frozenset(ways - self._entries.keys())
+        is_as_stored = model.layout is Layout.PLAIN and not (
+            model.graph.is_wired or any("." in path for path in self._weights)
+        )
+        return Outline(self._entries, self._layers, skipped, is_as_stored)
 
     def _add_layers(self, parent: _Branch, layers: Iterable[Layer]) -> None:
         for layer in layers:
@@ -161,7 +164,7 @@ class _Outliner:
         return weights
 
     def _key_for(self, branch: _Branch, name: str) -> str:
-        """A stored group stands for the branch only if it has the same weights: it can be deleted."""
+        """A stored group stands for a branch only if it has the same weights, as Delete needs."""
         group = branch.layer.path if branch.layer else f"/{name}"
         if group in self._groups and group not in self._entries:
             held = set(_weights_in(branch))

@@ -127,6 +127,10 @@ def _objects(objects: ObjectCommands, editor: Editor) -> list[Action]:
     ]
 
 
+def _is_stored(editor: Editor) -> bool:
+    return editor.workspace.subject is None or editor.workspace.subject.is_stored
+
+
 def _values(values: ValueCommands, editor: Editor) -> list[Action]:
     return [
         Action(
@@ -135,7 +139,7 @@ def _values(values: ValueCommands, editor: Editor) -> list[Action]:
             "Edit/4",
             values.add_attribute,
             icon="add",
-            enabled=lambda: editor.file is not None,
+            enabled=lambda: editor.file is not None and _is_stored(editor),
         ),
         Action(
             "fill",

@@ -133,7 +133,9 @@ class Navigation(QObject):
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setWindowTitle("Go to Path")
         dialog.setLabelText("Path in the current file:")
-        shown = printable(subject.path if subject.is_stored else subject.path.removeprefix(UNSTORED))
+        shown = printable(
+            subject.path if subject.is_stored else subject.path.removeprefix(UNSTORED)
+        )
         dialog.setTextValue(shown)
         dialog.resize(520, dialog.height())
 

@@ -78,7 +78,9 @@ class Breadcrumb(QWidget):
             if room < 0:
                 break
         self._trail.setText(f'<span style="white-space: pre">{_SEPARATOR.join(pieces)}</span>')
-        self._trail.setToolTip(tooltip(f"{subject.file}\n{subject.path * subject.is_stored}".strip()))
+        self._trail.setToolTip(
+            tooltip(f"{subject.file}\n{subject.path * subject.is_stored}".strip())
+        )
 
     def _go_up(self, depth: str) -> None:
         if subject := self._workspace.subject:

@@ -1,6 +1,5 @@
 """What a row of the tree says, and which icon it has."""
 
-from h5studio.core import paths
 from h5studio.core.records import Family, Kind, Node
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, printable, shape_text
@@ -35,6 +34,15 @@ def text(item: Item, column: int, owner: OpenFile) -> str:
     return format_size(node.nbytes) if node.is_dataset else ""
 
 
+def aside(item: Item) -> list[str]:
+    """What a layer's row says after its name, if there is room: the fullest first."""
+    if not (item.entry and item.is_outlined and item.parent):
+        return []
+    kind = printable(item.entry.class_name, limit=40)
+    size = format_size(item.entry.nbytes) if item.entry.nbytes else ""
+    return [text for text in (f"{kind}   {size}".strip(), size) if text]
+
+
 def _few_words(count: int) -> str:
     """A long count would take the names' room. The tooltip has it in full."""
     if count < 10_000:
@@ -50,7 +58,7 @@ def _name(item: Item) -> str:
     if item.parent is None:
         return item.file.name
     arrow = ARROW + _target(item.node) if item.node and item.node.link else ""
-    return paths.name(item.path) + arrow
+    return item.label + arrow
 
 
 def _target(node: Node) -> str:
@@ -63,6 +71,12 @@ def icon(item: Item, owner: OpenFile) -> tuple[str, str]:
     node = item.node
     if not item.is_object:
         return ("note" if item.remark else "range"), "muted"
+    if item.entry and item.is_outlined and item.parent:
+        return (
+            ("layers", "text" if item.entry.parameters else "faint")
+            if item.entry.layer
+            else ("group", "muted")
+        )
     if node is None:
         return "scalar", "faint"
     if node.problem:
@@ -92,8 +106,10 @@ def summary(node: Node) -> str:
 def tip(item: Item, owner: OpenFile) -> str:
     if not item.is_object:
         return _name(item)
-    lines = [item.path] if item.parent else [str(item.file), owner.info.title]
-    if item.node:
+    lines = [item.path * item.is_stored] if item.parent else [str(item.file), owner.info.title]
+    if item.entry and (item.is_outlined or item.entry.layer):
+        lines = [item.entry.name, *lines, item.entry.summary]
+    if item.node and not item.is_outlined:
         lines += [summary(item.node), item.node.problem]
     if item.path in owner.marks:
         lines.append("Has unsaved changes")

@@ -1,15 +1,17 @@
 """Drawing a cell of the tree."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontMetrics, QPalette
+from PySide6.QtGui import QColor, QFontMetrics, QPainter, QPalette
 from PySide6.QtWidgets import QStyleOptionViewItem, QTreeView
 
+from h5studio.gui import theme
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.model import TreeModel
-from h5studio.gui.widgets.number_fitting import FittingDelegate, Index
+from h5studio.gui.widgets.number_fitting import FittingDelegate, Index, in_sight
 
 _TEXT = QStyleOptionViewItem.ViewItemFeature.HasDisplay
 _TEXT_AND_ICON = _TEXT | QStyleOptionViewItem.ViewItemFeature.HasDecoration
+_ICON_AND_GAPS, _MARGIN = 42, 4
 
 
 class CellDelegate(FittingDelegate):
@@ -18,6 +20,20 @@ class CellDelegate(FittingDelegate):
     def __init__(self, view: QTreeView, rows: TreeModel) -> None:
         super().__init__(view)
         self._rows = rows
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        super().paint(painter, option, index)
+        item = self._rows.item(index)
+        if item is None or not (asides := appearance.aside(item)):
+            return
+        area = in_sight(option.rect, self._view.viewport().width()).adjusted(0, 0, -_MARGIN, 0)
+        measure = option.fontMetrics.horizontalAdvance
+        room = area.width() - _ICON_AND_GAPS - measure(self._rows.look(index).text or "")
+        if text := next((text for text in asides if measure(text) <= room), ""):
+            painter.setPen(QColor(theme.colors().muted))
+            painter.drawText(
+                area, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, text
+            )
 
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
         text, icon, color, font, alignment = self._rows.look(index)

@@ -299,6 +299,8 @@ class TreeModel(QAbstractItemModel):
 
     def _rearrange(self, file: Path) -> None:
         if root := self.root_of(file):
+            if not (root.is_outlined or self._workspace.outlines.shown(file)):
+                return
             self.changing.emit()
             if root.is_outlined != bool(self._workspace.outlines.shown(file)):
                 self._stop_loading(root)

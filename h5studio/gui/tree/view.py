@@ -43,12 +43,15 @@ from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 
 _OBJECTS = "application/x-h5studio-objects"
-_SAMPLES = {appearance.SHAPE: "00×00×000", appearance.TYPE: "float32", appearance.SIZE: "00.0 MB"}
+_SAMPLES = {appearance.SHAPE: "00 items", appearance.TYPE: "float32", appearance.SIZE: "00.0 MB"}
 _WIDEST = {appearance.SHAPE: "00×0×000×0000", appearance.TYPE: "complex64"}
+_DISPENSABLE = (appearance.TYPE, appearance.SIZE)
 _NARROWEST_NAME = 130
 _PADDING = 12
 _INDENT = 13
+_ICON = 20
 _LONGEST_CHAIN = 6
+_OPENED_ROWS = 32
 
 
 class TreeView(QTreeView):
@@ -62,6 +65,7 @@ class TreeView(QTreeView):
         self._quiet = 1  # setting the model must not clear what the workspace has selected
         self._drop_target: Item | None = None
         self._depth = 0
+        self._longest_name = 0  # with its indent, of the rows that have been in view
         self._ranges = 0  # how many lie above the last row in view
         self.setModel(self.rows)
         self._quiet = 0
@@ -88,21 +92,43 @@ class TreeView(QTreeView):
         workspace.navigated.connect(lambda file, path: self._seek((file, path)))
         workspace.outlines.changed.connect(self._find_place_again)
         workspace.outlines.held_back.connect(self._tell_of_names)
+        for change in (workspace.outlines.changed, workspace.file_closed):
+            change.connect(self._forget_names)
         self.clicked.connect(self._return_to_current)
         self.rows.changing.connect(self._rows_changing)
         self.rows.changed.connect(self._rows_changed)
         self.rows.rowsInserted.connect(self._span_wide_rows)
         self.rows.first_listed.connect(self._open_only_child)
+        self.verticalScrollBar().valueChanged.connect(lambda: self._measuring.start())
 
     def current_item(self) -> Item | None:
         return self.rows.item(self.currentIndex())
 
     def _find_place_again(self, file: Path) -> None:
         place, current = self._workspace.place, self.current_item()
+        if root := self.rows.root_of(file):
+            self._open_blocks(root)
         if place is None or place[0] != file:
             return
         if self._sought or current is None or (current.file, current.path) != place:
             self._seek(place)
+
+    def _open_blocks(self, root: Item) -> None:
+        """Open a model that was just listed from the top down, until its rows fill the tree."""
+        pending = list(root.children or ()) if root.is_outlined else []
+        if any(row.children is not None for row in pending):
+            return
+        spare = _OPENED_ROWS - len(pending)
+        while pending and spare > 0:
+            row = pending.pop(0)
+            count = len(row.entry.children or ()) if row.entry and row.entry.parameters else 0
+            if 0 < count <= spare:
+                spare -= count
+                self.rows.load(row)
+                self.expand(self.rows.index_of(row))
+                # Of repeated blocks, one shows what all are like.
+                blocks = [x for x in row.children or () if x.entry and not x.entry.layer]
+                pending += [x for x in blocks if not x.label.isdigit() or x is blocks[0]]
 
     def _tell_of_names(self, file: Path) -> None:
         self._workspace.message.emit(
@@ -176,28 +202,43 @@ class TreeView(QTreeView):
     def _width_of(self, text: str) -> int:
         return self.fontMetrics().horizontalAdvance(text) + _PADDING
 
+    def _forget_names(self) -> None:
+        self._longest_name = 0
+        self._measuring.start()
+
     def _widen_columns(self) -> None:
-        """Make room for the shapes and types in view. Columns never narrow, so nothing jitters."""
+        """Make room for the texts in view. Columns never narrow, so nothing jitters."""
         needed = dict(self._needed)
         last, index = None, self.indexAt(QPoint(0, 0))
         while index.isValid() and self.visualRect(index).top() < self.viewport().height():
-            for column, widest in _WIDEST.items():
-                width = self._width_of(index.siblingAtColumn(column).data() or "")
-                needed[column] = max(needed[column], min(width, self._width_of(widest)))
-            last, index = self.rows.item(index), self.indexBelow(index)
+            last = self.rows.item(index)
+            if last and last.is_object and last.parent and not last.is_outlined:
+                indent = (len(last.ancestors()) + 1) * _INDENT + _ICON
+                self._longest_name = max(self._longest_name, indent + self._width_of(last.label))
+                for column, widest in _WIDEST.items():
+                    width = self._width_of(index.siblingAtColumn(column).data() or "")
+                    needed[column] = max(needed[column], min(width, self._width_of(widest)))
+            index = self.indexBelow(index)
         self._ranges = sum(bool(row.span) for row in last.ancestors()) if last else 0
         self._fit_columns()
         bar = self.verticalScrollBar()
         kept = _NARROWEST_NAME + (0 if bar.isVisible() else bar.sizeHint().width())
         for column, width in needed.items():
             spare = max(0, self.columnWidth(appearance.NAME) - kept)
-            if width > self._needed[column] and (lack := width - self.columnWidth(column)) > 0:
+            is_wanted = width > self._needed[column] and not self.isColumnHidden(column)
+            if is_wanted and (lack := width - self.columnWidth(column)) > 0:
                 self._needed[column] = self.columnWidth(column) + min(lack, spare)
                 self.setColumnWidth(column, self._needed[column])
                 self._fit_columns()
 
     def _fit_columns(self) -> None:
-        room = self.viewport().width() - sum(map(self.columnWidth, _SAMPLES))
+        # Names come first: the type, and then the size, give way. A row's tooltip has both.
+        room = self.viewport().width() - self.columnWidth(appearance.SHAPE)
+        widths = {x: self.columnWidth(x) or self._needed[x] for x in _DISPENSABLE}
+        room -= sum(widths.values())
+        for column, width in widths.items():
+            self.setColumnHidden(column, room < self._longest_name)
+            room += width * self.isColumnHidden(column)
         # Deep rows stay readable by scrolling sideways.
         needed = _NARROWEST_NAME + (max(0, self._depth - 5) + self._ranges) * _INDENT * 2
         self.setColumnWidth(appearance.NAME, max(room, needed))
@@ -205,7 +246,7 @@ class TreeView(QTreeView):
     def _span_wide_rows(self, parent: QModelIndex, first: int, last: int) -> None:
         group = self.rows.item(parent)
         for row in ((group and group.children) or [])[first : last + 1]:
-            if not row.is_object:
+            if row.is_outlined or not row.is_object:
                 self.setFirstColumnSpanned(row.row, parent, True)
 
     def _open_only_child(self, group: Item) -> None:

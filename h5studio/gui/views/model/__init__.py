@@ -6,7 +6,12 @@ from h5studio.gui.views.base import ViewSpec
 
 
 def _is_model(subject: Subject) -> bool:
-    return subject.description.is_model and subject.node.is_group and subject.node.children > 0
+    is_filled = subject.node.is_group and subject.node.children > 0
+    return subject.is_layer or (subject.description.is_model and is_filled)
+
+
+def _has_weights(subject: Subject) -> bool:
+    return not (subject.is_layer and subject.entry and not subject.entry.parameters)
 
 
 def _is_file(subject: Subject) -> bool:
@@ -14,8 +19,8 @@ def _is_file(subject: Subject) -> bool:
 
 
 VIEWS = (
-    ViewSpec("Overview", "model.overview:OverviewView", _is_model, prefers=_is_model),
+    ViewSpec("Overview", "model.overview:OverviewView", _is_model, prefers=_has_weights),
     ViewSpec("Distributions", "model.distributions:DistributionsView", _is_model),
-    ViewSpec("Configuration", "model.configuration:ConfigurationView", _is_model),
+    ViewSpec("Configuration", "model.configuration:ConfigurationView", _is_model, _is_model),
     ViewSpec("Health", "model.health:HealthView", _is_file),
 )

@@ -17,7 +17,7 @@ from h5studio.core import paths
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.text import counted, printable
 from h5studio.gui import theme
-from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
+from h5studio.gui.views.model.surveyed import SurveyedView
 from h5studio.gui.widgets.boxes import fill, hbox
 from h5studio.gui.widgets.buttons import filter_field, named
 from h5studio.gui.widgets.labels import Label, tooltip
@@ -128,11 +128,11 @@ class ConfigurationView(SurveyedView):
         fill(self.content, controls, (self.tree, 1))
         self.tree.itemExpanded.connect(self._load)
 
-    def lay_out(self, overview: Overview, group: str) -> None:
+    def lay_out(self, overview: Overview) -> None:
         model = overview.model
         self._roots = list(model.documents)
-        if group not in (paths.ROOT, model.root):
-            layers = layers_within(model, group)
+        if self.group not in (paths.ROOT, model.root):
+            layers = self.layers_shown(model)
             self._roots = [(layer.name, layer.config) for layer in layers if layer.config]
         self._build()
 

@@ -15,7 +15,7 @@ from h5studio.core.text import counted, printable
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import depth_colour
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.views.model.surveyed import SurveyedView, layers_within
+from h5studio.gui.views.model.surveyed import SurveyedView
 from h5studio.gui.widgets.boxes import fill, hbox
 from h5studio.gui.widgets.buttons import check_box
 from h5studio.gui.widgets.controls import DropDown
@@ -147,8 +147,8 @@ class DistributionsView(SurveyedView):
         self.plot.left.connect(lambda: self._point_at(None))
         self.plot.clicked.connect(self._go_to)
 
-    def lay_out(self, overview: Overview, group: str) -> None:
-        layers = layers_within(overview.model, group)
+    def lay_out(self, overview: Overview) -> None:
+        layers = self.layers_shown(overview.model)
         self._weights = [w for layer in layers for w in layer.weights if w.type.is_real and w.count]
         roles = dict.fromkeys(w.base_role for w in self._weights if not w.is_kernel)
         has_kernels = any(weight.is_kernel for weight in self._weights)

@@ -11,7 +11,7 @@ from h5studio.models import Layer, Model
 class SurveyedView(ScanView):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, survey)
-        self._group = ""
+        self.group = self._layer = ""
         self._held: set[str] = set()
         self._scan_laid_out: Scan | None = None
 
@@ -28,8 +28,9 @@ class SurveyedView(ScanView):
             return
         while len(scan.early) > 1:
             overview.summaries.update(scan.early.pop())
-        if self._scan_laid_out is not scan or self._group != subject.path:
-            self._scan_laid_out, self._group = scan, subject.path
+        if self._scan_laid_out is not scan or self.group != subject.path:
+            self._scan_laid_out, self.group = scan, subject.path
+            self._layer = subject.layer
             self._held = {subject.path, *subject.holds}
             self.lay_out(overview)
         self.fill_in(overview)
@@ -44,4 +45,4 @@ class SurveyedView(ScanView):
             layer
             for layer in model.layers
             if any(map(self.is_shown, [weight.path for weight in layer.weights] or [layer.path]))
-        ]
+        ] or [layer for layer in model.graph.walk() if layer.name == self._layer]
