@@ -35,6 +35,11 @@ _MAGIC = (
         "a Python pickle, not HDF5",
         "It is never loaded here, as that can run code in it. Save the arrays as HDF5 or .npz",
     ),
+    (
+        rb"PK\x03\x04.{26}[^/]+/(data/(weights|constants|sample_inputs)/|archive_format)",
+        "a program from torch.export, which is not read here",
+        "Save its state_dict with torch.save",
+    ),
     (rb"\x1f\x8b\x08", "a gzip archive", _UNPACK),
     (rb"BZh[1-9]", "a bzip2 archive", _UNPACK),
     (rb"\xfd7zXZ\x00", "an xz archive", _UNPACK),

@@ -164,5 +164,7 @@ def _write_attribute(holder: Any, item: Attribute) -> None:
         values = np.array(np.void(value)) if b"\0" in value else np.array(value, object)
     else:
         values = np.asarray(value)
+        if values.dtype.kind == "O" and any(type(v) is bytes and b"\0" in v for v in values.flat):
+            values = _byte_rows(values.ravel()).reshape(values.shape)
     stored = stored_values(values)
     holder.attrs.create(_attribute_name(item.name), stored, dtype=stored_dtype(values.dtype))

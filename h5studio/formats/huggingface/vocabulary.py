@@ -51,18 +51,20 @@ def read_vocabulary(file: Path) -> list[str]:
     words: list[str] = []
     for word, number in _tokens(file):
         if not isinstance(word, str) or type(number) is not int or not 0 <= number < MAX_TOKENS:
-            problem = f"it does not map tokens to numbers below {MAX_TOKENS:,}"
+            problem = f"it does not map tokens to whole numbers below {MAX_TOKENS:,}"
             raise ReadError(problem, file=file, advice=_ADVICE)
         words += [""] * (number + 1 - len(words))
         words[number] = word
+    if file.suffix == ".txt" and not any(words):
+        raise ReadError("it lists no tokens", file=file, advice=_ADVICE)
     return words
 
 
 def _tokens(file: Path) -> Iterator[tuple[Any, Any]]:
     if file.name != "tokenizer.json":
         if file.suffix == ".txt":
-            lines = re.split(r"\r\n?|\n", text_in(file).rstrip("\r\n"), maxsplit=MAX_TOKENS)
-            yield from ((line, number) for number, line in enumerate(lines))
+            lines = re.split(r"\r\n?|\n", text_in(file).rstrip("\r\n "), maxsplit=MAX_TOKENS)
+            yield from ((line.rstrip(" ") or line, number) for number, line in enumerate(lines))
         else:
             yield from json_in(file).items()
         if is_file(added := file.with_name("added_tokens.json")):

@@ -163,7 +163,9 @@ class _Walk:
         members = [each for part in parts for each in _members(part.value)]
         self._spend(len(members))
         # Every module has a dozen empty dicts of hooks.
-        members += [each for each in fields if each not in parts and _holds(each.value)]
+        others = [each for each in fields if each not in parts and _holds(each.value)]
+        # An RNN lists its parameters a second time.
+        members += [each for each in others if each.key != "_flat_weights"]
         for place, member in enumerate(members):
             name = prefix + (member.key if isinstance(member.key, str) else str(place))
             if not _is_module(member.value):

@@ -22,7 +22,7 @@ from h5studio.files.spans import blaming
 from h5studio.formats.pytorch.container import Container
 from h5studio.formats.pytorch.outline import Entry, outline_of, sparse_layout, text_of
 from h5studio.formats.pytorch.pickles import LimitError
-from h5studio.formats.pytorch.tensors import Quantised, Unread, View, c_strides
+from h5studio.formats.pytorch.tensors import Quantised, Unread, View, c_strides, called
 from h5studio.formats.tensor_tree import (
     Tensor,
     TensorSource,
@@ -111,6 +111,7 @@ class TorchSource(TensorSource):
         view = leaf.stored if isinstance(leaf, Quantised) else leaf
         kind = named_type(view.dtype)
         facts = [("Storage", view.storage.key), ("Saved from", view.storage.device[:40])]
+        facts += [("Layer", entry.class_name)] * bool(entry.class_name)
         if not view.is_whole:
             facts.append(("View", f"offset {view.offset:,}, strides {view.strides}"))
         tensor = Tensor(
@@ -119,7 +120,6 @@ class TorchSource(TensorSource):
             kind,
             partial(self._read, view),
             stored_bytes=min(view.storage.nbytes, math.prod(view.shape) * kind.itemsize),
-            attributes=(text_attribute("layer_class", entry.class_name),) * bool(entry.class_name),
             facts=tuple(facts),
             fortran=not view.is_contiguous and view.strides[::-1] == c_strides(view.shape[::-1]),
             identity=f"{self.container.span.location.name} {leaf}" if all(view.shape) else None,
@@ -173,6 +173,8 @@ def _info(file: Path, container: Container, entries: list[Entry]) -> FileInfo:
     if classes := list(dict.fromkeys(objects)):
         notes.append(f"Objects are shown by their class, and not loaded: {listed(classes)}.")
     refusal = ""
+    if wrapped := [e for e in entries if e.members and called(e.value).startswith("_rebuild")]:
+        refusal = f"{wrapped[0].path} is a kind of tensor whose parts cannot be averaged one by one"
     if sparse := [entry.path for entry in entries if sparse_layout(entry.value)]:
         notes.append(f"Sparse, and shown as their indices and values: {listed(sparse, most=3)}.")
         refusal = f"{sparse[0]} is sparse, and its values may lie elsewhere in each fold"

@@ -21,6 +21,7 @@ from h5studio.core.output_values import Alterations
 from h5studio.formats.pytorch import pickles
 from h5studio.formats.pytorch.pickles import Built, Name
 from h5studio.formats.pytorch.writing import TorchWriter
+from h5studio.ops import convert
 from tests.formats.test_weights_fuzz import TRIALS, damaged
 from tests.samples import PROJECT
 
@@ -90,6 +91,15 @@ def test_an_object_that_holds_itself_ends(tmp_path):
     root.pairs.append(["me", root])
     with h5studio.open(crafted(tmp_path / "a", root)) as source:
         assert source.attrs() == {"me": b"the same object as /"}
+
+
+def test_odd_keys_and_texts_are_shown_and_converted(tmp_path):
+    pairs = [[key, tensor(0, (n,), (1,))] for n, key in enumerate([1, "1", (1, 2), ""], 1)]
+    file = crafted(tmp_path / "a", Built(pairs=[*pairs, ["texts", ["a\0b", "c"]]]))
+    convert.run(convert.plan(file, tmp_path / "a.h5"))
+    with h5studio.open(tmp_path / "a.h5") as source:
+        assert {n.path: n.count for n in source.walk()} == {"/1": 1, "/1~2": 2, "/2": 3, "/_": 4}
+        assert [bytes(text) for text in source.attrs()["texts"]] == [b"a\0b", b"c"]
 
 
 def doubled(times, inner):
