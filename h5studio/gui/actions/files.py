@@ -27,7 +27,7 @@ class FileActions:
                 "Open &Folder…",
                 "File/1",
                 lambda: self.choose(QFileDialog.FileMode.Directory),
-                tip="Open a Hugging Face model, a SavedModel, a checkpoint folder or a folder of parts",
+                tip="Open a Hugging Face model, a SavedModel, a checkpoint or a set of parts",
                 shortcut="Ctrl+Shift+O",
             ),
             Action("samples", "Open the Sa&mples", "File/1", self.open_samples),
