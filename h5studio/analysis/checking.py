@@ -6,12 +6,14 @@ from dataclasses import replace
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
+from h5studio.core.outline import Outline
 from h5studio.core.records import Kind, Node
 from h5studio.core.source import Source
 from h5studio.models import Model, is_model, list_objects, read_model
 from h5studio.models.health.findings import Finding, Health, Severity
 from h5studio.models.health.loading import loading_faults
 from h5studio.models.health.value_faults import Inspection, may_be_meant
+from h5studio.models.outline import outline_of
 from h5studio.models.records import is_tensor
 
 
@@ -22,10 +24,11 @@ def check(source: Source, *, spare_rows: bool = False) -> Health:
     model = read_model(source, nodes) if is_model(source, nodes) else None
     in_use = RowsInUse(source, spare_rows=spare_rows)
     datasets = [in_use.trim(node) for node in _datasets(source, nodes, model)]
+    outline = outline_of(model, nodes) if model else Outline()
     findings = []
     for finding in _findings(source, nodes, datasets, model):
-        findings.append(finding)
-        progress.partial(finding)
+        findings.append(replace(finding, name=outline.name_of(finding.path)))
+        progress.partial(findings[-1])
     findings.sort(key=lambda finding: finding.severity is not Severity.FAULT)
     unread = {finding.path for finding in findings if finding.kind == "unreadable"}
     values = sum(node.count for node in datasets if node.path not in unread)

@@ -10,6 +10,7 @@ from itertools import chain
 from h5studio.analysis.batching import hand_out
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.outline import Outline, is_stored
 from h5studio.core.records import Attribute, Family, Kind, Node
 from h5studio.core.source import Source
 from h5studio.core.text import printable
@@ -27,6 +28,7 @@ class Hit:
     path: str
     kind: Kind
     detail: str = ""  # the attribute that matched
+    name: str = ""  # the author's, in a model; `path` is then a key of its outline
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +47,18 @@ def find(source: Source, query: str, *, limit: int = MAX_HITS) -> Search:
 
     Plain text is looked for in names, or in paths if it holds a `/`. A glob must match a whole
     name, or the end of a path. `@name`, `@name=value` and `@=value` search attributes alike.
+    In a model, the names that its author gave count as well.
     """
-    match = _matcher(source, query.strip())
+    outline = _outline(source)
+    match = _matcher(source, query.strip(), outline)
     hits: list[Hit] = []
     unreadable = 0
     capped = False
 
     def search() -> Iterator[Hit | None]:
         nonlocal unreadable, capped
-        for node in chain([source.node(paths.ROOT)], source.walk()):
+        blocks = (Node(key, Kind.GROUP) for key in outline.entries if not is_stored(key))
+        for node in chain([source.node(paths.ROOT)], blocks, source.walk()):
             progress.advance()
             is_damaged = node.is_damaged
             try:
@@ -67,7 +72,12 @@ def find(source: Source, query: str, *, limit: int = MAX_HITS) -> Search:
                 capped = True
                 return
             else:
-                hits.append(Hit(node.path, node.kind, detail))
+                name = (
+                    outline.name_of(node.path)
+                    if is_stored(node.path)
+                    else outline.entries[node.path].name
+                )
+                hits.append(Hit(node.path, node.kind, detail, name))
                 yield hits[-1]
 
     progress.begin("Searching", None, "objects")
@@ -75,19 +85,37 @@ def find(source: Source, query: str, *, limit: int = MAX_HITS) -> Search:
     return Search(tuple(hits), capped, unreadable)
 
 
-def _matcher(source: Source, query: str) -> Callable[[Node], str | None]:
+def _outline(source: Source) -> Outline:
+    from h5studio.models import is_model
+    from h5studio.models.outline import read_outline
+
+    try:
+        found = read_outline(source) if is_model(source) else None
+    except ReadError:
+        found = None
+    return found if found and not found.is_as_stored else Outline()
+
+
+def _matcher(source: Source, query: str, outline: Outline) -> Callable[[Node], str | None]:
+    def spellings(node: Node) -> list[str]:
+        """Its stored path, and the author's name as one."""
+        entry = outline.entries.get(node.path)
+        return [node.path] * is_stored(node.path) + ([f"/{entry.name}"] if entry else [])
+
     if query in ("", "@", "@="):
         raise RefusedError("there is nothing to search for", advice=_HELP)
     if "/" in query and not query.startswith("@"):
         in_path = _test(query, before="" if query.startswith("/") else "*/")
-        return lambda node: "" if in_path(node.path) else None
+        return lambda node: "" if any(map(in_path, spellings(node))) else None
     in_name = _test(query)
     if not query.startswith("@"):
-        return lambda node: "" if in_name(node.name) else None
+        return lambda node: "" if any(in_name(paths.name(x)) for x in spellings(node)) else None
     name, _, value = (part.strip() for part in query[1:].partition("="))
     wants_name, value = _test(name), value.strip("\"'")
 
     def match(node: Node) -> str | None:
+        if not is_stored(node.path):
+            return None
         if node.kind is not Kind.LINK and any(map(wants_name, source.attribute_names(node.path))):
             for attribute in source.attributes(node.path):
                 if wants_name(attribute.name) and (text := _value_match(attribute, value)):

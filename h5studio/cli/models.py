@@ -9,6 +9,7 @@ import click
 from h5studio.analysis.diff.records import COLUMNS, Comparison, Drift, Tolerance, percent
 from h5studio.cli import printing
 from h5studio.cli.running import FILE, json_option, run, spare_rows_option
+from h5studio.core.outline import name_and_path
 from h5studio.core.text import printable
 from h5studio.models.health.findings import Health, by_kind
 from h5studio.workers.calls import call, opened
@@ -63,7 +64,8 @@ def check(
 def _print_health(result: Health) -> None:
     for findings in by_kind(result.findings):
         for finding in findings:
-            printing.out(printable(f"{finding.severity}: {finding.path}: {finding.message}"))
+            where = name_and_path(finding.name, finding.path)
+            printing.out(printable(f"{finding.severity}: {where}: {finding.message}"))
         for text in (findings[0].meaning, findings[0].advice):
             printing.out(textwrap.indent(textwrap.fill(text, 96), "    "))
         printing.out()
@@ -138,11 +140,12 @@ def _print_json(comparisons: list[Comparison], drift: Drift | None) -> None:
 def _print_comparison(comparison: Comparison) -> None:
     changed = [change for change in comparison.ranked if change.differing]
     if changed:
-        rows = ([*change.cells(), change.path] for change in changed)
+        rows = ([*change.cells(), name_and_path(change.name, change.path)] for change in changed)
         printing.print_rows([[*COLUMNS, "Tensor"], *rows])
         printing.out()
     for difference in comparison.structure:
-        printing.out(printable(f"{difference.kind}: {difference.path}: {difference.message}"))
+        where = name_and_path(difference.name, difference.path)
+        printing.out(printable(f"{difference.kind}: {where}: {difference.message}"))
     if comparison.structure:
         printing.out()
     for note in comparison.notes:

@@ -1,5 +1,6 @@
 """A model's objects under the names that its author gave them, as the tree shows them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from h5studio.core import paths
 from h5studio.core.text import counted
 
 UNSTORED = "//"  # starts the key of an entry that is no object of the file; no path does
+_WORD = re.compile(r"[^/.:]+")
 
 
 def is_stored(key: str) -> bool:
@@ -75,6 +77,11 @@ class Outline:
         return next((key for key, entry in self.entries.items() if entry.name == text), text)
 
     def name_of(self, path: str) -> str:
-        """The author's name for an object, or else its path."""
+        """The author's name for a layer or weight; nothing for any other object."""
         entry = self.entries.get(path)
-        return entry.name if entry and entry.layer else path
+        return entry.name if entry and entry.layer else ""
+
+
+def name_and_path(name: str, path: str) -> str:
+    """For a terminal, where the next command needs the path. Some paths spell the name already."""
+    return path if set(_WORD.findall(name)) <= set(_WORD.findall(path)) else f"{name} ({path})"

@@ -10,6 +10,7 @@ from h5studio.core.outline import UNSTORED, Entry, Outline
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import natural_key
+from h5studio.models.keras.legacy import OWN_WEIGHTS
 from h5studio.models.reading import known_model
 from h5studio.models.records import Layer, Layout, Model, Weight
 
@@ -17,6 +18,7 @@ MOST_OBJECTS = 50_000
 _DEEPEST = 24
 _MOST_MEMBERS, _RANGE = 1000, 100
 _STEP = re.compile(r"[./]*[^./]+|[./]+")  # with the separator before it
+_ALWAYS_WRITTEN = ("vars", OWN_WEIGHTS)  # by Keras, also where there are no weights
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
@@ -52,7 +54,8 @@ def read_outline(source: Source, most: int = MOST_OBJECTS) -> Outline | None:
     return None if nodes is None else outline_of(known_model(source, nodes), nodes)
 
 
-def outline_of(model: Model, nodes: Sequence[Node]) -> Outline:
+def outline_of(model: Model, nodes: Sequence[Node] = ()) -> Outline:
+    """Without the file's `nodes`, it has only layers and weights, and no stored groups."""
     return _Outliner(model, nodes).outline() if model.weights else Outline()
 
 
@@ -116,14 +119,21 @@ class _Outliner:
         """Hang in each outermost object that holds no layer. Gives the groups that do hold one."""
         ways = {*self._held, *(up for path in self._owners for up in paths.lineage(path))}
         ways -= self._weights
+        ends = (node for node in self._nodes if node.path not in self._groups or not node.children)
+        filled = {
+            up
+            for node in ends
+            if node.path not in self._groups or node.name not in _ALWAYS_WRITTEN
+            for up in paths.lineage(node.path)
+        }
         for node in self._nodes:
             above = paths.parent(node.path)
             is_placed = node.path in ways or node.path in self._weights or node.path == paths.ROOT
             if is_placed or not (above in ways or above == paths.ROOT):
                 continue
             home = next((up for up in paths.lineage(above) if up in self._owners), "")
-            if node.path in self._groups and not node.children and self._model.layout.is_keras:
-                ways.add(node.path)  # Keras writes a `vars` for everything, with weights or not
+            if node.path not in filled:
+                ways.add(node.path)
             else:
                 name = node.path.removeprefix(home).removesuffix(_VALUE)
                 steps = [f"/{x}" for x in paths.parts(name)] if node.is_group else _steps(name)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from h5studio.analysis.browsing_records import link_text
 from h5studio.analysis.diff.attributes import attribute_differences, type_change
@@ -19,11 +19,13 @@ from h5studio.analysis.diff.value_differences import measure
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
+from h5studio.core.outline import Outline
 from h5studio.core.records import DataType, Family, FileInfo, Kind, Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, shape_text
 from h5studio.files.location import FileSpan
+from h5studio.models.outline import outline_of
 from h5studio.models.records import Layout, portable
 
 EXACT = Tolerance()
@@ -84,12 +86,19 @@ class _Comparer:
         if self._unfollowed:
             links = counted(self._unfollowed, "external link")
             notes.append(f"{links}: only the name of the target was compared, not its content.")
+        ours, theirs = (
+            outline_of(side.model) if side.is_model else Outline()
+            for side in (self._first, self._second)
+        )
         return Comparison(
             self._first.source.file,
             self._second.source.file,
             matches.pairing,
-            tuple(self._changes),
-            tuple(structure),
+            tuple(replace(x, name=ours.name_of(x.path)) for x in self._changes),
+            tuple(
+                replace(x, name=(theirs if x.kind == "added" else ours).name_of(x.path))
+                for x in structure
+            ),
             matches.is_complete,
             self._tolerance,
             tuple(notes),

@@ -49,6 +49,7 @@ class Change:
     norm: float | None = None  # of A; not measured where the two are identical
     distance: float | None = None
     cosine: float | None = None
+    name: str = ""  # the author's, for a weight
 
     @property
     def count(self) -> int:
@@ -104,6 +105,7 @@ class Difference:
     other_path: str = ""  # in the second file, where that is another
     attribute: str | None = None
     change: Change | None = None
+    name: str = ""  # the author's, for a weight
 
     def as_json(self) -> dict[str, Any]:
         record: dict[str, Any] = {"path": self.path, "kind": self.kind, "message": self.message}

@@ -39,7 +39,7 @@ from h5studio.workers.calls import call, opened
 _TENSORS, _STRUCTURE, _DRIFT = range(3)
 _DIFFERENCES = (
     Column[Difference]("Change", lambda item: item.kind.replace("-", " ").capitalize()),
-    Column[Difference]("Object", lambda item: item.path),
+    Column[Difference]("Object", lambda item: item.name or item.path),
     Column[Difference]("Detail", lambda item: item.message),
 )
 

@@ -8,6 +8,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from h5studio.core.errors import Error
+from h5studio.core.outline import is_stored
 from h5studio.core.records import Kind
 from h5studio.core.text import counted, printable
 from h5studio.gui import icons
@@ -116,9 +117,11 @@ class FindResults(QWidget):
 
     def _add(self, hits: "list[find.Hit]") -> None:
         for hit in hits:
-            text = f"{hit.path}   {hit.detail}" if hit.detail else hit.path
+            text = "   ".join(filter(None, [hit.name or hit.path, hit.detail]))
             item = QListWidgetItem(icons.icon(_ICONS[hit.kind]), printable(text, limit=3000))
-            item.setToolTip(tooltip(text))
+            item.setToolTip(
+                tooltip(f"{text}\n{hit.path}" if hit.name and is_stored(hit.path) else text)
+            )
             self._paths.append(hit.path)
             self.hits.addItem(item)
         self.status.setText(f"Searching… {counted(len(self._paths), 'match', 'matches')} so far")

@@ -34,13 +34,15 @@ def text(item: Item, column: int, owner: OpenFile) -> str:
     return format_size(node.nbytes) if node.is_dataset else ""
 
 
-def aside(item: Item) -> list[str]:
-    """What a layer's row says after its name, if there is room: the fullest first."""
-    if not (item.entry and item.is_outlined and item.parent):
+def asides(item: Item, owner: OpenFile) -> list[str]:
+    """What the row of a file or layer says after its name if there is room, the fullest first."""
+    if item.parent is None:
+        return [text(item, SIZE, owner)]
+    if not (item.entry and item.is_outlined):
         return []
     kind = printable(item.entry.class_name, limit=40)
     size = format_size(item.entry.nbytes) if item.entry.nbytes else ""
-    return [text for text in (f"{kind}   {size}".strip(), size) if text]
+    return [f"{kind}   {size}".strip(), size]
 
 
 def _few_words(count: int) -> str:

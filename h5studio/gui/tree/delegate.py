@@ -23,12 +23,13 @@ class CellDelegate(FittingDelegate):
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
-        item = self._rows.item(index)
-        if item is None or not (asides := appearance.aside(item)):
+        if index.column() or not (asides := self._rows.asides(index)):
             return
         area = in_sight(option.rect, self._view.viewport().width()).adjusted(0, 0, -_MARGIN, 0)
         measure = option.fontMetrics.horizontalAdvance
-        room = area.width() - _ICON_AND_GAPS - measure(self._rows.look(index).text or "")
+        look = self._rows.look(index)
+        name = QFontMetrics(look.font or option.font).horizontalAdvance(look.text or "")
+        room = area.width() - _ICON_AND_GAPS - name
         if text := next((text for text in asides if measure(text) <= room), ""):
             painter.setPen(QColor(theme.colors().muted))
             painter.drawText(

@@ -173,6 +173,11 @@ class TreeModel(QAbstractItemModel):
             self._bold if item.parent is None else None,
         )
 
+    def asides(self, index: Index) -> list[str]:
+        item = self.item(index)
+        owner = self._workspace.files.get(item.file) if item else None
+        return appearance.asides(item, owner) if item and owner else []
+
     def load(self, item: Item) -> None:
         """Fetch the rows below `item`, or fetch them again."""
         if item.span is not None:

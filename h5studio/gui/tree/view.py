@@ -245,8 +245,8 @@ class TreeView(QTreeView):
 
     def _span_wide_rows(self, parent: QModelIndex, first: int, last: int) -> None:
         group = self.rows.item(parent)
-        for row in ((group and group.children) or [])[first : last + 1]:
-            if row.is_outlined or not row.is_object:
+        for row in ((group.children or []) if group else self.rows.roots)[first : last + 1]:
+            if group is None or row.is_outlined or not row.is_object:
                 self.setFirstColumnSpanned(row.row, parent, True)
 
     def _open_only_child(self, group: Item) -> None:

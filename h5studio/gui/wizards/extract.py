@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from h5studio.core import paths
+from h5studio.core.outline import name_and_path
 from h5studio.core.text import printable
 from h5studio.gui.widgets.buttons import named
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
@@ -25,7 +26,11 @@ class ExtractWizard(Wizard):
     def __init__(self, workspace: Workspace, file: Path, chosen: Sequence[str]) -> None:
         super().__init__(workspace, EXTRACT, _INTRO)
         self._file = file
-        self._items = {path: QListWidgetItem(printable(path, limit=400)) for path in chosen}
+        name_of = workspace.outlines.of(file).name_of
+        self._items = {
+            path: QListWidgetItem(printable(name_and_path(name_of(path), path), limit=400))
+            for path in chosen
+        }
         self.objects = named(QListWidget(), "Objects")
         self.objects.setUniformItemSizes(True)
         self.objects.setTextElideMode(Qt.TextElideMode.ElideMiddle)

@@ -161,6 +161,7 @@ class Finding:
     severity: Severity = Severity.FAULT
     position: Shape | None = None
     count: int | None = None
+    name: str = ""  # the author's, for a layer or weight
 
     @property
     def title(self) -> str:

@@ -47,7 +47,7 @@ class _TwoLines(RecordDelegate[Finding]):
         sides, cuts = Qt.AlignmentFlag, Qt.TextElideMode
         for text, color, side, cut in (
             (sentence(finding.message), colors.text, sides.AlignTop, cuts.ElideRight),
-            (finding.path, colors.accent, sides.AlignBottom, cuts.ElideMiddle),
+            (finding.name or finding.path, colors.accent, sides.AlignBottom, cuts.ElideMiddle),
         ):
             shown = fitted(printable(text, limit=400), option.fontMetrics, area.width(), cut)
             painter.setPen(QColor(color))
@@ -71,7 +71,7 @@ class Card(QWidget):
             head.addWidget(self.repair)
         body = vbox(margins=(24, 0, 0, 0), gap=5)
         if len(findings) == 1 and not _has_place(first):
-            where = f"{first.path}: " * (first.path != paths.ROOT)
+            where = f"{first.name or first.path}: " * (first.path != paths.ROOT)
             body.addWidget(Label(f"{where}{first.message.rstrip('.')}.", wrap=True))
         else:
             body.addWidget(self._listing(findings))
@@ -81,7 +81,9 @@ class Card(QWidget):
         vbox(head, body, on=self, margins=NO_MARGINS, gap=5)
 
     def _listing(self, findings: Sequence[Finding]) -> QWidget:
-        column = Column[Finding]("Finding", lambda finding: f"{finding.message} in {finding.path}")
+        column = Column[Finding](
+            "Finding", lambda finding: f"{finding.message} in {finding.name or finding.path}"
+        )
         self.table = RecordTable(findings[0].title, [column])
         self.table.setItemDelegate(_TwoLines(self.table))
         self.table.verticalHeader().setDefaultSectionSize(2 * self.fontMetrics().height() + 8)
