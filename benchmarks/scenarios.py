@@ -89,6 +89,17 @@ def idle():
     return watch.result(starting=watch.starting)
 
 
+def names():
+    watch = Watch()
+    yield from watch.ready()
+    file, roots, began = Path(GIVEN["file"]), watch.window.tree.rows.roots, time.monotonic()
+    watch.workspace.open([file])
+    yield from watch.until(lambda: len(roots) > 1 and roots[1].children)
+    rows = time.monotonic() - began
+    yield from watch.until(lambda: roots[1].is_outlined or not GIVEN["is_model"])
+    return watch.result(rows=rows, names=time.monotonic() - began)
+
+
 def expand():
     watch = Watch()
     yield from watch.ready()

@@ -211,10 +211,26 @@ def soak(bench: Bench, screen: Screen) -> None:
     bench.report(f"{work}: the rest", f"{figure}; exit status 0", "no growth", is_level)
 
 
+def names(bench: Bench, screen: Screen) -> None:
+    runs = {}
+    for ending in ("weight", "values"):
+        file = bench.folder / f"{ending}.h5"
+        with h5py.File(file, "w") as h5:
+            for number in range(1000):
+                h5[f"blocks.{number // 10}.part{number % 10}.{ending}"] = np.ones((4, 4), "f4")
+        given = {"file": file, "is_model": ending == "weight"}
+        runs[ending] = screen.repeated(
+            f"1,000 tensors named {ending}", "names", DEMO / "shared_fold0.h5", **given
+        )
+    model, data = runs.values()
+    bench.at_most("First rows of 1,000 layers", model["rows"], data["rows"], 1.5, "a data file")
+    bench.note("Their names", f"after {model['names']:.2f} s; first rows {model['rows']:.2f} s")
+
+
 def run(bench: Bench) -> None:
     with virtual_display(bench.folder) as display:
         screen = Screen(bench, display)
-        for measure in (launch, groups, clicks, troubles, soak):
+        for measure in (launch, names, groups, clicks, troubles, soak):
             if bench.wants(measure.__name__):
                 measure(bench, screen)
         if screen.pauses:

@@ -51,12 +51,14 @@ class _Branch:
 def read_outline(source: Source, most: int = MOST_OBJECTS) -> Outline | None:
     """None if the file has over `most` objects."""
     nodes = source.walk_if_few(paths.ROOT, most)
-    return None if nodes is None else outline_of(known_model(source, nodes), nodes)
+    if nodes is None:
+        return None
+    return outline_of(known_model(source, nodes), nodes, keeps_order=source.keeps_order(paths.ROOT))
 
 
-def outline_of(model: Model, nodes: Sequence[Node] = ()) -> Outline:
+def outline_of(model: Model, nodes: Sequence[Node] = (), *, keeps_order: bool = False) -> Outline:
     """Without the file's `nodes`, it has only layers and weights, and no stored groups."""
-    return _Outliner(model, nodes).outline() if model.weights else Outline()
+    return _Outliner(model, nodes).outline(keeps_order) if model.weights else Outline()
 
 
 def _steps(name: str) -> list[str]:
@@ -75,12 +77,12 @@ class _Outliner:
         self._entries: dict[str, Entry] = {}
         self._layers: dict[str, str] = {}
 
-    def outline(self) -> Outline:
+    def outline(self, keeps_order: bool) -> Outline:
         model = self._model
         home = model.homes[0] if len(model.homes) == 1 else paths.ROOT
         self._add_layers(self._root.reach(f"/{x}" for x in paths.parts(home)), model.graph.layers)
         self._held.update(up for path in self._weights for up in paths.lineage(paths.parent(path)))
-        if not (model.order_known or model.graph.is_wired or model.layout.is_keras):
+        if not (keeps_order or model.order_known or model.graph.is_wired or model.layout.is_keras):
             _sort(self._root)
         ways = self._add_the_rest()
         self._entries[paths.ROOT] = Entry(paths.ROOT)

@@ -61,6 +61,14 @@ def test_find_and_diff_use_the_names_of_the_tree():
     assert {x.path: x.name for x in comparison.changes}[kernel.key] == f"{layer.label}/kernel"
 
 
+@pytest.mark.parametrize(("is_tracked", "expected"), [(True, "b10 a b9"), (False, "a b9 b10")])
+def test_layers_are_in_the_saved_order_or_else_in_natural_order(tmp_path, is_tracked, expected):
+    with h5py.File(tmp_path / "a.h5", "w", track_order=is_tracked) as h5:
+        for name in ("b10", "a", "b9"):
+            h5[f"{name}.weight"] = np.ones((2, 2))
+    assert [x.label for x in members(outline_at(tmp_path / "a.h5"))] == expected.split()
+
+
 def test_a_finding_has_the_name_and_its_json_the_path(tmp_path):
     with h5py.File(tmp_path / "a.weights.h5", "w") as h5:
         h5["layers/dense/vars/0"] = np.full((3, 4), np.nan, "f4")

@@ -117,8 +117,12 @@ class Navigation(QObject):
         return bool(place and outlines.of(place[0]) and not outlines.shown(place[0]))
 
     def _switch_layout(self) -> None:
-        if place := self._workspace.place:
-            self._workspace.outlines.show_stored(place[0], not self._shows_stored())
+        if self._workspace.place:
+            file, path = self._workspace.place
+            outline = self._workspace.outlines.of(file)
+            if path in outline.skipped:
+                self._workspace.go_to(file, outline.nearest(path).key)
+            self._workspace.outlines.show_stored(file, not self._shows_stored())
 
     def _go_up(self) -> None:
         if subject := self._workspace.subject:

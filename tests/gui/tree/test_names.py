@@ -6,6 +6,7 @@ from PySide6.QtTest import QAbstractItemModelTester
 
 from h5studio.gui.tree import appearance
 from tests.gui.driving import select, settle, wait_for
+from tests.samples import DEMO
 
 QUERY = "/encoder.layer.2.attention.self.query.weight"
 
@@ -56,11 +57,20 @@ def test_the_switch_keeps_the_selection(bare_window, dotted):
         settle(bare_window.workspace)
 
 
+def test_a_group_that_only_wraps_layers_is_shown_as_stored(bare_window):
+    workspace, tree = bare_window.workspace, bare_window.tree
+    for _ in range(2):
+        select(workspace, DEMO / "shared_fold0.h5", "/model_weights")
+        assert tree.current_item().path == workspace.subject.path == "/model_weights"
+        bare_window.bars.actions["stored-layout"].trigger()
+        settle(workspace)
+        assert tree.current_item().is_outlined and workspace.subject.path == "/"
+
+
 def test_rows_in_use_are_not_replaced(bare_window, dotted, qtbot):
     workspace, tree = bare_window.workspace, bare_window.tree
-    with qtbot.captureExceptions():
-        read, workspace.outlines.read = workspace.outlines.read, lambda document: None
-        select(workspace, dotted)
+    read, workspace.outlines.read = workspace.outlines.read, lambda document: None
+    select(workspace, dotted)
     before = labels(tree.rows.roots[0])
     qtbot.keyClick(tree, Qt.Key.Key_Down)
     read(workspace.files[dotted].document)
