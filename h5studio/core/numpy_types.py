@@ -1,5 +1,6 @@
 """NumPy's types as `DataType` records, and back."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(object if name == TEXT.name else name)
 
 
+@cache
 def named_type(name: str) -> DataType:
     return (
         DataType(name, *EXTRA_FLOATS[name])

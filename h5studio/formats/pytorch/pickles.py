@@ -22,6 +22,18 @@ _LITERALS = {
     *("STRING", "BINSTRING", "SHORT_BINSTRING", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"),
     *("UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BYTEARRAY8"),
 }
+_CHANGES = {
+    "SETITEM",
+    "SETITEMS",
+    "APPEND",
+    "APPENDS",
+    "ADDITEMS",
+    "BUILD",
+    "POP",
+    "POP_MARK",
+    "DUP",
+}
+_IDLE = {"PROTO", "FRAME", "STOP", "READONLY_BUFFER"}
 _FIRST_MEMO = 16  # the standard library uses those below it for one literal
 
 
@@ -94,7 +106,9 @@ class _Machine:
                 self._stack = []
                 if len(self._marked) > MAX_OBJECTS:
                     raise LimitError("the number of its objects", f"{MAX_OBJECTS:,}")
-            elif not self._change(name):
+            elif name in _CHANGES:
+                self._change(name)
+            elif name not in _IDLE:
                 made = self._make(name, argument)
                 self._stack.append(made)
                 self._objects += 1
@@ -113,7 +127,7 @@ class _Machine:
             return taken
         return [self._stack.pop() for _ in range(count)][::-1]
 
-    def _change(self, name: str) -> bool:
+    def _change(self, name: str) -> None:
         match name:
             case "SETITEM" | "SETITEMS":
                 taken = self._take(2 if name == "SETITEM" else None)
@@ -130,9 +144,6 @@ class _Machine:
                 self._take(1 if name == "POP" and self._stack else None)
             case "DUP":
                 self._stack.append(self._stack[-1])
-            case _:
-                return name in ("PROTO", "FRAME", "STOP", "READONLY_BUFFER")
-        return True
 
     def _make(self, name: str, argument: Any) -> Any:
         match name:
@@ -179,6 +190,7 @@ def dumps(value: Any, persistent: Callable[[Any], Any], protocol: int = 2) -> by
     """The reverse of `load`. Plain data takes only opcodes that `weights_only=True` allows."""
     out = io.BytesIO()
     memo: dict[int, tuple[bytes, Any]] = {}
+    names: dict[Name, Name] = {}
 
     def remember(value: Any) -> None:
         place = struct.pack("<I", _FIRST_MEMO + len(memo))
@@ -193,6 +205,7 @@ def dumps(value: Any, persistent: Callable[[Any], Any], protocol: int = 2) -> by
             out.write(opcode)
 
     def put(value: Any) -> None:
+        value = names.setdefault(value, value) if isinstance(value, Name) else value
         if id(value) in memo:
             out.write(pickle.LONG_BINGET + memo[id(value)][0])
         elif value is None or isinstance(value, int | float | str | bytes | bytearray):
@@ -201,6 +214,7 @@ def dumps(value: Any, persistent: Callable[[Any], Any], protocol: int = 2) -> by
                 remember(value)
         elif isinstance(value, Name) and protocol < 4 and str(value).isprintable():
             out.write(pickle.GLOBAL + f"{value.module}\n{value.name}\n".encode())
+            remember(value)
         elif isinstance(value, Name):
             put(value.module)
             put(value.name)

@@ -51,6 +51,7 @@ def limited(file: Path) -> Iterator[None]:
 
 class TorchSource(TensorSource):
     def __init__(self, file: Path) -> None:
+        self._name = file.name  # the shards of a model number their storages alike
         with limited(file):
             self.container = Container(file)
             self.outline = outline_of(self.container)
@@ -122,7 +123,7 @@ class TorchSource(TensorSource):
             stored_bytes=min(view.storage.nbytes, math.prod(view.shape) * kind.itemsize),
             facts=tuple(facts),
             fortran=not view.is_contiguous and view.strides[::-1] == c_strides(view.shape[::-1]),
-            identity=f"{self.container.span.location.name} {leaf}" if all(view.shape) else None,
+            identity=(self._name, leaf) if all(view.shape) else None,
         )
         if not isinstance(leaf, Quantised):
             return tensor

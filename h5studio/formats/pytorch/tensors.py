@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -89,6 +90,7 @@ def swapped(values: NDArray[Any]) -> NDArray[Any]:
     return values.reshape(-1).view(f"u{width}").byteswap().view(values.dtype).reshape(values.shape)
 
 
+@lru_cache(1024)
 def c_strides(shape: Shape) -> Shape:
     return tuple(math.prod(size or 1 for size in shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -155,6 +157,8 @@ def leaf_of(value: Any) -> Leaf | None:
 
 def scalar_of(value: Any) -> Any:
     """The number, text, bytes or list that a call stands for; else the value itself."""
+    if type(value) is str or called(value).startswith("_rebuild"):
+        return value  # by far the most common
     match value:
         case Built(Name("_codecs", "encode"), (str(text), "latin1")):
             return text.encode("latin-1", "replace")
