@@ -59,12 +59,13 @@ def test_the_switch_keeps_the_selection(bare_window, dotted):
 
 def test_a_group_that_only_wraps_layers_is_shown_as_stored(bare_window):
     workspace, tree = bare_window.workspace, bare_window.tree
+    layer = "/batch_normalization_3"
     for _ in range(2):
-        select(workspace, DEMO / "shared_fold0.h5", "/model_weights")
-        assert tree.current_item().path == workspace.subject.path == "/model_weights"
+        select(workspace, DEMO / "shared_fold0.h5", layer * 2)
+        assert tree.current_item().path == workspace.subject.path == layer * 2
         bare_window.bars.actions["stored-layout"].trigger()
         settle(workspace)
-        assert tree.current_item().is_outlined and workspace.subject.path == "/"
+        assert tree.current_item().is_outlined and workspace.subject.path == layer
 
 
 def test_rows_in_use_are_not_replaced(bare_window, dotted, qtbot):
