@@ -102,3 +102,21 @@ def test_long_names_take_the_room_of_the_type(bare_window, tmp_path):
     tree = bare_window.tree
     needed = tree.fontMetrics().horizontalAdvance(name) + 2 * tree.indentation() + 20
     assert tree.columnWidth(appearance.NAME) >= needed
+
+
+def test_find_leads_to_a_block(bare_window, dotted):
+    select(bare_window.workspace, dotted)
+    bare_window.find_field.setText("10.attention.self")
+    wait_for(lambda: not bare_window.found.is_searching)
+    bare_window.found.hits.setCurrentRow(0)
+    assert bare_window.found.hits.item(0).text() == "encoder.layer.10.attention.self"
+    assert bare_window.tree.current_item().label == "10.attention.self"
+
+
+def test_a_model_of_many_objects_is_named_by_a_job(bare_window, tmp_path):
+    with h5py.File(tmp_path / "many.h5", "w") as h5:
+        for number in range(5001):
+            h5[f"expert.{number}.weight"] = np.ones((1, 2), "f4")
+    select(bare_window.workspace, tmp_path / "many.h5", "/expert.4321.weight")
+    row = bare_window.tree.current_item()
+    assert [x.label for x in row.ancestors()[1:]] == ["expert", "4300 … 4399", "4321"]
