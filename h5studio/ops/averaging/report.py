@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from h5studio.core import paths
+from h5studio.core.outline import name_and_path
 from h5studio.core.plans import Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, shape_text
@@ -36,11 +37,18 @@ def tally(selection: Selection) -> str:
 
 def tables(selection: Selection, pairing: Pairing, labels: Sequence[str]) -> Iterator[Table]:
     shown = len(labels) if pairing.method == BY_ORDER else 1
+    names = {row[0].path: f"{row[0].layer}/{row[0].role}" for row in selection.averaged}
+    needs_names = any(name_and_path(name, path) != path for path, name in names.items())
     yield from _table(
         "Pairing",
-        (*(labels if shown > 1 else ["Tensor"]), "Shape", "Type"),
+        (*(labels if shown > 1 else ["Tensor"]), "Shape", "Type", *["Name"] * needs_names),
         (
-            (*(weight.path for weight in row[:shown]), shape_text(row[0].shape), row[0].type.name)
+            (
+                *(weight.path for weight in row[:shown]),
+                shape_text(row[0].shape),
+                row[0].type.name,
+                *[names[row[0].path]] * needs_names,
+            )
             for row in selection.averaged
         ),
     )
