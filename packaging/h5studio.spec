@@ -2,7 +2,12 @@
 import sys
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules
+from PyInstaller.utils.hooks import (
+    collect_data_files,
+    collect_dynamic_libs,
+    collect_submodules,
+    copy_metadata,
+)
 
 from h5studio.desktop.macos import bundle_settings
 
@@ -50,6 +55,7 @@ analysis = Analysis(
     binaries=collect_dynamic_libs("hdf5plugin"),
     datas=[
         (str(PROJECT / "resources"), "h5studio/resources"),
+        *copy_metadata("fast-sugiyama"),  # it reads its version from there
         *collect_data_files("pyqtgraph", includes=["colors/maps/*", "icons/*"]),
     ],
 )

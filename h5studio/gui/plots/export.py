@@ -24,11 +24,15 @@ class Exportable(QWidget):
     def draw_picture(self, painter: QPainter) -> None:
         raise NotImplementedError
 
+    def picture_scale(self) -> float:
+        return _SHARPNESS
+
     def picture(self) -> QImage:
-        image = QImage(self.picture_area().size() * _SHARPNESS, QImage.Format.Format_RGB32)
+        scale = self.picture_scale()
+        image = QImage(self.picture_area().size() * scale, QImage.Format.Format_RGB32)
         image.fill(self.palette().base().color())
         with QPainter(image) as painter:
-            painter.scale(_SHARPNESS, _SHARPNESS)
+            painter.scale(scale, scale)
             self.draw_picture(painter)
         return image
 

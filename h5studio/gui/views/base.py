@@ -16,7 +16,7 @@ class View(QWidget):
     """Built on first use and then reused for one subject after another."""
 
     drawn = Signal()  # the first picture of the subject, or its error, is up
-    handed_over = Signal(str, object)  # the title of another view, and the index for it to land on
+    handed_over = Signal(str, object)  # the title of another view or "" for the best, and an index
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -34,6 +34,10 @@ class View(QWidget):
     def present(self, subject: Subject) -> None:
         """Show a subject. After an edit or a reload it comes again, with the same `place`."""
         raise NotImplementedError
+
+    def follows(self, subject: Subject) -> bool:
+        """Whether it stays in front when this becomes the subject."""
+        return False
 
     def land(self, cell: tuple[int, ...]) -> None:
         """Bring an element of the subject into view, where this view has a way to."""

@@ -68,9 +68,12 @@ class ViewPane(QWidget):
     def _show(self, subject: Subject | None) -> None:
         is_same = is_same_place(subject, self._subject)
         before, titles = self.title, self.titles
+        is_followed = bool(subject and self.view and self.view.follows(subject))
+        kept = [self._specs[self.tabs.currentIndex()]] if is_followed else []
         self._subject, self._specs = subject, catalog.offered(subject) if subject else []
+        self._specs += [spec for spec in kept if spec not in self._specs]
         self._remark(subject)
-        wanted = before if is_same else self._chosen.get(self._sort())
+        wanted = before if is_same or is_followed else self._chosen.get(self._sort())
         self.tabs.blockSignals(True)
         if titles != self.titles:
             while self.tabs.count():
@@ -142,6 +145,7 @@ class ViewPane(QWidget):
 
     def _land(self, title: str, cell: tuple[int, ...]) -> None:
         """Change tabs for this once: the next dataset still opens in the view that suits it."""
+        title = title or self.titles[0]
         if title not in self.titles:
             return
         if title != self.title:

@@ -1,0 +1,1 @@
+"""A model as a picture: its parts, where they lie, and what each shows."""

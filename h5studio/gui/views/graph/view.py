@@ -1,0 +1,266 @@
+"""A model's graph, or the map of its parameters where the file has no wiring."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QTimer
+
+from h5studio.analysis.diagrams.records import TOP, Diagram, Wishes
+from h5studio.core import paths
+from h5studio.core.records import Document
+from h5studio.core.text import counted
+from h5studio.gui.subject import Subject
+from h5studio.gui.views.framed import FramedView
+from h5studio.gui.views.graph.canvas import MARGIN, Canvas
+from h5studio.gui.views.graph.colouring import Colouring
+from h5studio.gui.views.graph.painting import LEGEND_HEIGHT
+from h5studio.gui.views.graph.scene import Scene
+from h5studio.gui.widgets.boxes import SPRING, extend
+from h5studio.gui.widgets.buttons import IconButton, filter_field, flat_button
+from h5studio.gui.workspace import Workspace
+from h5studio.workers.calls import call
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.analysis.diagrams import drawing
+else:
+    drawing = remote("h5studio.analysis.diagrams.drawing")
+
+
+class GraphView(FramedView):
+    def __init__(self, workspace: Workspace) -> None:
+        self.canvas = canvas = Canvas()
+        super().__init__(workspace, canvas, gap=4)
+        self._document: Document | None = None  # that the scene is of
+        self._wishes = Wishes()
+        self._is_picking = False  # the next subject comes from a pick in the graph
+        self._matches: list[int] = []
+        self.search = filter_field("Find a layer", self._search)
+        self.search.setMaximumWidth(170)
+        self.search.returnPressed.connect(self._next_match)
+        self.colouring = Colouring(workspace)
+        self.colouring.changed.connect(self._show_values)
+        self.up = IconButton("up", "Back to the Larger Map (Backspace)", self._go_up)
+        self.fold = flat_button("Fold", lambda: self.fold_all(True), "Fold every block")
+        self.unfold = flat_button("Unfold", lambda: self.fold_all(False), "Unfold every block")
+        fit = IconButton("fit", "Fit (0). Ctrl and the wheel zoom", canvas.fit)
+        buttons = self.up, self.fold, self.unfold, fit, canvas.save_button()
+        extend(self.tools, (self.search, 3), self.colouring, SPRING, *buttons)
+        self.up.hide()
+        canvas.picked.connect(self.pick)
+        canvas.opened.connect(self._open)
+        canvas.toggled.connect(self.toggle)
+        canvas.left.connect(self._go_up)
+        self._refit = QTimer(self, singleShot=True, interval=80)
+        self._refit.timeout.connect(self._fit_map)
+        canvas.resized.connect(self._refit.start)
+
+    def follows(self, subject: Subject) -> bool:
+        is_same_file = self.subject is not None and self.subject.file == subject.file
+        return is_same_file and (self._is_picking or bool(subject.entry and subject.node.is_group))
+
+    def request(self, subject: Subject) -> None:
+        is_picked, self._is_picking = self._is_picking, False
+        if subject.owner.document is not self._document:
+            self._document, self._wishes = subject.owner.document, Wishes()
+            self.canvas.scene = self.canvas.current = None
+            self.say("Laying out the graph…", icon="layers")
+        if self.canvas.scene is None:
+            self._lay_out(self._wishes)
+            return
+        self.colouring.follow(subject)
+        if not is_picked:
+            self._follow_tree(subject)
+        self.done(self._note())
+
+    def leave(self) -> None:
+        """The scene stays, so that the way back finds it as it was."""
+        super().leave()
+        self._is_picking = False
+        self.colouring.follow(None)
+
+    def pick(self, number: int) -> None:
+        """Select a part here, and in the tree if it has a row there."""
+        scene, subject = self.canvas.scene, self.subject
+        if not (scene and subject):
+            return
+        self._mark(number)
+        part, outline = scene.parts[number], self.workspace.outlines.of(subject.file)
+        key = outline.key_named(part.name.lstrip("/")) if part.name else ""
+        if part.is_layer and (part.name in outline.layers or not outline):
+            self._is_picking = True
+            self.workspace.go_to_layer(subject.file, part.name)
+        elif key in outline.entries:
+            self._is_picking = True
+            self.workspace.go_to(subject.file, key)
+
+    def toggle(self, number: int) -> None:
+        """Fold or unfold a block. For a layer, fold the block around it."""
+        if scene := self.canvas.scene:
+            number = number if scene.parts[number].members else scene.parts[number].parent
+            if number not in scene.boxes:
+                return
+            is_open = scene.boxes[number].is_frame
+            if scene.is_map and not is_open and not self._wishes.folded.get(number):
+                self._lay_out(replace(self._wishes, root=number))
+            else:
+                self._refold({number: is_open}, anchor=number)
+
+    def fold_all(self, is_folded: bool) -> None:
+        if scene := self.canvas.scene:
+            blocks = [n for n, part in enumerate(scene.parts) if part.members and n != TOP]
+            self._refold(dict.fromkeys(blocks, is_folded))
+
+    def _refold(self, folded: Mapping[int, bool], anchor: int | None = None) -> None:
+        self._lay_out(replace(self._wishes, folded={**self._wishes.folded, **folded}), anchor)
+
+    def _open(self, number: int) -> None:
+        if not (scene := self.canvas.scene):
+            return
+        if not scene.parts[number].members:
+            self.handed_over.emit("", ())
+        elif scene.is_map:
+            self._lay_out(replace(self._wishes, root=number))
+        else:
+            self.toggle(number)
+
+    def _go_up(self) -> None:
+        if (scene := self.canvas.scene) and self._wishes.root != TOP:
+            self._lay_out(replace(self._wishes, root=scene.parts[self._wishes.root].parent))
+
+    def _room(self) -> tuple[float, float]:
+        width, height = self.pages.width(), self.pages.height() - LEGEND_HEIGHT
+        return max(100, width - 2 * MARGIN), max(100, height - 2 * MARGIN)
+
+    def _fit_map(self) -> None:
+        scene = self.canvas.scene
+        if scene and scene.is_map and self._wishes.room != self._room():
+            self._lay_out(self._wishes)
+
+    def _lay_out(self, wishes: Wishes, anchor: int | None = None) -> None:
+        """`anchor` is a part that stays where it is on the screen."""
+        if not (subject := self.subject):
+            return
+        self._wishes = wishes = replace(wishes, room=self._room())
+
+        def take(diagram: Diagram | None) -> None:
+            if diagram:
+                self._show(diagram, anchor)
+            else:
+                self.reading.scan(call(drawing.diagram_of, subject.source, wishes), take, self.fail)
+
+        self.reading.ask(call(drawing.diagram_if_quick, subject.source, wishes), take, self.fail)
+
+    def _show(self, diagram: Diagram, anchor: int | None) -> None:
+        canvas, subject = self.canvas, self.subject
+        assert subject
+        if not diagram.boxes:
+            self.say("Nothing to draw", "This file has neither wiring nor parameters.", "layers")
+            self.drawn.emit()
+            return
+        is_new = canvas.scene is None
+        before = None if anchor is None or is_new else canvas.on_screen(anchor)
+        canvas.scene = scene = Scene(diagram)
+        self.show_content()
+        self.up.setVisible(self._wishes.root != TOP)
+        for button in (self.fold, self.unfold):
+            button.setVisible(any(part.members for part in scene.parts[1:]))
+        if before and anchor in scene.boxes and anchor is not None and not scene.is_map:
+            after = canvas.on_screen(anchor)
+            shift = before.topLeft() - after.topLeft()
+            shift.setX(before.center().x() - after.center().x())
+            canvas.move_to(canvas.origin + shift)
+        else:
+            canvas.start()
+        self._mark(canvas.current)
+        self._mark_matches()
+        self.colouring.follow(subject)
+        if is_new:
+            self._follow_tree(subject)
+        elif anchor is None and canvas.current in scene.picked:
+            canvas.reveal(canvas.current)
+        self.done(self._note())
+
+    def _follow_tree(self, subject: Subject) -> None:
+        assert self.canvas.scene
+        parts, current = self.canvas.scene.parts, self.canvas.current
+        name = subject.layer or (subject.entry.name if subject.entry else "")
+        if subject.path == paths.ROOT or not name:
+            self._mark(None)
+            return
+        same = [n for n, part in enumerate(parts) if part.name.lstrip("/") == name.lstrip("/")]
+        starts = f"{name}/", f"{name}."
+        inside = (n for n, part in enumerate(parts) if part.name.lstrip("/").startswith(starts))
+        self._bring_up(current if current in same else next(iter(same or inside), None))
+
+    def _bring_up(self, number: int | None) -> None:
+        """Mark a part and show it, unfolding what hides it."""
+        self._mark(number)
+        if number is None or not (scene := self.canvas.scene):
+            return
+        if number in scene.boxes:
+            self.canvas.reveal(number)
+        elif scene.is_map:
+            self._lay_out(replace(self._wishes, root=scene.parts[number].parent, folded={}))
+        else:
+            self._refold(dict.fromkeys([*scene.diagram.parts.lineage(number)][1:], False))
+
+    def _mark(self, number: int | None) -> None:
+        """With the other uses of a shared layer."""
+        self.canvas.current = number
+        if scene := self.canvas.scene:
+            uses = [] if number is None else [number]
+            if number is not None and (part := scene.parts[number]).sharing:
+                uses = [n for n, other in enumerate(scene.parts) if other.identity == part.identity]
+            scene.picked = {n for n in map(scene.standing_for, uses) if n is not None}
+            said = "" if number is None else self.canvas.description(number)
+            self.canvas.setAccessibleDescription(said)
+            self.canvas.refresh()
+
+    def _search(self) -> None:
+        self._mark_matches()
+        if self._matches:
+            self._bring_up(self._matches[0])
+            self._mark_matches()
+
+    def _next_match(self) -> None:
+        if self._matches:
+            current = self.canvas.current
+            place = self._matches.index(current) + 1 if current in self._matches else 0
+            self._bring_up(number := self._matches[place % len(self._matches)])
+            self.pick(number)
+            self._mark_matches()
+
+    def _mark_matches(self) -> None:
+        if not (scene := self.canvas.scene):
+            return
+        wanted, current = self.search.text().strip().casefold(), self.canvas.current
+        self._matches = [
+            number
+            for number, part in enumerate(scene.parts)
+            if wanted and part.name and wanted in f"{part.name} {part.kind}".casefold()
+        ]
+        scene.found = {n for n in map(scene.standing_for, self._matches) if n is not None}
+        at = f"{self._matches.index(current) + 1:,} of " if current in self._matches else ""
+        self.readout.setText((at + counted(len(self._matches), "match", "matches")) * bool(wanted))
+        self.canvas.refresh()
+
+    def _show_values(self) -> None:
+        if self.subject and (scene := self.canvas.scene):
+            scene.show_values(self.colouring.summaries, self.colouring.shading(scene.cards))
+            self.note.setText(self._note())
+            self.canvas.refresh()
+
+    def _note(self) -> str:
+        assert self.canvas.scene
+        parts = self.canvas.scene.parts
+        root = parts[self._wishes.root]
+        size = counted(root.parameters, "parameter")
+        if self.canvas.scene.is_map:
+            where = f" in {root.name or root.label}" * (self._wishes.root != TOP)
+            facts = f"This file has no wiring. Area shows where the {size}{where} lie."
+        else:
+            layers = {part.name for part in parts if part.is_layer and not part.members}
+            facts = f"{counted(len(layers), 'layer')}, {size}."
+        return f"{facts} {self.colouring.remark}".strip()
