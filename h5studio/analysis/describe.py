@@ -47,6 +47,7 @@ class Description:
     layer: str = ""
     layer_class: str = ""
     quantized: bool = False
+    sort: str = ""  # of its layer: an `anatomy.Sort`
 
 
 def describe(source: Source, path: str) -> Description:
@@ -80,7 +81,8 @@ def _with_attributes(source: Source, found: Description) -> Description:
 
 
 def _with_layout(source: Source, found: Description) -> Description:
-    axes = labelled_axes(source, found.node.path)
+    stored = zip(labelled_axes(source, found.node.path), found.axes, strict=False)
+    axes = tuple(replace(axis, label=axis.label or meant.label) for axis, meant in stored)
     return replace(
         found, axes=axes + found.axes[len(axes) :], chunks=source.chunks(found.node.path)
     )
@@ -129,12 +131,23 @@ def _with_model(source: Source, found: Description) -> Description:
         return found
     layer = known.model.layer_of(found.node.path)
     return replace(
-        found,
+        _with_anatomy(known.model, found),
         role=weight.role,
         layer=weight.layer,
         layer_class=layer.class_name if layer else "",
         quantized=weight.quantized,
     )
+
+
+def _with_anatomy(model: Model, found: Description) -> Description:
+    from h5studio.models.anatomy import anatomy_of, owner_of
+
+    if (layer := owner_of(model, found.node.path)) is None:
+        return found
+    anatomy = anatomy_of(model, layer)
+    names = anatomy.axes_of(found.node.path)
+    axes = tuple(map(Axis, names)) if len(names) == len(found.axes) else found.axes
+    return replace(found, axes=axes, sort=str(anatomy.sort))
 
 
 def _small_model(source: Source) -> Model | None:

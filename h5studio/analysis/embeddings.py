@@ -12,6 +12,7 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.source import Source
 from h5studio.models import known_model
+from h5studio.models.anatomy import weights_within
 from h5studio.models.anatomy.words import words_of
 
 NEAREST = 30
@@ -88,7 +89,11 @@ def _rows(
     ]
 
 
-def survey_embedding(source: Source, path: str) -> Embedding:
+def survey_embedding(source: Source, places: Sequence[str]) -> Embedding:
+    """Of the largest matrix at or below `places`."""
+    held = (x for x in weights_within(known_model(source), places) if len(x.shape) == 2)
+    largest = max(held, key=lambda weight: weight.count, default=None)
+    path = largest.path if largest else places[0]
     matrix = _table(source, path)
     count, width = matrix.shape
     step = -(-count // min(_MOST_POINTS, _MOST_SAMPLED // width))
@@ -149,12 +154,11 @@ def nearest_rows(source: Source, path: str, wanted: str | int, onto: Projection)
 
 def _number_of(text: str, words: Sequence[str]) -> int:
     bare = text.strip()
-    starts = [mark + bare for mark in _WORD_STARTS]
-    spellings = [*starts, bare] if text.startswith(" ") else [bare, *starts]
+    marks = (*_WORD_STARTS, "") if text.startswith(" ") else ("", *_WORD_STARTS)
     digits = bare.removeprefix("#").replace(",", "")
     is_number = digits.isdecimal() and len(digits) < 19
     if not (is_number and bare.startswith("#")):
-        for spelling in (*spellings, *(each[0] + each[1:].lower() for each in starts), bare.lower()):
+        for spelling in (mark + word for word in (bare, bare.lower()) for mark in marks):
             if spelling in words:
                 return words.index(spelling)
     return int(digits) if is_number and (not words or bare.startswith("#")) else -1

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.describe import describe
 from h5studio.analysis.matrices import Matrix, is_packed
-from h5studio.core import paths, progress, regions
+from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.source import Source
 from h5studio.models import known_model
-from h5studio.models.anatomy import Anatomy, Sort, anatomy_of, owner_of
+from h5studio.models.anatomy import Anatomy, Sort, anatomy_of, owner_of, weights_within
 from h5studio.models.anatomy.records import Part, Sheet
 
 MOST_SHEETS = 24
@@ -57,7 +57,7 @@ def read_sheets(
     source: Source, places: Collection[str], heads: int = 0, part: str = ""
 ) -> LayerSheets:
     """The weights at or below `places`. With a `part`, only that gate or head of each."""
-    found = _anatomy_within(source, set(places), heads)
+    found = _anatomy_within(source, places, heads)
     sheets, notes = list(found.sheets[:MOST_SHEETS]), list(found.notes)
     if len(found.sheets) > MOST_SHEETS:
         notes.append(f"Only the first {MOST_SHEETS} of {len(found.sheets):,} weights are shown.")
@@ -69,9 +69,9 @@ def read_sheets(
     return LayerSheets(found.sort, drawn, tuple(names), tuple(notes), found.lacks_heads)
 
 
-def _anatomy_within(source: Source, places: set[str], heads: int) -> Anatomy:
+def _anatomy_within(source: Source, places: Collection[str], heads: int) -> Anatomy:
     model = known_model(source)
-    held = {x.path: None for x in model.weights if not places.isdisjoint(paths.lineage(x.path))}
+    held = dict.fromkeys(weight.path for weight in weights_within(model, places))
     layers = {x.name: x for path in [*held][: 4 * MOST_SHEETS] if (x := owner_of(model, path))}
     found = [anatomy_of(model, layer, heads) for layer in layers.values()]
     sheets = []

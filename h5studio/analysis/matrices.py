@@ -28,14 +28,17 @@ _MOST_POINTS = 4000
 _PICTURE_SIDE = 400
 
 
-def _is_packed(found: Description) -> bool:
+def is_packed(found: Description) -> bool:
     return found.quantized and found.element is not None and found.element.itemsize == 1
 
 
 class Matrix:
     """More than two axes are folded so that one side counts the inputs and one the outputs."""
 
-    def __init__(self, source: Source, found: Description, *, real: bool) -> None:
+    def __init__(
+        self, source: Source, found: Description, *, real: bool, cut: int | None = None
+    ) -> None:
+        """The axes before `cut` make the rows. Given that, a vector or a scalar is one row."""
         self._source, self._path = source, found.node.path
         scheme = dequantized(source, self._path) if real else None
         self.rule = scheme.rule if scheme else ""
@@ -46,12 +49,17 @@ class Matrix:
             else functools.partial(source.read_region, self._path)
         )
         outputs_first = order_of(found) in (Order.PYTORCH, Order.CHANNELS_LAST)
-        cut = 1 if is_by_head(found.role) or outputs_first else -1
+        is_flat = len(self._whole) < 2 and cut is None
+        cut = (1 if is_by_head(found.role) or outputs_first else -1) if cut is None else cut
+        names = [axis.label for axis in found.axes if axis.label]
+        names = names if len(names) == len(self._whole) else []
+        self.labels = " × ".join(names[:cut]), " × ".join(names[cut:])
+        self._is_plain = len(self._whole) == 2 and cut != 0
         self.shape = math.prod(self._whole[:cut]), math.prod(self._whole[cut:])
-        self.chunks = None if scheme or len(self._whole) != 2 else source.chunks(self._path)
+        self.chunks = None if scheme or not self._is_plain else source.chunks(self._path)
         if len(self._whole) > 2 and math.prod(self.shape) > MAX_FLATTENED:
             raise self.refusal(f"with over two axes, the limit is {MAX_FLATTENED:,} values")
-        if len(self._whole) < 2 or not 0 < min(self.shape) <= max(self.shape) <= MAX_SIDE:
+        if is_flat or not 0 < min(self.shape) <= max(self.shape) <= MAX_SIDE:
             raise self.refusal(f"this needs a matrix with sides from 1 to {MAX_SIDE:,}")
 
     def refusal(
@@ -64,7 +72,7 @@ class Matrix:
         return self._read(regions.whole(self._whole)).reshape(self.shape)
 
     def read(self, region: Region) -> NDArray[np.float64]:
-        is_plain = len(self._whole) == 2
+        is_plain = self._is_plain
         values = self._read(region) if is_plain else self._flattened[regions.as_slices(region)]
         return values.astype(np.float64)
 
@@ -80,16 +88,23 @@ class Lengths:
     zeros: int
     not_finite: int
 
+    def summary(self, side: str) -> str:
+        words = [f"{side.capitalize()} norms: median {self.median:.3g}"]
+        words += [f"{self.zeros:,} zero"] * bool(self.zeros)
+        words += [f"{self.not_finite:,} not finite"] * bool(self.not_finite)
+        return ", ".join(words)
+
 
 @dataclass(frozen=True, slots=True)
 class Norms:
     rows: Lengths
     columns: Lengths
     rule: str  # how real values were made from quantized ones
+    labels: tuple[str, str]  # what the rows and columns mean, if that is known
 
 
 def norms(source: Source, found: Description) -> Norms:
-    matrix = Matrix(source, found, real=_is_packed(found))
+    matrix = Matrix(source, found, real=is_packed(found))
     rows, columns = (np.zeros(side) for side in matrix.shape)
     progress.begin("Measuring rows and columns", math.prod(matrix.shape), "values")
     for block in regions.blocks(regions.whole(matrix.shape), 8, chunks=matrix.chunks):
@@ -97,12 +112,12 @@ def norms(source: Source, found: Description) -> Norms:
         with np.errstate(all="ignore"):
             for axis, sums in enumerate((rows, columns)):
                 place = regions.as_slices(block)[axis]
-                sums[place] = np.hypot(sums[place], _norms_along(values, 1 - axis))
+                sums[place] = np.hypot(sums[place], norms_along(values, 1 - axis))
         progress.advance(values.size)
-    return Norms(_lengths(rows), _lengths(columns), matrix.rule)
+    return Norms(lengths_of(rows), lengths_of(columns), matrix.rule, matrix.labels)
 
 
-def _norms_along(values: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+def norms_along(values: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
     found: NDArray[np.float64] = np.linalg.norm(values, axis=axis)
     # Squares of doubles can overflow or vanish, which the slower way avoids.
     if not ((found > 1e-140) & (found < np.inf)).all():
@@ -110,7 +125,7 @@ def _norms_along(values: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
     return found
 
 
-def _lengths(norms: NDArray[np.float64]) -> Lengths:
+def lengths_of(norms: NDArray[np.float64]) -> Lengths:
     is_finite = np.isfinite(norms)
     indices = np.arange(len(norms))
     if len(norms) > _MOST_POINTS:
@@ -149,7 +164,7 @@ class Spectrum:
 
 def spectrum(source: Source, found: Description) -> Spectrum:
     """Exact. The long side is folded, a block at a time, into a triangle with the same spectrum."""
-    matrix = Matrix(source, found, real=_is_packed(found))
+    matrix = Matrix(source, found, real=is_packed(found))
     short, long = sorted(matrix.shape)
     if short > MAX_SPECTRUM:
         raise matrix.refusal(f"both its sides are beyond the limit of {MAX_SPECTRUM:,}")

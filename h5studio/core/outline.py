@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     class_name: str = ""
     parameters: int = 0
     nbytes: int = 0
+    sort: str = ""  # an `anatomy.Sort`, if it has weights to be shown together
 
     @property
     def summary(self) -> str:

@@ -67,6 +67,11 @@ class Subject:
         return bool(self.layer) and self.node.is_group
 
     @property
+    def sort(self) -> str:
+        """An `anatomy.Sort`: of this layer or attention block, or of this weight's layer."""
+        return self.description.sort or (self.entry.sort if self.entry else "")
+
+    @property
     def node(self) -> Node:
         return self.description.node
 

@@ -10,6 +10,8 @@ from h5studio.core.outline import UNSTORED, Entry, Outline
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import natural_key
+from h5studio.models.anatomy import Sort, anatomy_of
+from h5studio.models.anatomy.attention import is_attention_block
 from h5studio.models.keras.legacy import OWN_WEIGHTS
 from h5studio.models.reading import known_model
 from h5studio.models.records import Layer, Layout, Model, Weight
@@ -164,6 +166,7 @@ class _Outliner:
                 if layer := member.layer:
                     child = child._replace(layer=layer.name, class_name=layer.class_name)
                     self._layers[layer.name] = child.key
+                child = child._replace(sort=self._sort_of(member, name))
                 self._entries[child.key] = child
                 weights |= self._fill(child, member)
             keys.append(child.key)
@@ -174,6 +177,13 @@ class _Outliner:
             nbytes=sum(weight.nbytes for weight in own),
         )
         return weights
+
+    def _sort_of(self, branch: _Branch, name: str) -> str:
+        layer = branch.layer
+        if layer and layer.weights and not layer.graph:
+            return str(anatomy_of(self._model, layer).sort)
+        is_block = is_attention_block(name) and not self._model.layout.is_keras
+        return str(Sort.ATTENTION) if is_block and any(_weights_in(branch)) else ""
 
     def _key_for(self, branch: _Branch, name: str) -> str:
         """A stored group stands for a branch only if it has the same weights, as Delete needs."""

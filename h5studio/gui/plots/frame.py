@@ -28,9 +28,9 @@ class Frame(pg.GraphicsWidget):  # type: ignore[misc]
     def add_beside(self, item: Any) -> None:
         self.grid.addItem(item, 0, 2)
 
-    def add(self, item: Any) -> None:
+    def add(self, item: Any, *, widens: bool = True) -> None:
         self._drawn.append(item)
-        self._box.addItem(item)
+        self._box.addItem(item, ignoreBounds=not widens)
 
     def remove(self, item: Any) -> None:
         if item in self._drawn:

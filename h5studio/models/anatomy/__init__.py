@@ -3,15 +3,17 @@
 A wrong label is worse than none: a rule gives up where the shapes do not bear it out.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from h5studio.core import paths
 from h5studio.models.anatomy.attention import attention
 from h5studio.models.anatomy.records import Anatomy, Sort, sheet_of
 from h5studio.models.anatomy.recurrent import recurrent
 from h5studio.models.anatomy.simple import embedding, linear, normalisation
-from h5studio.models.records import Layer, Model
+from h5studio.models.records import Layer, Model, Weight
 
-__all__ = ["Anatomy", "Sort", "anatomy_of", "owner_of"]
+__all__ = ["Anatomy", "Sort", "anatomy_of", "owner_of", "weights_within"]
 
 
 def anatomy_of(model: Model, layer: Layer, heads: int = 0) -> Anatomy:
@@ -26,6 +28,11 @@ def anatomy_of(model: Model, layer: Layer, heads: int = 0) -> Anatomy:
     shown = {sheet.weight.path for sheet in found.sheets}
     rest = (sheet_of(weight) for weight in layer.weights if weight.path not in shown)
     return replace(found, sheets=(*found.sheets, *rest))
+
+
+def weights_within(model: Model, places: Iterable[str]) -> list[Weight]:
+    wanted = set(places)
+    return [x for x in model.weights if not wanted.isdisjoint(paths.lineage(x.path))]
 
 
 def owner_of(model: Model, path: str) -> Layer | None:

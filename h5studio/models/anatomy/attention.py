@@ -50,10 +50,13 @@ def is_attention_block(name: str) -> bool:
 def attention(model: Model, layer: Layer, heads: int) -> Anatomy | None:
     if sheets := list(_keras_sheets(layer)):
         return Anatomy(Sort.ATTENTION, tuple(sheets))
-    if any(layer.weight(role) for role in ("in_proj_weight", "q_proj_weight")):
+    if _is_multihead(layer):
         return _multihead(model, layer, heads)
     weight = layer.weight("weight")
     use, block = _projection(layer)
+    if layer.name.endswith(".out_proj") and (owner := layer.name.removesuffix(".out_proj")):
+        is_multihead = any(x.name == owner and _is_multihead(x) for x in model.layers)
+        use = OUTPUT if is_multihead else use
     if not use or weight is None or len(weight.shape) != 2 or not weight.count:
         return None
     side = int(has_inputs_first(model, layer))  # of the outputs
@@ -120,11 +123,15 @@ class _Split:
         if not self.heads or size % self.width:
             return ()
         count = size // self.width
-        return _heads(count, self.width, self.heads, start) if is_shared or count == self.heads else ()
+        return (
+            _heads(count, self.width, self.heads, start) if is_shared or count == self.heads else ()
+        )
 
 
 def _number(config: Mapping[str, Any], *keys: str) -> int:
-    return next((config[key] for key in keys if type(config.get(key)) is int and config[key] > 0), 0)
+    return next(
+        (config[key] for key in keys if type(config.get(key)) is int and config[key] > 0), 0
+    )
 
 
 def _stated(config: Mapping[str, Any], name: str) -> tuple[int, int]:
@@ -218,11 +225,17 @@ def _unpacked(
     for place, (use, start, size) in enumerate(shares):
         parts = split.parts(size, start, is_shared=True) or equal_parts(["all heads"], size, start)
         if is_mixed:
-            parts = _heads(split.heads, split.width, split.heads, place * split.width, 3 * split.width)
+            parts = _heads(
+                split.heads, split.width, split.heads, place * split.width, 3 * split.width
+            )
         sheets += [_sheet(weight, side, use, parts) for weight, side in tensors]
     name = "query, key, value of each head" if is_mixed else "query, key, value units"
     stored = {x.path: _sheet(x, side, "", (), own=name).axes for x, side in tensors}
     return Anatomy(Sort.ATTENTION, tuple(sheets), (split.note,), split.is_open, stored)
+
+
+def _is_multihead(layer: Layer) -> bool:
+    return any(layer.weight(role) for role in ("in_proj_weight", "q_proj_weight"))
 
 
 def _multihead(model: Model, layer: Layer, heads: int) -> Anatomy | None:

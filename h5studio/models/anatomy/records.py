@@ -55,7 +55,9 @@ class Anatomy:
         return self.stored_axes.get(path, found)
 
 
-def equal_parts(names: Sequence[str], width: int, start: int = 0, step: int = 0) -> tuple[Part, ...]:
+def equal_parts(
+    names: Sequence[str], width: int, start: int = 0, step: int = 0
+) -> tuple[Part, ...]:
     starts = (start + place * (step or width) for place in range(len(names)))
     return tuple(Part(name, range(at, at + width)) for name, at in zip(names, starts, strict=True))
 
@@ -64,4 +66,6 @@ def sheet_of(weight: Weight, *axes: str, cut: int = -1, is_curves: bool = False)
     """Names that do not fit the weight's rank are dropped."""
     rank = len(weight.shape)
     named = axes if len(axes) == rank else ()
-    return Sheet(weight, weight.role, named, cut if rank > 1 else 0, is_curves=is_curves or rank < 2)
+    return Sheet(
+        weight, weight.role, named, cut if rank > 1 else 0, is_curves=is_curves or rank < 2
+    )

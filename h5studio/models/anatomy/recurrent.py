@@ -81,7 +81,9 @@ def _pytorch(layer: Layer, suffix: str, sheets: list[Sheet]) -> str:
         weight = layer.weight(role + suffix)
         if weight and weight.shape[:1] == (total,) and len(weight.shape) == len(axes):
             sheet = sheet_of(weight, *axes)
-            sheets.append(replace(sheet, parts=equal_parts(gates, units), side=int(sheet.is_curves)))
+            sheets.append(
+                replace(sheet, parts=equal_parts(gates, units), side=int(sheet.is_curves))
+            )
     if projection:
         sheets.append(sheet_of(projection, "projected state", UNITS))
     return f"Gates in the order of PyTorch's {cell}." if gates else ""

@@ -92,7 +92,9 @@ def _outputs_first(model: Model, layer: Layer, weight: Weight) -> Anatomy:
             return _with_bias(layer, [sheet_of(weight, INPUTS, UNITS)], note)
         if bias.shape == shape[:1] if bias else _LINEAR.fullmatch(last_name(layer)):
             return _with_bias(layer, [sheet_of(weight, UNITS, INPUTS)], "In PyTorch's order.")
-        return Anatomy(Sort.PLAIN, (), ("The file does not say if this is a Linear or an Embedding.",))
+        return Anatomy(
+            Sort.PLAIN, (), ("The file does not say if this is a Linear or an Embedding.",)
+        )
     taps = TAPS.get(len(shape) - 2)
     if not taps or (len(shape) == 3 and "conv" not in layer.name.lower() and not bias):
         return Anatomy(Sort.PLAIN, ())

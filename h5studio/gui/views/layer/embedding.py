@@ -39,7 +39,7 @@ class EmbeddingView(LayerView):
         self._searching = self.lane()
         self.search = named(QLineEdit(clearButtonEnabled=True), "Find the nearest rows")
         self.search.returnPressed.connect(lambda: self.look_up(self.search.text()))
-        self.search.textChanged.connect(lambda text: text or self.look_up(""))
+        self.search.textChanged.connect(lambda text: None if text else self.look_up(""))
         columns: list[Column[Row]] = [
             Column("Word", lambda row: row.word),
             Column("Row", lambda row: f"{row.number:,}", lambda row: row.number),
@@ -49,7 +49,11 @@ class EmbeddingView(LayerView):
         self.table = RecordTable("Rows", columns)
         self.table.chosen.connect(lambda row: self.look_up(row.number))
         self.map, self.norms = Plot("Projection"), Plot("Norm of each row", x_label="row")
-        self.listing, self._map_title, self._norms_title = ElidedLabel(), ElidedLabel(), ElidedLabel()
+        self.listing, self._map_title, self._norms_title = (
+            ElidedLabel(),
+            ElidedLabel(),
+            ElidedLabel(),
+        )
         extend(self.tools, (self.search, 1), self.map.save_button())
         left = vbox(self.listing, (self.table, 1), margins=NO_MARGINS, gap=4)
         right = vbox(self._norms_title, (self.norms, 1), margins=NO_MARGINS, gap=4)
@@ -163,7 +167,7 @@ class EmbeddingView(LayerView):
                 label.setFont(small_font(self))
                 label.setPos(*row.place)
                 self._labels.append(label)
-                self.map.item.add(label, ignoreBounds=True)
+                self.map.item.add(label, widens=False)
 
     def _row_near(self, x: float, y: float) -> Row | None:
         rows = [*filter(_is_placed, [*self.nearest, *(self.found.rows if self.found else ())])]

@@ -2,16 +2,28 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QObject, Qt, Signal
+from numpy.typing import NDArray
+from PySide6.QtCore import QEvent, QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.layer_sheets import Drawn
 from h5studio.core.text import shape_text
 from h5studio.gui.plots import ticks
+from h5studio.gui.plots.colours import Colouring
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.plot import Plot, ink
 from h5studio.gui.widgets.boxes import fill, hbox
 from h5studio.gui.widgets.labels import ElidedLabel, Label, Pages
+
+
+def _colouring(values: NDArray[np.float64]) -> Colouring:
+    """Trained weights have long tails, which would leave all the rest pale."""
+    sample = values.ravel()[:: values.size // 20_000 | 1]
+    sample = sample[np.isfinite(sample)]
+    if sample.size < 2000 or not sample.min() < 0 < sample.max():
+        return Colouring()
+    reach = float(np.quantile(np.abs(sample), 0.995))
+    return Colouring(low=-reach, high=reach) if reach else Colouring()
 
 
 class SheetPanel(QWidget):
@@ -24,11 +36,14 @@ class SheetPanel(QWidget):
         super().__init__()
         self.drawn: Drawn | None = None
         self.is_curves = is_curves
-        self.plot = Plot("Weight") if is_curves else Heatmap("Weight")
+        self.plot = Plot("Weight", grid=False) if is_curves else Heatmap("Weight")
         self.title, self._facts = Label(), ElidedLabel(role="muted")
         self._pages = Pages(self.plot)
-        fill(self, hbox(self.title, (self._facts, 1), margins=(10, 6, 10, 2), gap=8), (self._pages, 1))
-        self.setMinimumHeight(150 if is_curves else 215)
+        fill(
+            self,
+            hbox(self.title, (self._facts, 1), margins=(10, 6, 10, 2), gap=8),
+            (self._pages, 1),
+        )
         self.plot.canvas.viewport().installEventFilter(self)
         self.plot.readout.connect(self.readout)
         self.plot.restyled.connect(self._draw)
@@ -52,9 +67,14 @@ class SheetPanel(QWidget):
             return
         sheet = drawn.sheet
         self.title.setText(sheet.title)
+        is_tall = len(sheet.parts) > 4 and not sheet.side
+        self.setMinimumHeight(135 if self.is_curves else 260 if is_tall else 175)
         facts = [shape_text(sheet.weight.shape)]
         if whole := drawn.figures.get(""):
-            facts += [f"RMS {ticks.number_text(whole.rms, 3)}", *["sampled picture"] * drawn.is_sampled]
+            facts += [
+                f"RMS {ticks.number_text(whole.rms, 3)}",
+                *["sampled picture"] * drawn.is_sampled,
+            ]
         self._facts.setText(" · ".join([*facts, *filter(None, [drawn.rule])]))
         if drawn.problem:
             self._pages.say("", drawn.problem, "error")
@@ -63,20 +83,23 @@ class SheetPanel(QWidget):
         rows, columns = drawn.spans
         down, across = sheet.labels
         if isinstance(plot, Heatmap):
+            plot.set_colouring(_colouring(drawn.values))
             plot.show_values(drawn.values, rows, columns)
-            plot.set_labels(across or "columns", down.replace("filter row × filter column", "taps") or "rows")
+            plot.set_labels(
+                across or "columns", down.replace("filter row × filter column", "taps") or "rows"
+            )
             plot.y_axis.set_ticker(ticks.indices(rows.stop))
-            if len(rows) and self.minimumHeight() < 260 and sheet.parts and not sheet.side:
-                self.setMinimumHeight(260)
         else:
             plot.set_labels(across or "index")
             finite = np.nan_to_num(drawn.values, posinf=0, neginf=0)
             unit = ticks.drawing_unit(float(finite.min()), float(finite.max()))
-            plot.y_axis.set_ticker(ticks.scaled(unit))
+            plot.y_axis.set_ticker(ticks.scaled(unit), room=12)
             names = down.split(", ")
             for row, values in enumerate(drawn.values):
                 name = names[row] if len(names) > 1 else ""
-                plot.add_line(columns, values / unit, series=row, name=name, points=len(values) <= 128)
+                plot.add_line(
+                    columns, values / unit, series=row, name=name, points=len(values) <= 128
+                )
         plot.x_axis.set_ticker(ticks.indices(columns.stop))
         self._mark_parts(drawn)
         plot.reset_zoom()
@@ -89,7 +112,7 @@ class SheetPanel(QWidget):
         names = [part.name.split(" ")[-1] for part in parts]
         axis = self.plot.x_axis if side else self.plot.y_axis
         axis.set_ticker(ticks.named(middles, names), room=20 if side else 12)
-        colour = ink(self.palette(), 0.45) if drawn.sheet.is_curves else Qt.GlobalColor.black
+        colour = ink(self.palette(), 0.45) if drawn.sheet.is_curves else "#000000"
         for part in parts[1:]:
             line = pg.InfiniteLine(part.span.start - 0.5, 90 * side, pg.mkPen(colour, width=1))
             self.plot.item.add(line)

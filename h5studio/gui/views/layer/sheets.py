@@ -38,7 +38,8 @@ class SheetsView(LayerView):
         self._adding = delayed(self, 0, self._add_panel)
         self.part = Choice("Gate or head")
         self.part.activated.connect(self.refresh)
-        self.heads = named(QSpinBox(maximum=1024, keyboardTracking=False), "Number of heads")
+        self.heads = named(QSpinBox(maximum=1024), "Number of heads")
+        self.heads.setKeyboardTracking(False)
         self.heads.setPrefix("Heads: ")
         self.heads.setSpecialValueText("Heads: not set")
         self.heads.valueChanged.connect(self.refresh)
@@ -109,7 +110,7 @@ class SheetsView(LayerView):
 
     def _fill_table(self, found: LayerSheets) -> None:
         if self.table:
-            self.table.hide()
+            self.table.setParent(None)
             self.table.deleteLater()
         titles, rows = _by_channel(found) if found.sort is Sort.NORMALISATION else _by_part(found)
         self.table = None
@@ -121,7 +122,7 @@ class SheetsView(LayerView):
         self.table = RecordTable(f"By {found.sort}", columns)
         self._halves.addWidget(self.table)
         self.table.show_records(rows)
-        height = (min(len(rows), 5) + 1) * self.table.rowHeight(0) + 18
+        height = (min(len(rows), 5) + 1) * self.table.rowHeight(0) + 6
         self._halves.setStretchFactor(0, 1)
         self._halves.setSizes([max(height, self.pages.height() - height), height])
 

@@ -104,6 +104,7 @@ class NormsView(FramedView):
         for series, (side, lengths) in enumerate(self._sides().items()):
             plot = self._plots[side]
             plot.clear()
+            plot.set_labels(norms.labels[series] or side)
             plot.x_axis.set_ticker(ticks.indices(lengths.count))
             unit = ticks.drawing_unit(0, float(np.nan_to_num(lengths.norms, posinf=0).max()))
             plot.y_axis.set_ticker(ticks.scaled(unit))
@@ -115,7 +116,7 @@ class NormsView(FramedView):
                 fill=lengths.count <= 400,
             )
             plot.reset_zoom()
-            self._titles[side].setText(_summary(side, lengths))
+            self._titles[side].setText(lengths.summary(side))
         shape = (norms.rows.count, norms.columns.count)
         words = [f"Euclidean norms of a {shape_text(shape)} matrix."]
         words += [f"Real values: {norms.rule}."] * bool(norms.rule)
@@ -166,10 +167,3 @@ class NormsView(FramedView):
             self.readout.setText(
                 f"σ {round(x):,}: {ticks.number_text(self.spectrum.values[round(x)])}"
             )
-
-
-def _summary(side: str, lengths: Lengths) -> str:
-    words = [f"{side.capitalize()} norms: median {ticks.number_text(lengths.median, 3)}"]
-    words += [f"{lengths.zeros:,} zero"] * bool(lengths.zeros)
-    words += [f"{lengths.not_finite:,} not finite"] * bool(lengths.not_finite)
-    return ", ".join(words)
