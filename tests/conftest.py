@@ -69,6 +69,16 @@ def awkward(tmp_path_factory):
 
 
 @pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves `tmp_path` on the loopback address."""
+    from tests.web_server import Server
+
+    monkeypatch.setenv("no_proxy", "*")
+    with Server(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
 def cli():
     """Run the real command line: `cli("ls", file)` gives a CompletedProcess with text output."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from h5studio.api.running import carry_out
 from h5studio.core.errors import StrPath
+from h5studio.files.urls import local
 from h5studio.ops import average as operation
 
 
@@ -28,16 +29,16 @@ def average(
     units first, by the graph in the folds or in `like`. `force` replaces an existing output.
     Gives a `ResultWarning` where the result may be useless.
     """
-    files = [Path(folds)] if isinstance(folds, str | os.PathLike) else [*map(Path, folds)]
+    files = [local(folds)] if isinstance(folds, str | os.PathLike) else [*map(local, folds)]
     plan = operation.plan_as_typed(
         files,
-        Path(out),
+        local(out),
         weights=weights,
         method=method,
         decay=decay,
         layers=layers,
         align=align,
-        like=None if like is None else Path(like),
+        like=None if like is None else local(like),
         force=force,
     )
     return carry_out(plan, operation.run).outputs[0]

@@ -16,13 +16,14 @@ from h5studio.edits.pending import Pending, overlay
 from h5studio.edits.save import save
 from h5studio.edits.steps import Step
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import local
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.detect import open_source
 
 
 def edit(path: StrPath) -> "Editor":
     """Edit an HDF5 file in a `with` statement. A clean exit saves all of it; an error, nothing."""
-    return Editor(Path(path))
+    return Editor(local(path))
 
 
 class Editor:
@@ -161,7 +162,7 @@ class Editor:
         if file is None:
             self._add(structure.duplicate(self._pending, path, to))
         else:
-            self._add(incoming.bring(self._pending, to, Path(file), path))
+            self._add(incoming.bring(self._pending, to, local(file), path))
 
     def import_file(
         self,
@@ -176,7 +177,7 @@ class Editor:
     ) -> None:
         """Make a dataset of a `.npy` or CSV file, or a group of an `.npz` with several arrays."""
         csv = CsvOptions(delimiter, decimal, encoding, header_row, tuple(text_columns))
-        self._add(incoming.bring(self._pending, path, Path(file), csv=csv))
+        self._add(incoming.bring(self._pending, path, local(file), csv=csv))
 
     def undo(self) -> None:
         if not self._history.undo_label:

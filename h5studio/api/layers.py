@@ -1,7 +1,6 @@
 """`h5studio.layers`."""
 
 import warnings
-from pathlib import Path
 from typing import Any
 
 from h5studio.analysis.layers import list_layers
@@ -15,7 +14,7 @@ def layers(model: StrPath) -> dict[str, Any]:
     Each layer has its `name`, `type`, `inputs`, `output_shape` (None where that is unknown),
     `parameters` and the paths of its `weights`; a nested model has `layers` too.
     """
-    with open_source(Path(model)) as source:
+    with open_source(model) as source:
         _, found, cautions = list_layers(source)
     for caution in cautions:
         warnings.warn(caution, ResultWarning, stacklevel=2)

@@ -1,12 +1,10 @@
 """`h5studio.open`."""
 
-from pathlib import Path
-
 from h5studio.core.errors import StrPath
 from h5studio.core.source import Source
 from h5studio.formats.detect import open_source
 
 
 def open(path: StrPath) -> Source:
-    """Open a file of any supported format for reading. Use it in a `with` statement."""
-    return open_source(Path(path))
+    """Open a file or URL of any supported format for reading. Use it in a `with` statement."""
+    return open_source(path)

@@ -1,7 +1,6 @@
 """How a command gets its work done: in a supervised child process."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,11 +8,18 @@ import click
 from h5studio.cli import printing
 from h5studio.cli.progress_bar import ProgressBar
 from h5studio.core.options import SPARE_ROWS, Kind, Option
+from h5studio.files.urls import locate
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.worker import Observer, Worker
 
+
+class _Location(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return locate(value)
+
+
 # Not checked by click: our own errors say more, and a checkpoint prefix is not a file.
-FILE = click.Path(path_type=Path, readable=False)
+FILE = _Location()
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
 _TYPES: dict[Kind, Any] = {

@@ -8,6 +8,7 @@ from h5studio.cli import printing
 from h5studio.cli.commands import COMMANDS
 from h5studio.core.errors import Error
 from h5studio.files.session import has_display
+from h5studio.files.urls import locate
 
 
 def launch(args: list[str], *, new_window: bool = False) -> int:
@@ -19,7 +20,7 @@ def launch(args: list[str], *, new_window: bool = False) -> int:
                 advice='Use a command such as "h5studio ls FILE" (see "h5studio --help"), or try '
                 '"h5studio demo"',
             )
-        return _open_window([_as_path(arg) for arg in args], new_window)
+        return _open_window([locate(arg).absolute() for arg in args], new_window)
     except Error as error:
         printing.prepare_streams()
         printing.fail(error)
@@ -59,16 +60,6 @@ def _cannot_start(cause: str) -> Error:
         f"the window cannot start ({cause})",
         advice='Check that the display is reachable, or use the commands (see "h5studio --help")',
     )
-
-
-def _as_path(arg: str) -> Path:
-    """File managers may hand over `file://` addresses."""
-    if arg.startswith("file://"):
-        from urllib.parse import urlsplit
-        from urllib.request import url2pathname
-
-        arg = url2pathname(urlsplit(arg).path)
-    return Path(arg).absolute()
 
 
 def refuse_mistyped_command(args: list[str]) -> None:

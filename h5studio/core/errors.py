@@ -54,6 +54,14 @@ class StoppedError(CrashError):
     """The working process was ended for a reason that says nothing about the file."""
 
 
+class FetchError(Error):
+    """A server or the network failed. It is no `ReadError`, as it says nothing about the file."""
+
+
+class NotAllowedError(FetchError):
+    """The window has yet to ask whether this much may be fetched."""
+
+
 class UnreportedError(Error):
     """The output is complete and in place, but the process that wrote it did not live to say so."""
 

@@ -234,6 +234,8 @@ class FileInfo:
     @property
     def read_only(self) -> str:
         """Why the file cannot be edited and what to do instead, or nothing if it can."""
+        if "://" in str(self.file):
+            return "A file at a URL is read-only. Download it to change it."
         if self.is_part:
             return "A part is read-only, because a change would break its set. Merge it first."
         if Trait.NATIVE not in self.traits:

@@ -10,23 +10,28 @@ from h5studio.core.errors import NotFoundError, ReadError, reason
 from h5studio.files.rawfile import RawFile
 from h5studio.files.spans import Span
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import Url
 
 # Readers name its neighbours with `name`, `suffix`, `parent`, `with_name` and `/`, and leave all
-# that touches it to this module and `Stamp`. So another kind of place is added here alone.
-Location: TypeAlias = Path
+# that touches it to this module and `Stamp`. `Path(location)` and `os.path` would lose a URL.
+Location: TypeAlias = Path | Url
 
 
 def is_file(location: Location) -> bool:
     """False also for a name that is too long or may not be looked at, where `Path` raises."""
-    return os.path.isfile(location)
+    return location.is_file() if isinstance(location, Url) else os.path.isfile(location)
 
 
 def is_folder(location: Location) -> bool:
-    return os.path.isdir(location)
+    return location.is_dir() if isinstance(location, Url) else os.path.isdir(location)
 
 
-def files_in(folder: Location, pattern: str = "*") -> list[Location]:
-    return sorted(filter(is_file, folder.glob(pattern)))
+def files_in(folder: Location, pattern: str = "*", usual: Iterable[str] = ()) -> list[Location]:
+    """A web server lists no folders, so there the `usual` names are tried."""
+    found = list(folder.glob(pattern))
+    if isinstance(folder, Url) and not found:
+        found = [folder / name for name in usual]
+    return sorted(filter(is_file, found))
 
 
 def read_head(location: Location, length: int) -> bytes:
@@ -36,6 +41,9 @@ def read_head(location: Location, length: int) -> bytes:
 
 def require_file(location: Location) -> None:
     """Refuse anything else unopened, as a pipe or a device could block."""
+    if isinstance(location, Url):
+        location.remote()
+        return
     try:
         mode = os.stat(location).st_mode
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -71,6 +79,10 @@ class OpenSpan(Span):
     def __init__(self, location: Location) -> None:
         require_file(location)
         self.location = location
+        self._remote = location.remote() if isinstance(location, Url) else None
+        if self._remote:
+            self.size = self._remote.size
+            return
         try:
             self.raw = RawFile(location, os.O_RDONLY)
         except OSError as error:
@@ -78,12 +90,17 @@ class OpenSpan(Span):
         self.size = self.raw.state().st_size
 
     def read_some(self, offset: int, out: memoryview) -> int:
+        if self._remote:
+            return self._remote.read_some(offset, out)
         try:
             return self.raw.read_into(offset, out)
         except OSError as error:
             raise _unread(self.location, error) from None
 
     def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
+        if self._remote:
+            self._remote.read_runs(offsets, length, out)
+            return
         try:
             if not self.raw.read_runs(offsets, length, out):
                 raise ReadError("it ends too soon", file=self.location, advice="Copy it again")
@@ -91,7 +108,8 @@ class OpenSpan(Span):
             raise _unread(self.location, error) from None
 
     def close(self) -> None:
-        self.raw.close()
+        if not self._remote:
+            self.raw.close()
 
     def __enter__(self) -> Self:
         return self
@@ -107,8 +125,12 @@ class FileSpan(Span):
         self.stamp = Stamp.of(location)
         self.location, self.size = self.stamp.file, self.stamp.size
         require_file(location)
+        self._remote = location.remote() if isinstance(location, Url) else None
 
     def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
+        if self._remote:
+            self._remote.read_runs(offsets, length, out)
+            return
         try:
             with RawFile(self.location, os.O_RDONLY) as raw:
                 if self.stamp.matches(raw.state()) and raw.read_runs(offsets, length, out):

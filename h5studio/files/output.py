@@ -21,6 +21,7 @@ from h5studio.core.options import FORCE
 from h5studio.core.sizes import format_size
 from h5studio.files.rawfile import RawFile
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import local
 from h5studio.files.write_behind import WriteBehind
 
 _TEMPORARY = re.compile(r"\.h5studio-([0-9a-f]{8})-([0-9]{1,9})-[0-9a-f]{8}\.partial")
@@ -34,7 +35,7 @@ def check_outputs(
 ) -> None:
     """Refuse outputs that cannot or must not be written. Touches nothing."""
     taken = {_file_id(stamp.file) for stamp in inputs} - {None}
-    for output in outputs:
+    for output in map(local, outputs):
         try:
             _check_output(output, taken, force)
         except (OSError, ValueError) as error:

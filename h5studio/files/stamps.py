@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from h5studio.core.errors import NotFoundError, ReadError, StrPath, reason
+from h5studio.files.urls import Url
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,9 +17,13 @@ class Stamp:
     size: int
     modified_ns: int
     inode: int
+    version: str = ""  # what a server says in place of those two
 
     @classmethod
     def of(cls, file: StrPath) -> Self:
+        if isinstance(file, Url):
+            origin = file.remote().origin
+            return cls(file, origin.size, 0, 0, origin.version)
         try:
             state = os.stat(file)
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -32,6 +37,11 @@ class Stamp:
         return now == (self.size, self.modified_ns, self.inode)
 
     def is_current(self) -> bool:
+        if isinstance(self.file, Url):
+            from h5studio.files import fetching
+
+            fetching.look_again(self.file)
+            return self.file.is_file() and Stamp.of(self.file) == self
         try:
             return self.matches(os.stat(self.file))
         except OSError:

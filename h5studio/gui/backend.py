@@ -10,7 +10,7 @@ from typing import Any
 import shiboken6
 from PySide6.QtCore import QObject, Qt, Signal
 
-from h5studio.core.errors import Error, UnexpectedError, reason
+from h5studio.core.errors import Error, NotAllowedError, UnexpectedError, reason
 from h5studio.core.progress import Status
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
@@ -26,6 +26,8 @@ JOB_DELAY_MS = 300  # no process is started for what is only passed on the way e
 class Backend(QObject):
     notice = Signal(str)
     job_started = Signal(object)
+    fetched = Signal(object)  # more bytes, by URL
+    fetch_refused = Signal(object)  # NotAllowedError
     _posted = Signal(object)
 
     def __init__(self, parent: QObject, reader: ChildProcess | None = None) -> None:
@@ -35,6 +37,7 @@ class Backend(QObject):
         self._unanswered = 0
         self._closed = False
         self.jobs: list[Job] = []
+        self.allowed: set[str] = set()  # the URLs that may be read whole
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -82,7 +85,7 @@ class Backend(QObject):
             background=True,
             blamed=dict(self._reader.blamed) if only_reads else None,
         )
-        relayed = self._relayed(observer)
+        relayed = self._relayed(observer, is_asked_for=not only_reads)
 
         def ended(result: Any, error: Exception | None) -> None:
             self._workers.pop(worker).join()
@@ -113,12 +116,14 @@ class Backend(QObject):
         self._unanswered += 1
         return self._relay(count)
 
-    def _relayed(self, observer: Observer) -> Observer:
+    def _relayed(self, observer: Observer, *, is_asked_for: bool = False) -> Observer:
         return Observer(
             self._relay(observer.status),
             self._relay(observer.partial),
             self._relay(self.notice.emit),
             self._relay(observer.restart),
+            self._relay(self.fetched.emit),
+            None if is_asked_for else frozenset(self.allowed),
         )
 
     def _relay(self, callback: Callable[..., None]) -> Callable[..., None]:
@@ -197,6 +202,8 @@ class Lane(QObject):
                 on_result(result)
             elif not isinstance(error, Cancelled):
                 on_error(_as_error(error))
+            if isinstance(error, NotAllowedError):
+                self._backend.fetch_refused.emit(error)
 
         self.cancel()
         status, early, restart = map(while_current, on_the_way)

@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QStandardPaths
 
+from h5studio.core.errors import Error
+from h5studio.files.urls import locate
+
 VERSION = 1
 MOST_RECENT = 12
 _LARGEST = 1 << 20
@@ -51,12 +54,16 @@ class Settings:
     @property
     def recent(self) -> list[Path]:
         names: list[object] = self.get("recent", [])
-        return [Path(name) for name in names if isinstance(name, str)][:MOST_RECENT]
+        files = []
+        for name in names:
+            with contextlib.suppress(Error):
+                files += [locate(name)] if isinstance(name, str) else []
+        return files[:MOST_RECENT]
 
     def remember(self, file: Path) -> None:
         self._values = self._read() or self._values
-        files = dict.fromkeys([file, *self.recent])
-        self.update(recent=[str(name) for name in files][:MOST_RECENT])
+        names = dict.fromkeys(map(str, [file, *self.recent]))  # a URL's text has no credentials
+        self.update(recent=list(names)[:MOST_RECENT])
 
     def _read(self) -> dict[str, Any] | None:
         """None where there is a file that cannot be understood."""

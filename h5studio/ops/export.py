@@ -19,13 +19,14 @@ from h5studio.core.text import counted, shape_text
 from h5studio.files.output import Staging
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import local
 from h5studio.formats.delimited.writing import csv_notes, table_shape, write_csv
 from h5studio.formats.detect import open_source
 from h5studio.formats.npy import write_npy
 from h5studio.formats.npy_types import npy_element
 from h5studio.formats.selected import Selected, UnfitError
 from h5studio.formats.table import EXPORTED
-from h5studio.hdf5.protection import protected
+from h5studio.hdf5.protection import protected_reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ def _opened(source: Source | StrPath) -> contextlib.AbstractContextManager[Sourc
     return contextlib.nullcontext(source) if isinstance(source, Source) else open_source(source)
 
 
-@protected
+@protected_reading
 def plan(
     source: Source | StrPath,
     path: str,
@@ -54,7 +55,7 @@ def plan(
 
     An index is of the whole dataset, spare rows included.
     """
-    output = Path(out).absolute()
+    output = local(out).absolute()
     ending = output.suffix.lower()
     if ending not in EXPORTED:
         raise RefusedError(

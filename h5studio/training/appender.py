@@ -6,12 +6,12 @@ import threading
 import warnings
 import weakref
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from numpy.typing import NDArray
 
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath, WriteError
+from h5studio.files.urls import local
 from h5studio.hdf5.appending.row_writer import RowWriter
 from h5studio.hdf5.appending.target import Target, require_distinct, require_in_step
 from h5studio.hdf5.repacking.options import Compression
@@ -52,7 +52,7 @@ class Appender:
         self._axes = axes_by_path(axis, self._paths)
         self._compression = None if compression is None else Compression.parse(compression)
         self._lossy = lossy
-        self._file = Path(file)
+        self._file = local(file)
         self._writers: list[RowWriter] = []
         self._is_changed = False
         self._lock = threading.RLock()  # a signal handler may flush in the middle of a call

@@ -15,6 +15,7 @@ from h5studio.core import regions
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.sizes import parse_size
 from h5studio.core.text import counted
+from h5studio.files.urls import local
 from h5studio.hdf5.direct_rows import THREAD_PREFIX
 from h5studio.training import columns, epochs, order
 from h5studio.training.arguments import Axes, axes_by_path, dataset_paths, whole_number
@@ -222,7 +223,7 @@ def _files(files: StrPath | Iterable[StrPath]) -> list[Path]:
     for file in given:
         if not isinstance(file, str | os.PathLike):
             raise RefusedError(f"{file!r} is not a path", advice="Give a path or a list of paths")
-        found.append(Path(file).absolute())
+        found.append(local(file).absolute())
     if not found:
         raise RefusedError("the list of files is empty", advice="Check the pattern that made it")
     return found

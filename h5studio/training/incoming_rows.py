@@ -17,6 +17,7 @@ from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.records import Family, Node, Shape, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, shape_text
+from h5studio.files.urls import is_url, local
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.formats.incoming import choose_dataset, open_incoming
 from h5studio.hdf5.appending.target import Target, column_names
@@ -36,7 +37,7 @@ class RowOptions:
 
 def file_and_dataset(data: str | Path) -> tuple[Path, str | None]:
     """Read `rows.npy` or `shard.h5:/images`. A file whose own name has a colon wins."""
-    text = os.fspath(data)
+    text = os.fspath(local(data) if is_url(data) else data)
     if not os.path.lexists(text):
         for at, char in enumerate(text):
             if char == ":" and os.path.isfile(text[:at]):

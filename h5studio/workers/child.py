@@ -17,6 +17,7 @@ from typing import Any, cast
 from h5studio.core import options, progress
 from h5studio.core.errors import CrashError, Error, RefusedError, UnexpectedError, reason
 from h5studio.files import processes
+from h5studio.files.traffic import traffic
 from h5studio.workers import channel
 from h5studio.workers.shared_status import SharedStatus
 
@@ -34,16 +35,25 @@ class _Relay(progress.Listener):
         self.blamed: dict[tuple[str, str], CrashError] = {}
         self._stage: tuple[str, int | None, str] | None = None
         self._done = 0
-        self._began = self._reported = 0.0
+        self._began = self._reported = self._counted = 0.0
 
-    def reset(self, blamed: dict[tuple[str, str], CrashError]) -> None:
+    def reset(
+        self, blamed: dict[tuple[str, str], CrashError], allowed: frozenset[str] | None
+    ) -> None:
+        traffic.restart(allowed)
         self.blamed, self._stage = blamed, None
         self._shared_status.place, self._shared_status.chunk_bytes = ("", ""), 0
 
     def send(self, kind: str, value: Any) -> None:
         channel.send(self._outbox, channel.pack((kind, value)))
 
+    def report_traffic(self) -> None:
+        self._counted = time.monotonic()
+        if counts := traffic.report():
+            self.send("fetched", counts)
+
     def begin(self, label: str, total: int | None, unit: str) -> None:
+        traffic.announced = (total or 0) if unit == progress.BYTES else 0
         self._stage, self._done, self._began = (label, total, unit), 0, time.monotonic()
         self._reported = 0.0
         self.advance(0)
@@ -54,6 +64,8 @@ class _Relay(progress.Listener):
         if self._shared_status.abandoned:
             raise _Abandoned
         now = time.monotonic()
+        if now - self._counted >= _REPORT_EVERY:
+            self.report_traffic()
         if self._stage and now - self._reported >= _REPORT_EVERY:
             self._reported = now
             label, total, unit = self._stage
@@ -102,8 +114,11 @@ def serve(status_key: str, interface: str, *preload: str) -> None:
     relay = _Relay(inbox, outbox, shared_status)
     with contextlib.suppress(EOFError, BrokenPipeError), progress.listening(relay):
         while True:
-            relay.reset(channel.unpack(channel.receive(inbox)))
-            channel.send(outbox, _answer(channel.receive(inbox), shared_status))
+            relay.reset(*channel.unpack(channel.receive(inbox)))
+            answer = _answer(channel.receive(inbox), shared_status)
+            relay.report_traffic()
+            channel.send(outbox, answer)
+            del answer
             if open_sources := sys.modules.get("h5studio.workers.open_sources"):
                 open_sources.trim()
     # Closing a damaged file can hang or crash, and there is nothing left to flush.

@@ -9,6 +9,7 @@ from h5studio.core import progress
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import is_url
 from h5studio.formats.detect import open_source
 
 KEPT_OPEN = 16
@@ -44,7 +45,8 @@ def source_for(file: Path, generation: int, changes: bytes) -> Source:
 def _open(file: Path, generation: int) -> _Entry:
     progress.working_on(file)
     # Stamped first, so that a write during the opening shows as a change next time.
-    stamps = (Stamp.of(file),) if file.is_file() else ()
+    # A URL is checked by each fetch instead.
+    stamps = (Stamp.of(file),) if not is_url(file) and file.is_file() else ()
     return _Entry(open_source(file), generation, stamps)
 
 

@@ -48,6 +48,8 @@ class Observer:
     partial: Callable[[Any], None] = _ignore
     notice: Callable[[str], None] = _ignore
     restart: Callable[[], None] = _ignore  # partial results will now come again from the start
+    fetched: Callable[[dict[str, int]], None] = _ignore  # more bytes, by URL
+    allowed: frozenset[str] | None = None  # the URLs that may be read whole; None is all
 
 
 class Worker:
@@ -107,7 +109,7 @@ class Worker:
         child.shared_status.abandoned = False
         try:
             try:
-                child.send(dict(self.blamed))
+                child.send((dict(self.blamed), observer.allowed))
                 child.send(call)
                 kind, value = self._follow(child, observer)
             except KeyboardInterrupt:
@@ -141,6 +143,8 @@ class Worker:
                     observer.partial(value)
                 case ("notice", text):
                     observer.notice(text)
+                case ("fetched", counts):
+                    observer.fetched(counts)
                 case ("temporary", path):
                     self._temporaries.append(path)
                 case ("undo", undo):

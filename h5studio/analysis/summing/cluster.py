@@ -13,6 +13,7 @@ from h5studio.core import progress, regions
 from h5studio.core.errors import Error, ReadError, RefusedError, reason
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
+from h5studio.files.urls import local
 from h5studio.formats.detect import open_source
 
 _BLOCKS_PER_TASK = 32
@@ -82,7 +83,7 @@ class ClusterNumbers(Numbers):
             for part in written
             for block in regions.blocks(part, self.type.itemsize, chunks=chunks)
         )
-        file, size = os.path.abspath(self.source.file), self.source.info().size
+        file, size = os.path.abspath(local(self.source.file)), self.source.info().size
         tasks = iter(lambda: list(islice(blocks, _BLOCKS_PER_TASK)), [])
         for result in self._run(tasks, file, size, self.path, self.column.name, step, start):
             total = total + result

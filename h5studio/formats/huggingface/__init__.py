@@ -14,6 +14,14 @@ _WEIGHTS = re.compile(
     r"(model|pytorch_model|diffusion_pytorch_model|adapter_model)"
     rf"(?P<variant>\.\w+)??({SHARD.pattern})?\.(safetensors|bin)(\.index(?P<of>\.\w+)?\.json)?"
 )
+_USUAL = [
+    f"{name}{index}"
+    for name in (
+        *("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors"),
+        *("adapter_model.bin", "diffusion_pytorch_model.safetensors"),
+    )
+    for index in ("", ".index.json")
+]
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -25,7 +33,7 @@ def weight_files(folder: Path) -> list[Path]:
         is_shard = bool(SHARD.search(file.name))
         return is_shard, is_variant, ".bin" in file.name, file.suffix == ".json"
 
-    files = files_in(folder, "[!.]*")
+    files = files_in(folder, "[!.]*", _USUAL)
     found = [file for file in files if _WEIGHTS.fullmatch(file.name)]
     others = [file for file in files if file.suffix == ".safetensors"]
     has_config = any(file.name in CONFIGS for file in files)

@@ -39,7 +39,7 @@ def recognises(path: Path, head: bytes) -> bool:
 def resembles(path: Path, head: bytes) -> bool:
     if head:
         return "model_checkpoint_path" in head_text(head).lower() or ends_as_table(path)
-    if is_file(Path(f"{path}.index")):
+    if is_file(path.parent / f"{path.name}.index"):
         return True
     if is_folder(path):
         return is_file(path / "checkpoint") or any(path.glob("?*.index"))
@@ -64,7 +64,7 @@ def open_source(path: Path) -> TensorSource:
     notes.insert(0, f"A checkpoint holds the values of variables; {graph}.")
     # The `checkpoint` file decides which one is read, so a change to it is a change to this source.
     state = path / STATE_FILE if path.is_dir() else path
-    files = tuple(dict.fromkeys([*bundle.files, *filter(Path.is_file, (meta, state))]))
+    files = tuple(dict.fromkeys([*bundle.files, *filter(is_file, (meta, state))]))
     title = f"TensorFlow {version} checkpoint"
     info = FileInfo(
         path,

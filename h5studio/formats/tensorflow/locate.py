@@ -83,7 +83,7 @@ def _latest(state: Path) -> tuple[Path, list[str]]:
     places += [state.parent / name.replace("\\", "/") for name in spellings]
     for place in places:
         member = CHECKPOINT_MEMBER.fullmatch(place.name)
-        index = Path(f"{place.parent / (member[1] if member else place.name)}.index")
+        index = place.parent / f"{member[1] if member else place.name}.index"
         if is_file(index):
             others = [name for name in present if name != index.name]
             note = f"This is the latest checkpoint, {index.stem}; also here: {listed(others)}."

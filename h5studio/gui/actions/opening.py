@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from h5studio.files.urls import is_url
 from h5studio.gui.actions.tools import Tools
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.alerts import Alerts
@@ -46,6 +47,9 @@ class Opener(QObject):
 
     def _sort_out(self, files: Sequence[Path], *, dropped: bool, onto: Place | None) -> None:
         if not files:
+            return
+        if any(map(is_url, files)):  # which can be neither merged nor appended
+            self._workspace.open(files)
             return
         lane = self._workspace.backend.lane(self._workspace)
         is_open_already = len(files) == 1 and not dropped

@@ -10,6 +10,7 @@ from PySide6.QtCore import QTimer, Signal
 from h5studio.gui.actions.opening import Opener
 from h5studio.gui.actions.tools import Tools
 from h5studio.gui.settings import Settings
+from h5studio.gui.shell.fetches import Fetches
 from h5studio.gui.tree.view import TreeView
 from h5studio.gui.widgets import tab_order
 from h5studio.gui.widgets.alerts import Alerts
@@ -34,6 +35,7 @@ class CentralArea(Pane):
         self.alerts = Alerts()
         self.tools = Tools(workspace)
         self.opener = Opener(workspace, self.tools, self.alerts)
+        self.fetches = Fetches(workspace, self.alerts)
         self.opener.open(files)
         self.tree = TreeView(workspace)
         self.panes = Panes(self.tree)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QLockFile, QObject, Signal
 
+from h5studio.core.errors import Error
 from h5studio.files import session
+from h5studio.files.urls import locate, typed_text
 from h5studio.gui.settings import settings_file
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class Instance(QObject):
             socket = QLocalSocket()
             socket.connectToServer(self.address)
             if socket.waitForConnected(500):
-                socket.write(json.dumps([str(file) for file in files]).encode() + b"\n")
+                socket.write(json.dumps([typed_text(file) for file in files]).encode() + b"\n")
                 socket.waitForReadyRead(int(_PATIENCE_SECONDS * 1000))
                 return socket.readAll().data() == _RECEIVED
             # The other window is still starting.
@@ -78,8 +80,8 @@ class Instance(QObject):
             socket.abort()
         elif socket.canReadLine():
             try:
-                files = [Path(name) for name in json.loads(bytes(socket.readLine().data()))]
-            except (ValueError, TypeError, RecursionError):
+                files = [locate(name) for name in json.loads(bytes(socket.readLine().data()))]
+            except (ValueError, TypeError, RecursionError, Error):
                 socket.abort()
                 return
             socket.write(_RECEIVED)

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.core.errors import ReadError
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import is_url
 from h5studio.gui.subject import WAYS_OUT
 from h5studio.gui.workspace import Workspace
 
@@ -41,6 +42,8 @@ class Watcher(QObject):
         while not self._stopped.wait(_PERIOD_SECONDS):
             latest = {}
             for file, entry in self._workspace.files.copy().items():
+                if is_url(file):  # each fetch checks it
+                    continue
                 state = tuple(map(_stamp, [stamp.file for stamp in entry.stamps] or [file]))
                 acted, seen, looks = known.get(file, (entry.stamps or state, state, 0))
                 is_due = state == seen or looks >= _LOOKS_BETWEEN_RELOADS

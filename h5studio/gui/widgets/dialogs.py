@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from h5studio.core.text import printable
+from h5studio.files.urls import is_url
 from h5studio.formats.table import NAME_PATTERNS
 from h5studio.gui import icons
 from h5studio.gui.widgets.boxes import Part, vbox
@@ -62,7 +63,7 @@ def _file_dialog(
     kinds: str,
     chosen: Callable[[list[Path]], object],
 ) -> QFileDialog:
-    dialog = QFileDialog(parent, title, str(start or ""), kinds)
+    dialog = QFileDialog(parent, title, "" if is_url(start) else str(start or ""), kinds)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.accepted.connect(lambda: chosen([Path(name) for name in dialog.selectedFiles()]))
     return dialog

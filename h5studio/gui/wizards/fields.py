@@ -1,5 +1,6 @@
 """Fields that several wizards share. Each has a `changed` signal."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,8 +16,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from h5studio.core.errors import Error
 from h5studio.core.options import Kind
 from h5studio.core.text import printable
+from h5studio.files.urls import is_url, locate
 from h5studio.gui.widgets import dialogs
 from h5studio.gui.widgets.boxes import NO_MARGINS, hbox
 from h5studio.gui.widgets.buttons import IconButton, named, push_button
@@ -51,6 +54,10 @@ class PathField(QWidget):
             text = text[1:-1]
         if not text:
             return None
+        if is_url(text):
+            with contextlib.suppress(Error):
+                return locate(text)
+            return None
         # A bare name means the folder last shown here, not wherever the program was started.
         base = self._given.parent if self._given else Path.cwd()
         return base / os.path.expanduser(text)
@@ -62,6 +69,8 @@ class PathField(QWidget):
 
     def suggest(self, path: Path) -> None:
         """Fill the field in, unless the user has."""
+        if is_url(path):  # nothing can be written beside a remote file
+            path = Path.home() / path.name
         if self._is_suggestion:
             self.set_path(path)
             self._is_suggestion = True

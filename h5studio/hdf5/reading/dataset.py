@@ -61,7 +61,7 @@ class Header:
             return external_values.external_problem(self.file, self.creation, self.size)
         if self.layout == h5d.VIRTUAL and not self.file.is_native:
             return (
-                "a virtual dataset cannot be read while its file is truncated, being written or "
-                "inside an archive. Open its source files instead."
+                "a virtual dataset cannot be read while its file is truncated, being written, "
+                "inside an archive or at a URL. Open its source files instead."
             )
         return filters.missing_text(self.filters)

@@ -32,6 +32,8 @@ def external_names(creation: Any) -> list[str]:
 
 def external_folder(file: OpenFile, creation: Any) -> Path:
     """Beside the file, unless the files are only where HDF5 would look: in the working folder."""
+    if file.is_remote:
+        return file.folder
     names = external_names(creation)
     if prefix := os.environ.get("HDF5_EXTFILE_PREFIX"):
         return Path(prefix.replace("${ORIGIN}", str(file.folder)))
@@ -51,6 +53,11 @@ def external_ends(creation: Any, size: int) -> Iterator[tuple[bytes, int]]:
 
 def external_problem(file: OpenFile, creation: Any, size: int) -> str:
     """What is wrong with the files that hold a dataset's `size` bytes, if anything."""
+    if file.is_remote:
+        return (
+            f"its values are kept in the external file {listed(external_names(creation), most=3)}, "
+            "which is not read through a URL. Download the files into one folder."
+        )
     folder = external_folder(file, creation)
     for raw_name, end in external_ends(creation, size):
         name = decode(raw_name)
@@ -254,6 +261,8 @@ class VirtualSources:
                 if found is None:
                     return f"and {PureWindowsPath(name).name} is missing"
                 file = self._resolver.other_file(found)
+            if file.is_remote:
+                return "whose file is at a URL"
             if not file.is_native:
                 return "whose file is truncated or being written"
             source = self._resolver.open_in(file, path)

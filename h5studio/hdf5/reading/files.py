@@ -11,12 +11,13 @@ import h5py
 import hdf5plugin  # noqa: F401  (registers its filters)
 
 from h5studio.core import progress
-from h5studio.core.errors import ReadError, StrPath, reason
+from h5studio.core.errors import FetchError, ReadError, StrPath, reason
 from h5studio.core.sizes import format_size
 from h5studio.files.journal import recover
-from h5studio.files.location import OpenSpan
+from h5studio.files.location import FileSpan, OpenSpan
 from h5studio.files.spans import Span
 from h5studio.files.unrecognised import HEAD_BYTES, unrecognised
+from h5studio.files.urls import Url, local
 from h5studio.hdf5.reading.superblock import Superblock, find_signature, read_superblock
 
 # What h5py raises on a damaged file.
@@ -38,7 +39,7 @@ _BEING_WRITTEN = "another program is writing this file, or stopped without closi
 
 def open_file(path: StrPath, span: Span | None = None) -> Any:
     """An `h5py.File` for reading. Unlike a `Source`, it refuses a file that is not complete."""
-    file = OpenFile(Path(path), span)
+    file = OpenFile(local(path), span)
     if file.is_truncated:
         file.close()
         raise ReadError(file.truncation, file=path, advice=_FETCH_AGAIN)
@@ -57,16 +58,19 @@ class OpenFile:
     """An `h5py.File`, with its state and direct access to its bytes.
 
     HDF5 refuses files that are truncated or marked as being written. Those, and files inside an
-    archive, are read through h5py's file-object driver, which must never follow a name into
-    another file: it would open this one again.
+    archive or at a URL, are read through h5py's file-object driver, which must never follow a
+    name into another file: it would open this one again.
     """
 
     def __init__(self, path: Path, span: Span | None = None) -> None:
         progress.working_on(path)
-        if span is None:
+        self.is_remote = isinstance(path, Url)
+        if self.is_remote:
+            span = span or FileSpan(path)
+        elif span is None:
             recover(path)
         self.path = path
-        self.folder = Path(os.path.abspath(path)).parent
+        self.folder = (path if self.is_remote else Path(os.path.abspath(path))).parent
         self.member_counts: dict[int, int] = {}  # of huge groups, by address
         self._span: Span = span or OpenSpan(path)
         self._own = cast(OpenSpan, self._span) if span is None else None
@@ -166,8 +170,15 @@ class OpenFile:
         if self._own and self.is_native and self._own.raw.state().st_size < expected:
             raise _PastEndError
 
+    def check_fetched(self) -> None:
+        """Raise what stopped a fetch, which HDF5 has turned into a failure of its own."""
+        if self._window is not None and (failure := self._window.failure):
+            self._window.failure = None
+            raise failure from None
+
     def explain(self, error: BaseException, failure: str) -> tuple[str, str]:
         """The problem and the next step, for an error that HDF5 raised."""
+        self.check_fetched()
         past_end = isinstance(error, _PastEndError)
         if self._window is not None and self._window.overran:
             past_end, self._window.overran = True, False
@@ -217,6 +228,7 @@ class _OpenEnded(io.RawIOBase):
         self._read_some = read_some
         self._position = 0
         self.overran = False
+        self.failure: BaseException | None = None
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, 1 << 62)[whence]
@@ -226,7 +238,16 @@ class _OpenEnded(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if self._read_some(self._position, memoryview(buffer).cast("B")) < len(buffer):
+        if self.failure:
+            raise OSError
+        try:
+            count = self._read_some(self._position, memoryview(buffer).cast("B"))
+        except BaseException as error:
+            if isinstance(error, Exception) and not isinstance(error, FetchError):
+                raise
+            self.failure = error
+            raise OSError from None
+        if count < len(buffer):
             self.overran = True
             raise _PastEndError
         self._position += len(buffer)

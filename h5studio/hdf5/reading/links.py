@@ -17,6 +17,8 @@ from h5studio.core import paths
 from h5studio.core.errors import NotFoundError, ReadError
 from h5studio.core.records import Link
 from h5studio.core.text import decode, encode
+from h5studio.files.location import is_file
+from h5studio.files.urls import Url
 from h5studio.hdf5.reading.files import OpenFile
 
 MAX_LINKS_IN_A_ROW = 64
@@ -65,6 +67,9 @@ def root_of(file: OpenFile) -> Place:
 def locate_file(name: str, beside: OpenFile, variable: str) -> Path | None:
     """The regular file that another one names, looked for where HDF5 would look."""
     bare = PureWindowsPath(name).name
+    if beside.is_remote:
+        is_rooted = PureWindowsPath(name).anchor or "://" in name
+        return next(filter(is_file, [beside.folder / (bare if is_rooted else name)]), None)
     relative = bare if os.path.isabs(name) else name
     prefixes = os.environ.get(variable, "").replace("${ORIGIN}", str(beside.folder))
     folders = [*filter(None, prefixes.split(os.pathsep)), str(beside.folder), os.curdir]
@@ -73,15 +78,24 @@ def locate_file(name: str, beside: OpenFile, variable: str) -> Path | None:
     return next((Path(path) for path in candidates if os.path.isfile(path)), None)
 
 
+def _real(path: Path) -> Path:
+    return path if isinstance(path, Url) else Path(os.path.realpath(path))
+
+
 class Resolver:
     """Remembers recent groups, so that a step costs the same at any depth."""
 
     def __init__(self, file: OpenFile) -> None:
         self._main = file
-        self._main_name = os.path.realpath(file.path)
+        self._main_name = _real(file.path)
         self._root = root_of(file)
         self._groups: OrderedDict[str, Place] = OrderedDict()
-        self._others: OrderedDict[str, OpenFile] = OrderedDict()
+        self._others: OrderedDict[Path, OpenFile] = OrderedDict()
+
+    @property
+    def others(self) -> list[OpenFile]:
+        """The files that links have led to, and that are still open."""
+        return list(self._others.values())
 
     def identity(self, place: Place) -> Hashable:
         if place.file is self._main:
@@ -112,11 +126,11 @@ class Resolver:
         return self._descend(root_of(file), path, _Trip())
 
     def other_file(self, path: Path) -> OpenFile:
-        name = os.path.realpath(path)
+        name = _real(path)
         if name == self._main_name:
             return self._main
         if name not in self._others:
-            self._others[name] = OpenFile(Path(name))
+            self._others[name] = OpenFile(name)
         self._others.move_to_end(name)
         if len(self._others) > MAX_OPEN_FILES:
             # It closes with its last reference, which a scan in progress may still hold.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from h5py import h5, h5a, h5d, h5g
@@ -21,6 +20,7 @@ from h5studio.core.sizes import format_size
 from h5studio.core.source import Block, Fill, Original, Source
 from h5studio.core.text import decode, encode
 from h5studio.files.spans import Span
+from h5studio.files.urls import locate
 from h5studio.hdf5.parts.header import RESERVED_GROUP
 from h5studio.hdf5.reading import attributes, layout, members, types
 from h5studio.hdf5.reading.dataset import Header
@@ -43,7 +43,7 @@ class Hdf5Source(Source):
     """With `span`, the HDF5 bytes come from there, and `path` is the file that holds them."""
 
     def __init__(self, path: StrPath, span: Span | None = None) -> None:
-        self.file = Path(path)
+        self.file = locate(path)
         self._opened = OpenFile(self.file, span)
         self._references = References(self._opened)
         self._datasets: OrderedDict[str, Values] = OrderedDict()
@@ -284,3 +284,10 @@ class Hdf5Source(Source):
         except HDF5_ERRORS as error:
             problem, advice = self._opened.explain(error, failure)
             raise ReadError(problem, file=self.file, path=path, advice=advice) from None
+        finally:
+            # Whatever was made of it above, a failed fetch is neither damage nor a result.
+            for file in (
+                self._opened,
+                *(self._resolver.others if hasattr(self, "_resolver") else ()),
+            ):
+                file.check_fetched()
