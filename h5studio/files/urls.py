@@ -127,7 +127,7 @@ class Url(_Path):
         return Url.at(self.address._replace(path="/" + path.lstrip("/")))
 
     def joinpath(self, *names: StrPath) -> Any:
-        return self / "/".join(map(os.fspath, names))
+        return self / "/".join(os.fspath(name) for name in names)
 
     @property
     def parent(self) -> Any:
@@ -140,8 +140,8 @@ class Url(_Path):
     def with_suffix(self, suffix: str) -> Any:
         return self.with_name(self.stem + suffix)
 
-    def relative_to(self, other: Any, *_: Any, **__: Any) -> Any:
-        return PurePosixPath(*self.parts).relative_to(PurePosixPath(*other.parts))
+    def relative_to(self, *other: Any, **_: Any) -> Any:
+        return PurePosixPath(*self.parts).relative_to(PurePosixPath(*other[0].parts))
 
     def absolute(self) -> Any:
         return self
