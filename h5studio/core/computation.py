@@ -19,9 +19,19 @@ class GraphNode:
     tensor: str = ""  # the path of the stored tensor that it stands for
     value: Any = None  # of a constant that is a few integers, such as an axis
     input_type: str = ""  # if it is one of the graph's inputs
+    role: str = ""  # of its tensor, where the operation that takes it says: `bias`
 
 
 @dataclass(frozen=True, slots=True)
 class Computation:
     nodes: tuple[GraphNode, ...]
     outputs: tuple[Edge, ...] = ()  # none if the file does not say
+
+
+@dataclass(frozen=True, slots=True)
+class Counterpart:
+    """What a tensor was before an exporter renamed it, and how its values were moved."""
+
+    paths: tuple[str, ...]  # any one of these
+    is_transposed: bool = False
+    heads: int = 0  # in each of so many runs of rows, the two halves were interleaved

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from h5studio.core import paths, progress, regions
-from h5studio.core.computation import Computation
+from h5studio.core.computation import Computation, Counterpart
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.placement import Placement
 from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Storage
@@ -89,6 +89,10 @@ class Source(ABC):
     def computation(self) -> Computation | None:
         """The graph of operations, if the file holds one. Raises `ReadError` if it is damaged."""
         return None
+
+    def counterparts(self) -> dict[str, Counterpart]:
+        """By path, the tensors that surely had another name in the model that was exported."""
+        return {}
 
     def vocabulary(self) -> Sequence[str] | None:
         """A model's tokens, each at the place of its number. Raises `ReadError` if damaged."""

@@ -10,11 +10,13 @@ from h5studio.core.sizes import format_size
 from h5studio.files.location import FileSpan
 
 HEAD_BYTES = 4096
-UNREAD_ENDINGS = (".onnx", ".csv", ".zip")
+UNREAD_ENDINGS = (".csv", ".zip")
 
 _DOWNLOAD = "Download it again from the file's direct (raw) link"
 _UNPACK = "Unpack it, then open what is inside"
-_SUPPORTED = "H5 Studio reads HDF5, Keras, TensorFlow, PyTorch, safetensors and NumPy files"
+_SUPPORTED = (
+    "H5 Studio reads HDF5, Keras, TensorFlow, PyTorch, safetensors, ONNX, TFLite, GGUF and NumPy"
+)
 _JOIN = "Join all the pieces in order (with `cat`, or the program that cut them) and open that"
 
 _MAGIC = (
@@ -47,8 +49,6 @@ _MAGIC = (
     (rb"7z\xbc\xaf\x27\x1c", "a 7-Zip archive", _UNPACK),
     (rb"Rar!\x1a\x07", "a RAR archive", _UNPACK),
     (rb".{257}ustar", "a tar archive", _UNPACK),
-    (rb"GGUF", "a GGUF model, not HDF5", _SUPPORTED),
-    (rb".{4}TFL3", "a TensorFlow Lite model, not HDF5", _SUPPORTED),
     (rb"PAR1", "a Parquet file, not HDF5", _SUPPORTED),
     (rb"SQLite format 3\x00", "an SQLite database, not HDF5", _SUPPORTED),
     (rb"%PDF-", "a PDF document, not HDF5", _SUPPORTED),

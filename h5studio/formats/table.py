@@ -78,6 +78,7 @@ FORMATS = (
     Format("keras-shards", "Sharded Keras weights", "keras_shards", (".json",)),
     Format("saved_model", "TensorFlow SavedModel", "tensorflow.saved_model", (".pb",)),
     Format("graphdef", "TensorFlow graph", "tensorflow.graphdef", (".pb",)),
+    Format("onnx", "ONNX", "onnx", (".onnx",), is_written=True),
     Format(
         "huggingface", "Hugging Face folder", "huggingface", (), is_written=True, has_any_name=True
     ),

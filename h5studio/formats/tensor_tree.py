@@ -23,6 +23,7 @@ from h5studio.files.spans import AGAIN, DamageError, blaming
 MAX_TENSORS = 1_000_000
 MAX_NAME = 4096
 MAX_RANK = 32
+GRAPH_LOST = "The graph is not converted, so the result cannot be run by itself."
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +177,12 @@ class TensorSource(ListedSource):
     def tensors(self) -> list[Tensor]:
         return list(self._tensors.values())
 
+    def paths_of(self, tensors: Sequence[Tensor]) -> list[str]:
+        """Where the tensors that it was made from have been placed."""
+        plain = {id(tensor): path for path, tensor in self._tensors.items()}
+        renamed = (path for path, own in self._tensors.items() if path != f"/{own.name}")
+        return [plain.get(id(tensor)) or next(renamed) for tensor in tensors]
+
     def computation(self) -> Computation | None:
         with blaming(self.file):
             return self._computation() if self._computation else None
@@ -230,6 +237,14 @@ class TensorSource(ListedSource):
         wanted = regions.whole(node.shape) if region is None else region
         for block in regions.blocks(wanted[::-1], node.type.itemsize, budget=budget):
             yield Block(block[::-1], self.read_region(path, block[::-1]))
+
+
+def unique_name(name: str, taken: set[str]) -> str:
+    """A name for a node of a graph, which need not have one of its own. It is then taken."""
+    while not name or name in taken:
+        name += f"~{len(taken)}"
+    taken.add(name)
+    return name
 
 
 def total_size(files: Iterable[Path]) -> int:

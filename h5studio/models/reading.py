@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 
 from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG
+from h5studio.core.computation import Computation
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Kind, Node, Trait
 from h5studio.core.source import Source
-from h5studio.models import named, scopes
+from h5studio.models import named, operations, scopes
 from h5studio.models.graph import leaves, with_stored
 from h5studio.models.keras import config, legacy, numbered, sharing
 from h5studio.models.keras.architecture import read_graph
@@ -30,6 +31,7 @@ _LAYOUTS = {
     Trait.NUMBERED: Layout.V3,
     Trait.VARIABLES: Layout.TENSORFLOW,
     Trait.CONSTANTS: Layout.GRAPH,
+    Trait.OPERATIONS: Layout.GRAPH,
 }
 _known: WeakKeyDictionary[Source, Model] = WeakKeyDictionary()
 
@@ -138,6 +140,8 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
         config=documents.get(CONFIG),
         documents=tuple(documents.items()),
     )
+    if Trait.OPERATIONS in info.traits:
+        return _read_operations(model, nodes, set(info.roles.records), read_computation())
     tensors = {node.path for node in nodes if node.is_dataset}
     known = frozenset(info.roles.optimizers)
     roots = {node.path: named.optimizer_root(node.path, tensors, known) for node in nodes}
@@ -174,6 +178,16 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
         graph=graph,
         notes=(*notes, *model.notes, *_order_notes(model)),
     )
+
+
+def _read_operations(
+    model: Model, nodes: Sequence[Node], settings: set[str], computation: Computation | None
+) -> Model:
+    own = (node for node in nodes if is_tensor(node) and node.path not in settings)
+    weights = {node.path: Weight.of(node, named.split_name(node.path)[1]) for node in own}
+    layers, graph = operations.read_layers(computation or Computation(()), weights)
+    model = replace(model, layout=Layout.GRAPH, layers=layers, graph=graph)
+    return _with_state(model, nodes, dict.fromkeys((node.path for node in nodes), ""))
 
 
 def _read_homes(source: Source, homes: Sequence[str], nodes: Sequence[Node]) -> Model:

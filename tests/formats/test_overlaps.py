@@ -13,8 +13,8 @@ from safetensors.numpy import save_file
 from h5studio.analysis.checking import check
 from h5studio.core.errors import ReadError
 from h5studio.formats.detect import open_source
+from h5studio.formats.protobuf import Message
 from h5studio.formats.tensorflow import table
-from h5studio.formats.tensorflow.protobuf import Message
 from h5studio.models.health.findings import Severity
 from h5studio.ops import append
 from tests.formats.model_samples import KEPT

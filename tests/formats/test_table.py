@@ -98,6 +98,8 @@ def test_the_contract(row, samples):
 @pytest.mark.parametrize("row", WRITTEN, ids=lambda row: row.key)
 def test_what_a_format_writes_it_reads_back(row, tmp_path):
     name, output = "mlp/shared_fold0.keras", tmp_path / f"out{row.endings[0]}"
+    if row.module.writer().needs:
+        name = next(name for name in (name, *EXPECTED) if format_of(KEPT / name) is row)
     convert.run(convert.plan(KEPT / name, output))
     assert format_of(output) is row is format_named(output)
     with open_source(output) as source:

@@ -20,6 +20,7 @@ from h5studio.core.regions import Region
 from h5studio.core.text import decode, encode
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import Checked, DamageError, Span, blaming, damage_text
+from h5studio.formats.protobuf import Message, load, varint
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import (
     MAX_TENSORS,
@@ -31,7 +32,6 @@ from h5studio.formats.tensor_tree import (
 )
 from h5studio.formats.tensorflow import table
 from h5studio.formats.tensorflow.object_graph import variable_facts
-from h5studio.formats.tensorflow.protobuf import Message, load, varint
 from h5studio.formats.tensorflow.types import axis_sizes, element_type, undecoded
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"

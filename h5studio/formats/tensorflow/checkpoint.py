@@ -10,6 +10,7 @@ from h5studio.core.numpy_types import TEXT
 from h5studio.core.records import Attribute, FileInfo, Trait
 from h5studio.files.location import FileSpan, is_file, is_folder
 from h5studio.files.spans import DamageError, blaming, damage_text
+from h5studio.formats.protobuf import LENGTH_PATTERN, Message
 from h5studio.formats.tensor_tree import TensorSource, total_size
 from h5studio.formats.tensorflow.bundle import OBJECT_GRAPH, Bundle
 from h5studio.formats.tensorflow.graph import Graph
@@ -23,7 +24,6 @@ from h5studio.formats.tensorflow.locate import (
     ends_as_table,
     find_index,
 )
-from h5studio.formats.tensorflow.protobuf import LENGTH_PATTERN, Message
 
 
 def recognises(path: Path, head: bytes) -> bool:

@@ -8,14 +8,7 @@ from typing import Any
 from h5studio.core import progress
 from h5studio.core.computation import MAX_CALLS, Computation, Dims, Edge, GraphNode
 from h5studio.files.spans import DamageError
-from h5studio.formats.tensorflow.protobuf import (
-    Message,
-    Payload,
-    load,
-    repeated,
-    signed,
-    varints,
-)
+from h5studio.formats.protobuf import Message, Payload, load, repeated, signed, varints
 from h5studio.formats.tensorflow.types import dims_of, element_type
 
 VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}

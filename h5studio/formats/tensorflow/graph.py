@@ -17,6 +17,7 @@ from h5studio.core.records import Attribute, DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.text import decode
 from h5studio.files.spans import DamageError, Span, damage_text
+from h5studio.formats.protobuf import Message, Payload, fields, load, repeated, size_of, varints
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import (
     MAX_TENSORS,
@@ -27,15 +28,6 @@ from h5studio.formats.tensor_tree import (
     text_attribute,
 )
 from h5studio.formats.tensorflow.computation import VARIABLE_OPS, read_computation
-from h5studio.formats.tensorflow.protobuf import (
-    Message,
-    Payload,
-    fields,
-    load,
-    repeated,
-    size_of,
-    varints,
-)
 from h5studio.formats.tensorflow.types import axis_sizes, dims_of, element_type, undecoded
 
 MAX_LISTED_ELEMENTS = 1 << 31

@@ -7,12 +7,11 @@ from h5studio.core.records import FileInfo, Trait
 from h5studio.core.text import counted
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import blaming
-from h5studio.formats.tensor_tree import TensorSource, total_size
+from h5studio.formats.protobuf import LENGTH_PATTERN
+from h5studio.formats.tensor_tree import GRAPH_LOST, TensorSource, total_size
 from h5studio.formats.tensorflow.graph import Graph
-from h5studio.formats.tensorflow.protobuf import LENGTH_PATTERN
 
 CONSTANTS_NOTE = "The tensors shown are the graph's constants."
-GRAPH_LOST = "The graph is not converted, so the result cannot be run by itself."
 # A node, which starts with its name and its operation.
 _GRAPH = re.compile(
     rb"\x0a%b\x0a[\x80-\xff]?[\x01-\x7f][!-~]+\x12[\x01-\x7f][A-Za-z_]" % LENGTH_PATTERN

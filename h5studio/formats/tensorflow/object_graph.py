@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from h5studio.core.attribute_names import AVERAGE, MODEL, OPTIMIZER, STATE_OF, VARIABLE_NAME
-from h5studio.formats.tensorflow.protobuf import Message, Payload, repeated
+from h5studio.formats.protobuf import Message, Payload, repeated
 
 _TRAINED = "_trainable_variables"
 _STEPS = {"iter", "_iterations", "iterations"}

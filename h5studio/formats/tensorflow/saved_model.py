@@ -10,6 +10,7 @@ from h5studio.core.records import Attribute, Family, FileInfo, Trait
 from h5studio.core.text import decode
 from h5studio.files.location import FileSpan, is_file
 from h5studio.files.spans import DamageError, blaming, damage_text
+from h5studio.formats.protobuf import LENGTH_PATTERN, repeated
 from h5studio.formats.tensor_tree import TensorSource, total_size
 from h5studio.formats.tensorflow.bundle import OBJECT_GRAPH, Bundle
 from h5studio.formats.tensorflow.graph import Graph, keras_config, served_outputs, signatures
@@ -18,7 +19,6 @@ from h5studio.formats.tensorflow.graphdef import (
     GRAPH_LOST,
     graph_facts,
 )
-from h5studio.formats.tensorflow.protobuf import LENGTH_PATTERN, repeated
 
 # Schema version 1, then a meta graph.
 _SAVED_MODEL = re.compile(rb"\x08\x01\x12%b[\x0a\x12]" % LENGTH_PATTERN)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import google_crc32c
 
 from h5studio.files.spans import DamageError, Span
-from h5studio.formats.tensorflow.protobuf import varint
+from h5studio.formats.protobuf import varint
 
 TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 MAX_BLOCK_BYTES = 64 << 20

@@ -3,8 +3,8 @@
 from h5studio.core.computation import Dims
 from h5studio.core.numpy_types import named_type
 from h5studio.core.records import DataType, Family, Shape
+from h5studio.formats.protobuf import Message
 from h5studio.formats.tensor_tree import Tensor
-from h5studio.formats.tensorflow.protobuf import Message
 
 _NAMES = {
     1: "float32",

@@ -15,6 +15,7 @@ _WINDOW_BYTES = 1 << 14
 MAX_FIELD_BYTES = 256 << 20
 
 Payload = bytes | Span
+Address = tuple[tuple[int, int], ...]  # of an inner message: each field's number, and which of them
 
 
 def varint(data: bytes, at: int) -> tuple[int, int]:
@@ -45,6 +46,10 @@ def load(payload: Payload) -> bytes:
 
 def fields(payload: Payload) -> Iterator[tuple[int, int | Payload]]:
     """Each field's number and value. Fixed-width values come as their bytes."""
+    return ((number, value) for number, _, value in wired_fields(payload))
+
+
+def wired_fields(payload: Payload) -> Iterator[tuple[int, int, int | Payload]]:
     size = size_of(payload)
     span, window = (None, payload) if isinstance(payload, bytes) else (payload, b"")
     base = position = 0
@@ -58,16 +63,16 @@ def fields(payload: Payload) -> Iterator[tuple[int, int | Payload]]:
         if wire == 0:
             value, at = varint(window, at)
             position = base + at
-            yield number, value
+            yield number, wire, value
             continue
         length, at = varint(window, at) if wire == 2 else (8 if wire == 1 else 4, at)
         position = base + at + length
         if position > size:
             raise DamageError("it ends in the middle of a field")
         if span is not None and length > _INLINE_BYTES:
-            yield number, span.part(base + at, length)
+            yield number, wire, span.part(base + at, length)
         else:
-            yield number, window[at : at + length]
+            yield number, wire, window[at : at + length]
 
 
 def repeated(payload: Payload, number: int) -> Iterator["Message"]:
@@ -84,7 +89,7 @@ class Message:
     @staticmethod
     def of(payload: Payload) -> "Message":
         values: dict[int, list[int | Payload]] = {}
-        for number, value in fields(payload):
+        for number, _, value in wired_fields(payload):
             values.setdefault(number, []).append(value)
         return Message(values)
 
