@@ -20,7 +20,7 @@ MODULES = [
 ]
 NOT_USED = [
     *("dask", "distributed", "torch", "keras", "tensorflow", "matplotlib", "PIL", "IPython"),
-    *("tkinter", "pytest", "hypothesis", "mypy", "setuptools", "yaml", "jinja2", "readline"),
+    *("tkinter", "pytest", "hypothesis", "mypy", "setuptools", "jinja2", "readline"),
     *("ssl", "_hashlib", "sqlite3", "curses", "pyqtgraph.examples", "pyqtgraph.opengl"),
     *("scipy.stats", "scipy.signal", "scipy.ndimage", "scipy.integrate", "scipy.interpolate"),
     *("scipy.io", "scipy.cluster"),

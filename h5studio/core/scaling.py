@@ -23,7 +23,9 @@ class Scaling:
     def real(self, stored: NDArray[Any], region: Region) -> NDArray[np.float32]:
         scales, zeros = self.scales[0], self.zeros[0]
         if len(self.scales) > 1:
-            at = np.array(region[self.axis], np.intp).reshape(-1, *[1] * len(region[self.axis + 1 :]))
+            at = np.array(region[self.axis], np.intp).reshape(
+                -1, *[1] * len(region[self.axis + 1 :])
+            )
             scales, zeros = self.scales[at], self.zeros[at]
         with np.errstate(all="ignore"):
             return np.asarray((stored.astype(np.float64) - zeros) * scales, np.float32)

@@ -22,6 +22,8 @@ from h5studio.core.text import natural_key
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from h5studio.core.scaling import Scaling
+
 _NAMES_PER_REPORT = 10_000
 
 Members = Callable[[Node], list[str]]
@@ -93,6 +95,10 @@ class Source(ABC):
     def counterparts(self) -> dict[str, Counterpart]:
         """By path, the tensors that surely had another name in the model that was exported."""
         return {}
+
+    def scaling(self, path: str) -> Scaling | None:
+        """For a tensor that reads as quantized integers, how to get its real values."""
+        return None
 
     def vocabulary(self) -> Sequence[str] | None:
         """A model's tokens, each at the place of its number. Raises `ReadError` if damaged."""
@@ -305,6 +311,9 @@ class SourceView(Source):
 
     def vocabulary(self) -> Sequence[str] | None:
         return self.source.vocabulary()
+
+    def counterparts(self) -> dict[str, Counterpart]:
+        return self.source.counterparts()
 
     def close(self) -> None:
         pass

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +157,7 @@ class GgufSource(TensorSource):
         span = FileSpan(file)
         with blaming(file):
             tensors = self._read(file, span)
-        is_quantized = any(tensor.type and tensor.type.read_as for tensor in tensors)
+        is_quantized = any(tensor.type and tensor.type.has_odd_bits for tensor in tensors)
         pieces, facts = self._value("split.count", 1), [("GGUF version", str(self._version))]
         if self._architecture:
             facts.append(("Architecture", printable(self._architecture, limit=80)))
@@ -222,6 +222,10 @@ class GgufSource(TensorSource):
         return [*map(decode, tokens().value)] if tokens and is_list else None
 
     def counterparts(self) -> dict[str, Counterpart]:
+        return self._counterparts
+
+    @cached_property
+    def _counterparts(self) -> dict[str, Counterpart]:
         heads = self._value(f"{self._architecture}.attention.head_count", 0)
         shared = self._value(f"{self._architecture}.attention.head_count_kv", heads)
         found = {
@@ -241,7 +245,7 @@ def _tensor(name: str, shape: Shape, code: int, file: Span, start: int, order: s
     elif code in BLOCKS and order == "<":
         label, values, size = BLOCKS[code]
         detail = f"quantized to {8 * size / values:.3g} bits a value, read as float32"
-        kind = DataType(label, Family.FLOAT, 4, detail, read_as="float32")
+        kind = DataType(label, Family.FLOAT, 4, detail, has_odd_bits=True)
     else:
         what = f"the {'big-endian ' * (order == '>')}type number {code}"
         problem = f"values of {what} cannot be decoded. Quantize the model to another type."
@@ -264,11 +268,11 @@ def _tensor(name: str, shape: Shape, code: int, file: Span, start: int, order: s
         with np.errstate(all="ignore"):
             return np.ascontiguousarray(dequantize(blocks, GGMLQuantizationType(code)), np.float32)
 
-    if kind.read_as:
+    if kind.has_odd_bits:
         span = Unpacked(4 * count, 4 * values, dequantized)
 
     def read(region: Any) -> NDArray[Any]:
-        found = read_array(span, shape, numpy_dtype(kind.read_as or kind.name), region)
+        found = read_array(span, shape, numpy_dtype(_PLAIN.get(code, "float32")), region)
         return found if order == "<" else found.byteswap()
 
     facts = (("Offset in the file", f"{start:,}"),)

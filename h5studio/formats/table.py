@@ -63,6 +63,8 @@ FORMATS = (
         (".index", ".ckpt"),
         other_names=("checkpoint",),
     ),
+    Format("gguf", "GGUF", "gguf", (".gguf",)),
+    Format("tflite", "TFLite", "tflite", (".tflite",)),
     Format("npy", "NumPy array", "npy", (".npy",)),
     Format("safetensors", "safetensors", "safetensors", (".safetensors",), is_written=True),
     Format(

@@ -123,7 +123,9 @@ class TfliteSource(TensorSource):
 
         graph, taken = self._graphs[0], set[str]()
         tensors = graph.tables(_TENSORS)
-        ops = [own or BUILTIN_OPCODE2NAME.get(code, f"OPERATOR_{code}") for code, own in self._codes]
+        ops = [
+            own or BUILTIN_OPCODE2NAME.get(code, f"OPERATOR_{code}") for code, own in self._codes
+        ]
         nodes: dict[str, GraphNode] = {}
         edges: dict[int, Edge] = {}
 
@@ -146,7 +148,11 @@ class TfliteSource(TensorSource):
                 for at, role in zip(inputs, _ROLES.get(op, ()), strict=False):
                     if role and at in edges:
                         node = nodes[edges[at][0]]
-                        node = nodes[node.inputs[0][0]] if node.op == "DEQUANTIZE" and node.inputs else node
+                        node = (
+                            nodes[node.inputs[0][0]]
+                            if node.op == "DEQUANTIZE" and node.inputs
+                            else node
+                        )
                         nodes[node.name] = replace(node, role=role)
                 if any(at >= len(tensors) for at in inputs):
                     raise IndexError
@@ -178,7 +184,9 @@ def _dims(table: Table) -> Dims:
     return tuple(None if size < 0 else size for size in sizes.tolist())
 
 
-def _constant(table: Table, buffers: list[Table], file: Span) -> tuple[Tensor, Scaling | None] | None:
+def _constant(
+    table: Table, buffers: list[Table], file: Span
+) -> tuple[Tensor, Scaling | None] | None:
     """None for a tensor that is computed."""
     with _within_lists():
         buffer = buffers[table.number(_BUFFER, "I")]

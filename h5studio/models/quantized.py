@@ -1,15 +1,18 @@
 """The real values that a quantized kernel's integers stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import regions
 from h5studio.core.errors import RefusedError
-from h5studio.core.records import Shape
+from h5studio.core.numpy_types import named_type
+from h5studio.core.records import Node, Shape
 from h5studio.core.regions import Region
-from h5studio.core.source import Source
+from h5studio.core.scaling import RULE
+from h5studio.core.source import Source, SourceView
 from h5studio.models import Layer, Weight, known_model
 
 _MOST_SCALES = 1 << 24
@@ -63,8 +66,34 @@ class Packed:
         return real
 
 
-def dequantized(source: Source, path: str) -> Scaled | Packed:
+class RealValues(SourceView):
+    """Tensors that come with a `Scaling` read as float32."""
+
+    def node(self, path: str, *, follow: bool = True) -> Node:
+        node = self.source.node(path, follow=follow)
+        return replace(node, type=named_type("float32")) if self.source.scaling(path) else node
+
+    def read_region(self, path: str, region: Region) -> NDArray[Any]:
+        stored, scaling = self.source.read_region(path, region), self.source.scaling(path)
+        return scaling.real(stored, region) if scaling else stored
+
+
+@dataclass(frozen=True, slots=True)
+class Stated:
+    """The format itself says what the integers stand for."""
+
+    shape: Shape
+    path: str
+    rule: str = RULE
+
+    def read(self, source: Source, region: Region) -> NDArray[np.float32]:
+        return RealValues(source).read_region(self.path, region)
+
+
+def dequantized(source: Source, path: str) -> Scaled | Packed | Stated:
     """Refuses a scheme that it does not know for sure."""
+    if source.scaling(path):
+        return Stated(source.dataset(path).shape or (), path)
     model = known_model(source)
     layer, kernel = model.layer_of(path), model.weight_at(path)
     found = _scheme(source, layer, kernel) if layer and kernel else None

@@ -17,6 +17,7 @@ from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format, format_named
+from h5studio.formats.tensor_tree import total_size
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
 from h5studio.ops.table import CONVERT
@@ -63,6 +64,7 @@ def plan(
                 file=source.file,
                 advice=f"Leave out {CONVERT.option('drop_optimizer')}",
             )
+        files = writer.outputs(source, output) if is_copy else (output,)
         in_use = RowsInUse(source, spare_rows=spare_rows)
         if is_copy:
             writer.check_copy(source)
@@ -102,7 +104,7 @@ def plan(
         tuple(notes),
         tuple(warnings),
     )
-    return Plan(report, inputs, (output,), Sealed(work), force, needed_bytes=size * writer.room)
+    return Plan(report, inputs, files, Sealed(work), force, needed_bytes=size * writer.room)
 
 
 def _target_of(output: Path, file: StrPath) -> Format:
@@ -185,16 +187,15 @@ def _losses(info: FileInfo, work: Conversion) -> tuple[list[str], list[str]]:
 
 
 def run(plan: Plan[Conversion]) -> Outcome:
-    work, (output,) = plan.work.open(), plan.outputs
+    work, output = plan.work.open(), plan.outputs[0]
     writer = work.target.module.writer()
     notes: list[str] = []
     with Staging(plan.inputs, force=plan.force) as staging, open_source(work.file) as source:
-        file = staging.add(output)
         source.verify()
         progress.begin(f"Writing {output.name}", work.size)
         if work.choice is None:
-            notes = writer.copy(source, file, Alterations(work.dropped))
+            notes = writer.stage(source, output, staging.add, Alterations(work.dropped))
         else:
-            write_chosen(source, file, writer, work.choice)
-    written = f"{counted(work.count, 'tensor')}, {format_size(output.stat().st_size)}"
+            write_chosen(source, staging.add(output), writer, work.choice)
+    written = f"{counted(work.count, 'tensor')}, {format_size(total_size(plan.outputs))}"
     return Outcome(Report(f"Wrote {output} ({written})", notes=tuple(notes)), (output,))

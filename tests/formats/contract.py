@@ -75,7 +75,7 @@ def _check_dataset(source, node):
     region = tuple(range(min(pair)) for pair in zip(node.shape, most, strict=True))
     values = source.read_region(path, region)
     assert values.shape == regions.shape_of(region) + type.shape
-    assert not type.is_real or type.enum or values.dtype.name == type.name
+    assert not type.is_real or type.enum or type.has_odd_bits or values.dtype.name == type.name
 
     strided = tuple(axis[len(axis) // 3 :: 2] for axis in region)
     expected = values[(*regions.as_slices(strided), ...)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from h5studio.analysis.browsing_records import link_text
 from h5studio.analysis.diff.attributes import attribute_differences, type_change
+from h5studio.analysis.diff.exports import comparable, is_quantized
 from h5studio.analysis.diff.objects import Listing, Matches, match
 from h5studio.analysis.diff.pieces import Side
 from h5studio.analysis.diff.records import (
@@ -68,6 +69,7 @@ class _Comparer:
     _with_norms: bool
     _changes: list[Change] = field(default_factory=list)
     _measured: set[Hashable] = field(default_factory=set)
+    _quantized: set[str] = field(default_factory=set)
     _unfollowed: int = 0
 
     def run(self) -> Comparison:
@@ -83,6 +85,11 @@ class _Comparer:
             structure.append(Difference(paths.ROOT, "user-block", change))
         warnings = (f"{info.file.name}: {text}" for info in infos for text in info.warnings)
         notes = list(matches.notes)
+        if len(self._quantized) == 1:
+            notes.append(
+                f"{self._quantized.pop()} is quantized, and its real values were compared. If the "
+                "other file is its original, each tensor's change is its quantization error."
+            )
         if self._unfollowed:
             links = counted(self._unfollowed, "external link")
             notes.append(f"{links}: only the name of the target was compared, not its content.")
@@ -146,10 +153,16 @@ class _Comparer:
             yield from self._sharing(a, b)
         if a.type and b.type and not self._weights_only and self._is_retyped(a.type, b.type):
             yield "retyped", type_change(a.type, b.type)
+        for source, node in ((self._first.source, a), (self._second.source, b)):
+            if is_quantized(source, node):
+                self._quantized.add(source.file.name)
+        sources = comparable(self._first.source, a.path, self._second.source, b.path)
+        if sources != (self._first.source, self._second.source):
+            a, b = sources[0].node(a.path), sources[1].node(b.path)
         if a.shape != b.shape:
             yield "reshaped", f"{shape_text(a.shape)} became {shape_text(b.shape)}"
         elif a.shape is not None and a.is_dataset:
-            yield from self._values(a, b)
+            yield from self._values(Side(sources[0], a), Side(sources[1], b))
 
     def _sharing(self, a: Node, b: Node) -> Iterator[tuple[str, str]]:
         ours, theirs = self._first.aliases.get(a.path), self._second.aliases.get(b.path)
@@ -170,7 +183,8 @@ class _Comparer:
             return a != b
         return a.name != b.name and not a.family is b.family is Family.TEXT
 
-    def _values(self, a: Node, b: Node) -> Iterator[tuple[str, str]]:
+    def _values(self, *sides: Side) -> Iterator[tuple[str, str]]:
+        a, b = (side.node for side in sides)
         assert a.shape is not None and a.type is not None and b.type is not None
         identities = a.identity, b.identity, a.shape
         if None not in identities and identities in self._measured:
@@ -190,13 +204,12 @@ class _Comparer:
             is_parameter=self._first.is_model and bool(weight and weight.layer),
             is_real=a.type.is_real and b.type.is_real,
         )
-        sides = Side(self._first.source, a), Side(self._second.source, b)
         try:
             for side in sides:
                 if gap := _absent_data(side):
                     yield NOT_COMPARED, f"{side.source.file.name}: {gap}"
                     return
-            change = measure(*sides, blank, self._tolerance, with_norm=self._with_norms)
+            change = measure(sides[0], sides[1], blank, self._tolerance, with_norm=self._with_norms)
         except ReadError as error:
             yield NOT_COMPARED, str(error)
             return

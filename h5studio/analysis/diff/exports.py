@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core.computation import Counterpart
-from h5studio.core.records import Node, Shape
+from h5studio.core.records import Node, Shape, Trait
 from h5studio.core.regions import Region
 from h5studio.core.source import Source, SourceView
 from h5studio.models import Model
@@ -22,10 +22,21 @@ def exported_pairs(exported: Source, ours: Model, theirs: Model) -> dict[str, st
         weight = ours.weight_at(path)
         originals = (theirs.weight_at(name) for name in origin.paths if not ours.weight_at(name))
         original = next(filter(None, originals), None)
-        if weight and original and not theirs.weight_at(path) and original.path not in taken and _fits(origin, weight.shape, original.shape):
+        if (
+            weight
+            and original
+            and not theirs.weight_at(path)
+            and original.path not in taken
+            and _fits(origin, weight.shape, original.shape)
+        ):
             found[path] = original.path
             taken.add(original.path)
     return found
+
+
+def is_quantized(source: Source, node: Node) -> bool:
+    in_blocks = node.type and node.type.has_odd_bits and Trait.MODEL in source.info().traits
+    return bool(in_blocks or source.scaling(node.path))
 
 
 def _fits(origin: Counterpart, shape: Shape, original: Shape) -> bool:

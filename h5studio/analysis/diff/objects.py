@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from h5studio.analysis.diff.exports import exported_pairs
 from h5studio.core import paths
 from h5studio.core.errors import ReadError
-from h5studio.core.records import Node
+from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
+from h5studio.core.text import counted
 from h5studio.models import Layout, Model, Use, Weight, is_model, list_objects, read_model
 from h5studio.models.pairing import BY_PATH, ignored_prefixes, pair_leniently, unwrapped
 from h5studio.models.records import portable
@@ -88,7 +90,16 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
     if drifts and not weights_only:
         known += _optimizer_pairs(first.model, second.model)
         known += _layer_groups(first.model, second.model, known) if is_alike else []
+    known += _exported(first, second, matches)
+    known += [(a, b) for b, a in _exported(second, first, matches)]
     ours, theirs = (_subjects(listing, matches, weights_only) for listing in (first, second))
+    for info, own, rest in zip(formats, (ours, theirs), (theirs, ours), strict=True):
+        settings = {path for path in info.roles.records if path in own and path not in rest}
+        if settings and Trait.OPERATIONS in info.traits and not is_alike:
+            constants = counted(len(settings), "constant")
+            matches.notes.append(f"Left out: {constants} of the graph, such as shapes and axes.")
+            for path in settings:
+                del own[path]
     if weights_only:
         # Only some formats tell a log from weights, and a converted copy has lost that.
         for record in (record for info in formats for record in info.roles.records):
@@ -130,6 +141,16 @@ def match(first: Listing, second: Listing, *, weights_only: bool) -> Matches:
             hidden = None if path in first.nodes or not matches.is_complete else first.find(path)
             matches.pairs.append((hidden, second.find(path)))
     return matches
+
+
+def _exported(exported: Listing, original: Listing, matches: Matches) -> Pairs:
+    pairs = exported_pairs(exported.source, exported.model, original.model)
+    if pairs:
+        matches.notes.append(
+            f"Paired {counted(len(pairs), 'tensor')} of {exported.source.file.name} by the names "
+            "from before its export, allowing for transposed matrices and reordered heads."
+        )
+    return list(pairs.items())
 
 
 def _copies(first: Model, second: Model, partners: dict[str, str]) -> tuple[Pairs, Pairs]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from h5studio.analysis.diff.cells import Array, same, subtract
+from h5studio.analysis.diff.exports import comparable
 from h5studio.analysis.diff.records import Change
 from h5studio.analysis.previews.sampling import Values, at_most
 from h5studio.analysis.stats import summarize
@@ -57,6 +58,7 @@ def pictures(
     first: Source, second: Source, change: Change, rows: range, columns: range
 ) -> Pictures:
     """The given part, thinned to a few hundred rows and columns."""
+    first, second = comparable(first, change.path, second, change.other_path)
     stored = Values.of(first, change.path), Values.of(second, change.other_path)
     sides = [replace(side, shape=change.shape) for side in stored]  # without any spare rows
     rows, columns = at_most(rows, _SIDE), at_most(columns, _SIDE)
@@ -87,6 +89,7 @@ def _matrix(values: Values, rows: range, columns: range) -> Array:
 
 def histograms(first: Source, second: Source, change: Change) -> tuple[Stats, Stats]:
     """Of all the values of A and of B, in the same bins."""
+    first, second = comparable(first, change.path, second, change.other_path)
     sides = (first, change.path), (second, change.other_path)
     bins = max(6, min(_BINS, 2 * math.isqrt(change.count)))
     used = regions.whole(change.shape)

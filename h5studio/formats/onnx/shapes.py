@@ -79,7 +79,7 @@ def _broadcast(*shapes: Any) -> Any:
 def _slid(use: _Use, window: Any, channels: Any) -> Any:
     batch, _, *space = use.shape()
     rank, get = len(space), use.settings.get
-    pads, sizes = get("pads", [0] * 2 * rank), []
+    pads, sizes = get("pads", [0] * 2 * rank), list[Any]()
     for axis, size in enumerate(space):
         stride = get("strides", [1] * rank)[axis]
         reach = (int(window[axis]) - 1) * int(get("dilations", [1] * rank)[axis]) + 1
@@ -231,15 +231,16 @@ def _by_name(table: dict[str, Callable[[_Use], Any]]) -> dict[str, Callable[[_Us
 _SHAPES = _by_name(
     {
         "Abs Acos Asin Atan BatchNormalization Cast CastLike Ceil Celu Clip Cos Cosh CumSum "
+        "Reciprocal Relu "
         "DequantizeLinear Dropout Elu Erf Exp Floor Gelu GroupNormalization HardSigmoid HardSwish "
         "Hardmax Identity InstanceNormalization IsInf IsNaN LRN LayerNormalization LeakyRelu Log "
-        "LogSoftmax LpNormalization Mish Neg Not PRelu QuantizeLinear RMSNormalization Reciprocal Relu "
+        "LogSoftmax LpNormalization Mish Neg Not PRelu QuantizeLinear RMSNormalization "
         "Round ScatterElements ScatterND Selu Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt "
         "Swish Tan Tanh ThresholdedRelu Trilu": lambda use: use.shape(),
-        "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum "
-        "Where Xor": lambda use: _broadcast(*map(use.shape, range(len(use.given)))),
-        "ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin "
-        "ReduceProd ReduceSum ReduceSumSquare": _reduced,
+        "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow "
+        "Sub Sum Where Xor": lambda use: _broadcast(*map(use.shape, range(len(use.given)))),
+        "ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
+        "ReduceMin ReduceProd ReduceSum ReduceSumSquare": _reduced,
         "Conv ConvInteger ConvTranspose FusedConv QLinearConv": _convolved,
         "AveragePool LpPool MaxPool": lambda u: _slid(u, u.settings["kernel_shape"], u.shape()[1]),
         "GlobalAveragePool GlobalMaxPool": lambda u: (*u.shape()[:2], *[1] * len(u.shape()[2:])),

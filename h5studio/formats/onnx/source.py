@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from h5studio.core import regions
@@ -78,6 +78,10 @@ class OnnxSource(TensorSource):
         return ""
 
     def counterparts(self) -> dict[str, Counterpart]:
+        return self._counterparts
+
+    @cached_property
+    def _counterparts(self) -> dict[str, Counterpart]:
         named = self._roles.transposed.items()
         return {self.paths[x]: Counterpart((name,), is_transposed=True) for x, name in named}
 

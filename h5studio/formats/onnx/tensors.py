@@ -1,7 +1,6 @@
 """The values of a TensorProto: raw bytes, a range of another file, or a list of numbers."""
 
 import math
-import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -59,7 +58,7 @@ class Neighbours:
         self.spans: dict[Path, Span] = {}
         self._open = cache(self._opened)
 
-    def range_of(self, proto: Message, size: int | None = None) -> tuple[str, int, Span]:
+    def range_of(self, proto: Message, size: int | None = None) -> tuple[Path, int, Span]:
         entries = {entry.text(1): entry.text(2) for entry in proto.messages(EXTERNAL)}
         numbers = [entries.get("offset") or "0", entries.get("length") or "0"]
         if not all(re.fullmatch("[0-9]{1,19}", number) for number in numbers):
@@ -73,7 +72,7 @@ class Neighbours:
                 f"its values end at byte {offset + length:,} of {file.name}, "
                 f"which has only {whole.size:,}"
             )
-        return str(file), offset, whole.part(offset, length)
+        return file, offset, whole.part(offset, length)
 
     def _opened(self, location: str) -> Path:
         steps = [step for step in re.split(r"[/\\]", location) if step not in ("", ".")]
@@ -90,11 +89,12 @@ class Neighbours:
                 f'its values are in "{shown}", which is missing',
                 advice="Put that file beside the model",
             )
-        # In a download cache, the model and its data are both links into one other folder.
-        real, model = (Path(os.path.realpath(str(each))) for each in (file, self._model))
-        folder = os.path.realpath(str(self._model.parent))
-        if real.parent != model.parent and not real.is_relative_to(folder):
-            raise outside
+        if isinstance(file, Path):
+            # In a download cache, the model and its data are both links into one other folder.
+            real, model = file.resolve(), self._model.resolve()
+            is_within = real.is_relative_to(self._model.parent.resolve())
+            if not is_within and real.parent != model.parent:
+                raise outside
         self.spans[file] = FileSpan(file)
         return file
 
@@ -118,9 +118,9 @@ def tensor_of(name: str, proto: Message, neighbours: Neighbours) -> Tensor:
         is_packed = code in BITS
         if is_external(proto):
             file, offset, span = neighbours.range_of(proto, size)
-            place = f"{Path(file).name}, from offset {offset:,}"
+            place = f"{file.name}, from offset {offset:,}"
             tensor = replace(tensor, facts=(("External data", place),))
-            tensor = replace(tensor, extents=((file, offset, offset + span.size),))
+            tensor = replace(tensor, extents=((str(file), offset, offset + span.size),))
         elif proto.payload(RAW) or field not in proto.values:
             span = as_span(proto.payload(RAW))
         elif field in (FLOATS, DOUBLES):

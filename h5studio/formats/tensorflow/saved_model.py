@@ -11,12 +11,11 @@ from h5studio.core.text import decode
 from h5studio.files.location import FileSpan, is_file
 from h5studio.files.spans import DamageError, blaming, damage_text
 from h5studio.formats.protobuf import LENGTH_PATTERN, repeated
-from h5studio.formats.tensor_tree import TensorSource, total_size
+from h5studio.formats.tensor_tree import GRAPH_LOST, TensorSource, total_size
 from h5studio.formats.tensorflow.bundle import OBJECT_GRAPH, Bundle
 from h5studio.formats.tensorflow.graph import Graph, keras_config, served_outputs, signatures
 from h5studio.formats.tensorflow.graphdef import (
     CONSTANTS_NOTE,
-    GRAPH_LOST,
     graph_facts,
 )
 

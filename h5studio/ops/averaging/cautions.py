@@ -11,7 +11,7 @@ from h5studio.models.alignment.aligning import Alignment
 from h5studio.models.similarity import COLLAPSE_COSINE, Likeness, NonFinite, Outlook
 from h5studio.ops.averaging.fold_contents import FoldContents
 from h5studio.ops.averaging.options import Method
-from h5studio.ops.averaging.selection import QUANTIZED, TEXT, Selection
+from h5studio.ops.averaging.selection import CONSTANT, QUANTIZED, TEXT, Selection
 
 # Smaller kernels reach any cosine by chance.
 _TELLING_VALUES = 256
@@ -63,7 +63,12 @@ def of_copies(selection: Selection, first: str) -> list[str]:
     if not selection.averaged:
         return [f"Nothing here can be averaged, so the result has just the weights of {first}."]
     warnings = []
-    for reason, what in ((QUANTIZED, "Quantized layers"), (TEXT, "Texts, such as vocabularies,")):
+    kinds = {
+        QUANTIZED: "Quantized layers",
+        TEXT: "Texts, such as vocabularies,",
+        CONSTANT: "Constants of the graph",
+    }
+    for reason, what in kinds.items():
         if differing := [
             c.weight.path for c in selection.copied if c.differs and c.reason == reason
         ]:

@@ -12,13 +12,14 @@ from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import listed
-from h5studio.models import Model, Weight
+from h5studio.models import Layout, Model, Weight
 from h5studio.models.pairing import Row
 from h5studio.models.records import portable
 
 NOT_CHOSEN = "not chosen"
 QUANTIZED = "part of a quantized layer"
 TEXT = "text"
+CONSTANT = "a constant of the graph"
 _REASONS = {Family.INTEGER: "integers", Family.BOOL: "booleans", Family.TEXT: TEXT}
 _COMPARED_BYTES = 1 << 20
 
@@ -66,7 +67,16 @@ def select(
             file=first.file,
             advice="Choose other layers",
         )
-    copied += [Copied(weight, "not a weight") for weight in first.other]
+    for weight in first.other:
+        row = tuple(filter(None, (model.weight_at(weight.path) for model in models)))
+        if (
+            first.layout is Layout.GRAPH
+            and [w.shape for w in row] == [weight.shape] * len(models)
+            and differs(sources, row)
+        ):
+            copied.append(Copied(weight, CONSTANT, True))
+        else:
+            copied.append(Copied(weight, "not a weight"))
     return Selection(tuple(averaged), tuple(copied), first.optimizer, first.optimizer_roots)
 
 
