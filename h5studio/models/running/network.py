@@ -165,6 +165,10 @@ class Network:
             use.may_overwrite = x.flags.writeable and not is_shared
         self._scratch.clear()
         outputs = self._results(use)
+        if layer.kind == "MultiHeadAttention" and use.is_keras_3:
+            # Keras 3 takes the mask off this layer's inputs, for later layers too.
+            seen = {id(x.values) for x in tensors_in((use.args, dict(use.keywords)))}
+            values.update({p: Tensor(x.values) for p, x in values.items() if id(x.values) in seen})
         ports = (Port(layer.name, number, at) for at in range(len(outputs)))
         values.update((p, x) for p, x in zip(ports, outputs, strict=True) if p in self._last_uses)
         progress.advance(0)
@@ -216,7 +220,8 @@ class Network:
 
 
 def _version(source: Source, model: Model) -> Version:
-    stated = text_of(source.attrs().get("keras_version")) or ""
+    metadata = dict(model.documents).get("metadata", {})
+    stated = text_of(source.attrs().get("keras_version", metadata.get("keras_version"))) or ""
     if found := re.match(r"([1-9])\.([0-9]{1,4})", stated):
         return int(found[1]), int(found[2])
     text = str(model.config)

@@ -43,7 +43,7 @@ def images():
         L.MaxPooling2D(3),
         L.MaxPooling2D((2, 3), 2, "same"),
         L.AveragePooling2D(3, 2, "same"),
-        L.AveragePooling2D(),
+        L.AveragePooling2D(2),
         L.GlobalMaxPooling2D(keepdims=True),
         L.GlobalAveragePooling2D(),
         L.ZeroPadding2D(((1, 2), (0, 3))),
@@ -112,7 +112,7 @@ def volumes():
         L.Conv3D(2, 2, strides=(1, 2, 2), padding="same"),
         L.Conv3DTranspose(2, 2, strides=2),
         L.MaxPooling3D(),
-        L.AveragePooling3D(padding="same"),
+        L.AveragePooling3D(2, padding="same"),
         L.GlobalAveragePooling3D(),
         L.UpSampling3D(),
         L.ZeroPadding3D(),
@@ -176,7 +176,7 @@ def sequences():
         L.DepthwiseConv1D(3, padding="same"),
         L.SeparableConv1D(2, 3),
         L.MaxPooling1D(3, 2, "same"),
-        L.AveragePooling1D(),
+        L.AveragePooling1D(2),
         L.Cropping1D((1, 2)),
         L.ZeroPadding1D(2),
         L.UpSampling1D(3),
@@ -202,9 +202,11 @@ def masks():
         L.Rescaling(2.0),
         keras.Sequential([L.Dense(3), L.ReLU()]),
     )
+    own, block = words(a), words(b)
     attended = (
-        L.MultiHeadAttention(2, 3)(x, y),
-        L.MultiHeadAttention(2, 3, dropout=0.1)(x, x, use_causal_mask=True),
+        L.MultiHeadAttention(2, 3)(words(a), words(b)),
+        L.MultiHeadAttention(2, 3, dropout=0.1)(own, own, use_causal_mask=True),
+        L.Add()([block, L.MultiHeadAttention(2, 3)(block, block)]),
         L.Attention(use_scale=True)([x, y]),
         L.AdditiveAttention()([x, y], use_causal_mask=True),
     )
