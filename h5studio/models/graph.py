@@ -79,12 +79,12 @@ def with_stored(graph: Graph, stored: Iterable[Layer]) -> Graph:
             # Keras 3 stores a layer that several nested models share in the first of them.
             weights = tuple(replace(w, copy_of=w.counts_as or w.path) for w in shared.weights)
         path = places.get(layer.name, layer.path)
-        return _handed_down(replace(layer, weights=weights, graph=inner, path=path))
+        return handed_down(replace(layer, weights=weights, graph=inner, path=path))
 
     return replace(graph, layers=(*map(filled, graph.layers), *unlisted))
 
 
-def _handed_down(layer: Layer) -> Layer:
+def handed_down(layer: Layer) -> Layer:
     """Let the layers that this one wraps have their share of its weights."""
     if not layer.wrapped:
         return layer
@@ -94,7 +94,7 @@ def _handed_down(layer: Layer) -> Layer:
         is_alone = len(layer.wrapped) == 1 and not layer.wrapped[0].graph
         shares = [layer.weights if is_alone else ()] * len(layer.wrapped)
     pairs = zip(layer.wrapped, shares, strict=True)
-    return replace(layer, wrapped=tuple(_handed_down(replace(x, weights=w)) for x, w in pairs))
+    return replace(layer, wrapped=tuple(handed_down(replace(x, weights=w)) for x, w in pairs))
 
 
 def _renamed(weights: tuple[Weight, ...], old: str, new: str) -> tuple[Weight, ...]:

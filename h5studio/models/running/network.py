@@ -18,7 +18,14 @@ from h5studio.models.keras.config import text_of
 from h5studio.models.records import OUTSIDE, Graph, Input, Layer, Model, Port, Weight
 from h5studio.models.running import refusals
 from h5studio.models.running.activations import activated
-from h5studio.models.running.invocation import Array, Invocation, Tensor, UnfitError, Version, tensors_in
+from h5studio.models.running.invocation import (
+    Array,
+    Invocation,
+    Tensor,
+    UnfitError,
+    Version,
+    tensors_in,
+)
 from h5studio.models.running.preparing import prepared, weights_of
 from h5studio.models.running.table import RULES
 

@@ -57,9 +57,7 @@ def _clip(
     return np.clip(np.clip(x, x_min, x_max), clip_value_min, clip_value_max)
 
 
-def _matmul(
-    a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
-) -> Any:
+def _matmul(a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     return (a.swapaxes(-1, -2) if transpose_a else a) @ (
         np.swapaxes(b, -1, -2) if transpose_b else b
     )
@@ -100,7 +98,9 @@ def _l2_normalize(x: Array, axis: Any = None, epsilon: float = 1e-12) -> Any:
 
 
 def _normalize(x: Array, *, order: int, axis: Any = -1, epsilon: float | None = None) -> Any:
-    lengths = np.linalg.vector_norm(x, axis=axes_within_rows(axis, x.ndim), keepdims=True, ord=order)
+    lengths = np.linalg.vector_norm(
+        x, axis=axes_within_rows(axis, x.ndim), keepdims=True, ord=order
+    )
     return x / np.maximum(lengths, epsilon or 1e-7)
 
 

@@ -118,7 +118,9 @@ def rescaling(use: Invocation) -> Any:
 
 def flatten(use: Invocation) -> Array:
     x = use.first.values
-    return (np.moveaxis(x, 1, -1) if use.is_channels_first and x.ndim > 1 else x).reshape(len(x), -1)
+    return (np.moveaxis(x, 1, -1) if use.is_channels_first and x.ndim > 1 else x).reshape(
+        len(x), -1
+    )
 
 
 def _borders(use: Invocation, setting: str) -> list[Any]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from h5studio.models.graph import _handed_down as handed_down
-from h5studio.models.graph import leaves, unrolled
+from h5studio.models.graph import handed_down, leaves, unrolled
 from h5studio.models.keras import spellings
 from h5studio.models.records import Call, Graph, Layer, Port, Weight, ports_in, substituted
 from h5studio.models.running.invocation import Array, Version
@@ -37,7 +36,9 @@ def _with_masks_given(graph: Graph) -> Graph:
             given, masks = call.argument(0, "inputs"), call.keywords.get("mask")
             if isinstance(masks, dict):
                 masks = [masks[key] for key in sorted(masks)]
-            pairs = zip(ports_in(given), masks if isinstance(masks, list) else [masks], strict=False)
+            pairs = zip(
+                ports_in(given), masks if isinstance(masks, list) else [masks], strict=False
+            )
             moved = {}
             for port, mask in pairs:
                 if isinstance(mask, Port):

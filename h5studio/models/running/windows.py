@@ -73,7 +73,9 @@ def _each_channel(use: Invocation) -> Array:
     if view.shape[-1] != inputs:
         raise UnfitError(f"needs {inputs} channels, and gets {view.shape[-1]}")
     taps = "ijk"[: use.rank]
-    parts = [np.einsum(f"...{taps}c,{taps}c->...c", view, kernel[..., m]) for m in range(multiplier)]
+    parts = [
+        np.einsum(f"...{taps}c,{taps}c->...c", view, kernel[..., m]) for m in range(multiplier)
+    ]
     y: Array = parts[0] if multiplier == 1 else np.stack(parts, -1)
     return y.reshape(*parts[0].shape[:-1], -1)
 

@@ -251,7 +251,14 @@ def operations():
     ops, nn = (keras.ops, keras.ops) if IS_3 else (tf, tf.nn)
     y = L.Add()([L.Dense(4)(x + 3.0) * 0.5, 1.0 - x])
     ends = [
-        *(y[:, 0], y[..., 1:3], y[:, ::-1, None], -y / 2, abs(y) ** 0.5, y * np.float32([1, 2, 3, 4])),
+        *(
+            y[:, 0],
+            y[..., 1:3],
+            y[:, ::-1, None],
+            -y / 2,
+            abs(y) ** 0.5,
+            y * np.float32([1, 2, 3, 4]),
+        ),
         *(ops.expand_dims(y, 1), ops.squeeze(y[:, :1], 1), ops.stack([x, y], axis=1)),
         *(ops.transpose(y, (0, 2, 1)), ops.reshape(y, (-1, 24)), ops.exp(y), ops.maximum(x, y)),
         *(ops.cast(y > 0, "float32"), ops.where(y > 0, x, y), ops.split(y, 2, axis=-1)),
