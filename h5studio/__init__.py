@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from h5studio.api.editing import edit
     from h5studio.api.layers import layers
     from h5studio.api.parts import merge, split
+    from h5studio.api.predictions import predict, score
     from h5studio.api.reading import open
     from h5studio.training.appender import Appender
     from h5studio.training.batches import Batches
@@ -42,6 +43,8 @@ __all__ = [
     "layers",
     "merge",
     "open",
+    "predict",
+    "score",
     "split",
 ]
 
@@ -54,6 +57,8 @@ _HOMES = {
     "layers": "api.layers",
     "merge": "api.parts",
     "open": "api.reading",
+    "predict": "api.predictions",
+    "score": "api.predictions",
     "split": "api.parts",
 }
 

@@ -1,24 +1,27 @@
 """Opening a model and a data file to run the one on the other, and scoring models."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from h5studio.conventions.rows_in_use import RowsInUse
-from h5studio.core import progress
+from h5studio.core import paths, progress
+from h5studio.core.attribute_names import CONFIG
 from h5studio.core.errors import RefusedError
 from h5studio.core.options import LAYER, LIKE
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.formats.detect import open_source
-from h5studio.models import read_model
+from h5studio.models import list_objects, read_model
 from h5studio.models.keras import config
 from h5studio.models.pairing import pair_strictly
 from h5studio.models.running.batches import Rows, Runnable, outputs_of, probe
 from h5studio.models.running.network import Network
 from h5studio.models.running.scores import Tally, compiled_loss
+from h5studio.models.walked import Walked
 
 _LIKE = f"Use a whole Keras model, or give one, or its config.json, with {LIKE}"
 
@@ -32,8 +35,8 @@ class Data:
     warnings: tuple[str, ...]
 
 
-def data_of(source: Source, paths: Sequence[str], *, spare_rows: bool = False) -> Data:
-    nodes = [source.dataset(path) for path in paths]
+def data_of(source: Source, names: Sequence[str], *, spare_rows: bool = False) -> Data:
+    nodes = [source.dataset(path) for path in names]
     if not nodes:
         raise RefusedError("no dataset is named", file=source.file, advice="Name the inputs")
     in_use = RowsInUse(source, spare_rows=spare_rows, together=[node.path for node in nodes])
@@ -54,7 +57,20 @@ def data_of(source: Source, paths: Sequence[str], *, spare_rows: bool = False) -
     return Data(tuple(found), tuple(in_use.summary), warnings)
 
 
-def load_network(source: Source, *, layer: str = "", like: Path | None = None) -> tuple[Network, str]:
+class _Configured(Walked):
+    """A file of weights, as if it held the configuration too."""
+
+    def __init__(self, source: Source, configuration: Any) -> None:
+        super().__init__(source, list_objects(source))
+        self._added = {CONFIG: json.dumps(configuration)}
+
+    def attrs(self, path: str = paths.ROOT) -> dict[str, Any]:
+        return super().attrs(path) | (self._added if path == paths.ROOT else {})
+
+
+def load_network(
+    source: Source, *, layer: str = "", like: Path | None = None
+) -> tuple[Network, str]:
     """The network, and its `compiled_loss`. `like` serves a file that holds only weights."""
     model = read_model(source)
     if not model.graph_known and like:
@@ -69,7 +85,7 @@ def load_network(source: Source, *, layer: str = "", like: Path | None = None) -
                     read=lambda w: source.read(own.get(w.path) or own[w.counts_as]),
                 )
             return network, compiled_loss(pattern)
-        model = read_model(source, configuration=configuration)
+        model = read_model(_Configured(source, configuration))
     if not model.graph_known:
         problem = "this file does not say how Keras layers are connected, so it cannot be run"
         raise RefusedError(problem, file=like or source.file, advice=_LIKE)

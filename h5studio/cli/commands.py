@@ -1,6 +1,6 @@
 """The table of commands. It is read at every start, so it imports none of them."""
 
-from h5studio.ops.table import OPERATIONS
+from h5studio.ops.table import OPERATIONS, PREDICT
 
 # Name: the module in this package that defines it, and its line in the help.
 COMMANDS = {
@@ -8,6 +8,8 @@ COMMANDS = {
     "show": ("browse", "Show an object's attributes, storage and values"),
     "stats": ("browse", "Give exact statistics and histograms"),
     "layers": ("layers", "List a model's layers, as Keras's summary does"),
+    "predict": ("predictions", PREDICT.summary),
+    "score": ("predictions", "Give the accuracy and loss of models, side by side"),
     "check": ("models", "Look for faults in a model or data file"),
     "diff": ("models", "Compare files, tensor by tensor"),
     **{name: ("operations", operation.summary) for name, operation in OPERATIONS.items()},

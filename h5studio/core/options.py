@@ -99,6 +99,29 @@ LIKE = Option(
     "FILE",
     hint="A whole model or its config.json, if the folds hold only weights",
 )
+DATA = Option(
+    "data", "--data", "Data", "The file of rows.", "input", "FILE", missing="Choose a data file."
+)
+INPUTS = Option(
+    "inputs",
+    "--inputs",
+    "Inputs",
+    "The dataset for the model's input. Repeat it for each input, in the model's order.",
+    metavar="PATH",
+    many=True,
+    missing="Choose the dataset of inputs.",
+)
+LABELS = Option(
+    "labels",
+    "--labels",
+    "Labels",
+    "The dataset of labels.",
+    metavar="PATH",
+    missing="Choose the labels.",
+)
+LAYER = Option(
+    "layer", "--layer", "Layer", "Take what this layer gives as the output.", metavar="NAME"
+)
 ONLY = Option(
     "only",
     "--only",

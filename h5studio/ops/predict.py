@@ -63,7 +63,9 @@ def plan(
 ) -> Plan[Prediction]:
     output = out.absolute()
     if output.suffix.lower() != ".npy":
-        raise RefusedError("predictions are written as .npy", file=output, advice="End it with .npy")
+        raise RefusedError(
+            "predictions are written as .npy", file=output, advice="End it with .npy"
+        )
     work = Prediction(model, data, tuple(inputs), layer, like, spare_rows)
     with work.opened() as (found, tensor, stamps):
         facts = (

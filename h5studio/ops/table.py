@@ -7,7 +7,19 @@ only by the process that does the work.
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from h5studio.core.options import CSV, FORCE, LIKE, LOSSY, ONLY, SPARE_ROWS, Option, switch
+from h5studio.core.options import (
+    CSV,
+    DATA,
+    FORCE,
+    INPUTS,
+    LAYER,
+    LIKE,
+    LOSSY,
+    ONLY,
+    SPARE_ROWS,
+    Option,
+    switch,
+)
 
 
 class Operation(NamedTuple):
@@ -439,6 +451,27 @@ Examples:
             label="Replace the splits that the file has",
             help="Replace the output, or the splits that FILE has.",
         ),
+    ),
+)
+# It has no wizard, and so is not among the `OPERATIONS`.
+PREDICT = Operation(
+    "predict",
+    "Run a model on data, and write its outputs",
+    """Run a model on each row of a data file, and write its outputs or a layer's activations.
+
+Examples:
+  h5studio predict model.keras --data eval.h5 --inputs x -o outputs.npy
+  h5studio predict model.h5 --data eval.h5 --inputs x --layer dense_1 -o features.npy
+  h5studio predict twins.keras --data pairs.npz --inputs left --inputs right -o same.npy""",
+    (
+        _input("Choose the model to run.", "model", "Model", "MODEL"),
+        DATA,
+        INPUTS,
+        _out("A .npy file."),
+        LAYER,
+        LIKE._replace(help="For a file of weights alone: the whole model, or its config.json."),
+        SPARE_ROWS,
+        FORCE,
     ),
 )
 

@@ -77,7 +77,9 @@ def _fitted(network: Runnable, wanted: Input, data: Rows, rows: range) -> Array:
         given = given[:-1]
     elif len(given) == len(shape) - 1 and shape[-1] == 1:
         given = (*given, 1)
-    if len(given) != len(shape) or any(a not in (None, b) for a, b in zip(shape, given, strict=True)):
+    if len(given) != len(shape) or any(
+        a not in (None, b) for a, b in zip(shape, given, strict=True)
+    ):
         got = row_text(data.shape[1:])
         raise data.refusal(f"{name} expects rows of {row_text(shape)}, and got {got}", advice)
     values = data.read(rows).reshape(len(rows), *given)

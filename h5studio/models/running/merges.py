@@ -65,7 +65,7 @@ def concatenate(use: Invocation) -> Tensor:
         for x, m in zip(values, masks, strict=True)
     ]
     joined = np.concatenate(spread, axis)
-    return Tensor(y, joined.any(-1) if use.is_keras_3 else joined.all(-1))
+    return Tensor(y, np.asarray(joined.any(-1) if use.is_keras_3 else joined.all(-1)))
 
 
 def dot(use: Invocation) -> Any:

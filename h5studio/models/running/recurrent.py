@@ -108,10 +108,11 @@ def _unrolled(use: Invocation, cell: Cell, given: Array, gates: int) -> list[Ten
 
 def rnn(use: Invocation) -> list[Tensor]:
     """Each cell goes over the whole sequence in turn, which gives what a stack of them does."""
-    x, mask, initial, states = use.x, use.mask, _initial_states(use), []
+    x, mask, initial = use.x, use.mask, _initial_states(use)
+    states: list[Tensor] = []
     if use.get("go_backwards"):
         x, mask = x[:, ::-1], None if mask is None else mask[:, ::-1]
-    settings = {name: use.get(name) for name in ("zero_output_for_mask",)}
+    settings = {"zero_output_for_mask": use.get("zero_output_for_mask")}
     settings |= {"return_sequences": True, "return_state": True}
     for cell in use.layer.wrapped:
         count = 2 if cell.kind == "LSTM" else 1
@@ -156,7 +157,7 @@ def time_distributed(use: Invocation) -> list[Tensor]:
     inner_mask = folded(mask) if mask is not None and mask.ndim > 2 else None
     results = []
     for y in use.apply(use.layer.wrapped[0], (Tensor(folded(x), inner_mask),), {}):
-        own = None if mask is None else mask.reshape(*x.shape[:2], -1).any(-1)
+        own: Any = None if mask is None else mask.reshape(*x.shape[:2], -1).any(-1)
         own = own if y.mask is None or use.is_keras_3 else unfolded(y.mask)
         results.append(Tensor(unfolded(y.values), _handed_on(use, own)))
     return results

@@ -81,7 +81,9 @@ class Tally:
         wrong = labels[(labels % 1 != 0) | (labels < 0) | (labels >= y.shape[-1])]
         if wrong.size:
             expected = f"class numbers from 0 to {y.shape[-1] - 1}"
-            raise self._labels.refusal(f"the model expects {expected}, and got {wrong[0]:g}", _ADVICE)
+            raise self._labels.refusal(
+                f"the model expects {expected}, and got {wrong[0]:g}", _ADVICE
+            )
         self._sum("class hits", y.argmax(-1) == labels[..., 0])
         for name, logarithms in self._logarithms(y).items():
             self._sum(f"class {name}", -np.take_along_axis(logarithms, labels.astype(int), -1))
@@ -119,6 +121,8 @@ class Tally:
             accuracy, loss = means[f"binary {form} hits"], means[f"binary {form}"]
             name = "binary cross-entropy"
         else:
-            return Score(self._rows, None, means["squared"], "mean squared error", means["absolute"])
+            return Score(
+                self._rows, None, means["squared"], "mean squared error", means["absolute"]
+            )
         accuracy = math.nan if self.unfinished_rows else accuracy
         return Score(self._rows, accuracy, loss, name + " from logits" * is_logits)

@@ -30,7 +30,7 @@ def windows(
             raise UnfitError(f"needs a length of at least {span}, and gets {length}")
     if np.any(borders):
         x = np.pad(x, [(0, 0), *borders, (0, 0)], constant_values=fill)
-    view = sliding_window_view(x, tuple(spans), tuple(range(1, x.ndim - 1)))  # type: ignore[call-overload]
+    view = sliding_window_view(x, tuple(spans), tuple(range(1, x.ndim - 1)))
     steps = (slice(None, None, step) for step in (1, *strides, 1, *rates))
     return np.moveaxis(view[tuple(steps)], x.ndim - 1, -1)
 
