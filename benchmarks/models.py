@@ -49,6 +49,25 @@ LISTING = """
         pass
 """
 
+EMBEDDING_SETUP = """
+    import h5py, numpy as np
+    from h5studio.analysis.embeddings import nearest_rows, survey_embedding
+    from h5studio.formats.detect import open_source
+"""
+
+NEAREST = """
+    with open_source(file) as source:
+        found = survey_embedding(source, ["/embed.weight"])
+        assert nearest_rows(source, found.path, 7, found.projection)[0].number == 7
+"""
+
+NEAREST_LOADED = """
+    with h5py.File(file) as model:
+        table = model["embed.weight"][()]
+    np.argsort(table @ table[7] / np.linalg.norm(table, axis=1))
+    np.linalg.eigh(np.cov(table[:: -(-len(table) // 3000)].T))
+"""
+
 
 def write_model(file, size):
     """Dense layers in the layout of Keras 2."""
@@ -64,7 +83,24 @@ def write_model(file, size):
                 layer[path] = random.standard_normal(shape, np.float32) * 0.02
 
 
+def embedding(bench):
+    file, random = bench.folder / "embedding.h5", np.random.default_rng(0)
+    with h5py.File(file, "w") as model:
+        table = model.create_dataset("embed.weight", (int(250_000 * bench.scale), 768), "f4")
+        for start in range(0, len(table), 10_000):
+            part = np.s_[start : start + 10_000]
+            table[part] = random.standard_normal((len(range(len(table))[part]), 768), np.float32)
+    setup = f"    file = {str(file)!r}\n{EMBEDDING_SETUP}"
+    ours, peer = bench.python(NEAREST, setup=setup), bench.python(NEAREST_LOADED, setup=setup)
+    title = "Norms, projection and nearest rows of a 250,000 x 768 embedding"
+    bench.at_most(title, ours.seconds, peer.seconds, 2, "h5py + NumPy")
+    bench.memory(title, ours.peak_bytes, 200)
+    file.unlink()
+
+
 def run(bench):
+    if bench.wants("embedding"):
+        embedding(bench)
     file = bench.folder / "model.h5"
     write_model(file, GB * bench.scale)
     named = f"    file = {str(file)!r}\n"

@@ -18,7 +18,7 @@ from h5studio.models.anatomy import Anatomy, Sort, anatomy_of, owner_of, weights
 from h5studio.models.anatomy.records import Part, Sheet
 
 MOST_SHEETS = 24
-_PICTURE_SIDE, _CURVE_POINTS, _MOST_CURVES = 512, 1 << 14, 2
+_PICTURE_SIDE, _CURVE_POINTS, _MOST_CURVES = 768, 1 << 14, 2
 _USES = ("query", "key", "value", "output")
 
 
@@ -105,6 +105,8 @@ def _drawn_or_not(source: Source, sheet: Sheet) -> Drawn:
 def _drawn(source: Source, sheet: Sheet) -> Drawn:
     if not sheet.weight.type.is_real:
         raise RefusedError(f"values of the type {sheet.weight.type.name} cannot be drawn")
+    if not sheet.weight.count:
+        raise RefusedError("it has no values")
     found = describe(source, sheet.weight.path)
     matrix = Matrix(source, found, real=is_packed(found), cut=sheet.cut)
     side = sheet.side

@@ -46,7 +46,8 @@ def _given(layer: Layer) -> list[str]:
 
 def _of_layer(layer: Layer, place: str, words: Sequence[str]) -> Vocabulary:
     """An adapted vocabulary starts with the reserved tokens, and a given one need not."""
-    reserved = {"", "[UNK]", *(str(layer.config.get(key)) for key in ("mask_token", "oov_token"))}
+    tokens = (layer.config.get("mask_token", ""), layer.config.get("oov_token", "[UNK]"))
+    reserved = {str(token) for token in tokens if token is not None}
     return Vocabulary(f"{layer.name}, in {place}", [*dropwhile(reserved.__contains__, words)])
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from h5studio.core import paths
 from h5studio.models.anatomy.attention import attention
+from h5studio.models.anatomy.operations import operation
 from h5studio.models.anatomy.records import Anatomy, Sort, sheet_of
 from h5studio.models.anatomy.recurrent import recurrent
 from h5studio.models.anatomy.simple import embedding, linear, normalisation
@@ -19,7 +20,8 @@ __all__ = ["Anatomy", "Sort", "anatomy_of", "owner_of", "weights_within"]
 def anatomy_of(model: Model, layer: Layer, heads: int = 0) -> Anatomy:
     """It has a sheet for every weight. `heads` counts where the file gives no number."""
     found = (
-        recurrent(layer)
+        operation(model, layer, heads)
+        or recurrent(layer)
         or normalisation(layer)
         or embedding(layer)
         or attention(model, layer, heads)

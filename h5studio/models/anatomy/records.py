@@ -1,5 +1,6 @@
 """A layer's weights with named axes, cut into gates or heads."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,6 +8,8 @@ from enum import StrEnum
 from h5studio.models.records import Weight
 
 INPUTS, UNITS, CHANNELS = "inputs", "units", "channels"
+_UNSAID = ("direction", "single")  # a sheet shows one index of these
+_TAPS = re.compile(r"(filter depth × )?filter row × filter column")
 
 
 class Sort(StrEnum):
@@ -39,7 +42,8 @@ class Sheet:
     def labels(self) -> tuple[str, str]:
         """Of the rows and the columns."""
         sides = (self.axes[: self.cut], self.axes[self.cut :])
-        return " × ".join(sides[0]), " × ".join(sides[1])
+        rows, columns = (" × ".join(x for x in side if x not in _UNSAID) for side in sides)
+        return _TAPS.sub("taps", rows), _TAPS.sub("taps", columns)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ def last_name(layer: Layer) -> str:
 
 def normalisation(layer: Layer) -> Anatomy | None:
     roles = {weight.base_role for weight in layer.weights}
-    is_named = _NORM.fullmatch(layer.kind or last_name(layer)) or {"gamma", "beta"} == roles
+    is_named = (
+        _NORM.fullmatch(layer.kind or layer.class_name or last_name(layer))
+        or {"gamma", "beta"} == roles
+    )
     has_kernel = any(weight.is_kernel and weight.role != "weight" for weight in layer.weights)
     is_flat = all(len(weight.shape) < 2 for weight in layer.weights)
     if has_kernel or not (roles & _STATISTICS or (is_named and (is_flat or layer.kind))):
@@ -51,10 +54,10 @@ def linear(model: Model, layer: Layer) -> Anatomy:
         return _outputs_first(model, layer, weight)
     if not _BUILT_IN.fullmatch(layer.kind):
         return Anatomy(Sort.PLAIN, (), ("What this layer's axes mean is not known here.",))
-    kind = (layer.wrapped[0] if layer.wrapped else layer).kind
+    kind = layer.wrapped[0].kind if layer.wrapped else layer.kind or layer.class_name
     kernels = [weight for weight in layer.weights if weight.role.endswith("kernel")]
     sheets = [_keras_kernel(weight, kind, layer.weight("bias")) for weight in kernels]
-    return _with_bias(layer, sheets, _NO_ORDER * any(not sheet.axes for sheet in sheets))
+    return with_bias(layer, sheets, _NO_ORDER * any(not sheet.axes for sheet in sheets))
 
 
 def _keras_kernel(weight: Weight, kind: str, bias: Weight | None) -> Sheet:
@@ -76,6 +79,8 @@ def _keras_kernel(weight: Weight, kind: str, bias: Weight | None) -> Sheet:
 def has_inputs_first(model: Model, layer: Layer) -> bool:
     """GPT-2's Conv1D has. Other models give the same names to a Linear, so shapes decide."""
     weight, bias = layer.weight("weight"), layer.weight("bias")
+    if layer.class_name == "MatMul":
+        return True
     if weight and bias and len(set(weight.shape)) == 2:
         return bias.shape == weight.shape[1:]
     if last_name(layer) not in _CONV1D:
@@ -89,9 +94,9 @@ def _outputs_first(model: Model, layer: Layer, weight: Weight) -> Anatomy:
     if len(shape) == 2:
         if has_inputs_first(model, layer):
             note = "Inputs come first, unlike in PyTorch's Linear."
-            return _with_bias(layer, [sheet_of(weight, INPUTS, UNITS)], note)
+            return with_bias(layer, [sheet_of(weight, INPUTS, UNITS)], note)
         if bias.shape == shape[:1] if bias else _LINEAR.fullmatch(last_name(layer)):
-            return _with_bias(layer, [sheet_of(weight, UNITS, INPUTS)], "In PyTorch's order.")
+            return with_bias(layer, [sheet_of(weight, UNITS, INPUTS)], "In PyTorch's order.")
         return Anatomy(
             Sort.PLAIN, (), ("The file does not say if this is a Linear or an Embedding.",)
         )
@@ -104,12 +109,12 @@ def _outputs_first(model: Model, layer: Layer, weight: Weight) -> Anatomy:
     is_transposed = re.search(r"(?i)transpose|deconv|upconv|conv_?t(?![a-z])", layer.name)
     if (bias and bias.shape != shape[:1]) or (is_transposed and not is_told):
         sheet = sheet_of(weight, INPUTS, "filters", *taps, cut=1)
-        return _with_bias(layer, [sheet], "In the order of PyTorch's ConvTranspose.")
+        return with_bias(layer, [sheet], "In the order of PyTorch's ConvTranspose.")
     note = "In PyTorch's order." if is_told else "Taken as PyTorch's Conv, not its ConvTranspose."
-    return _with_bias(layer, [sheet_of(weight, "filters", INPUTS, *taps, cut=1)], note)
+    return with_bias(layer, [sheet_of(weight, "filters", INPUTS, *taps, cut=1)], note)
 
 
-def _with_bias(layer: Layer, sheets: list[Sheet], note: str) -> Anatomy:
+def with_bias(layer: Layer, sheets: list[Sheet], note: str) -> Anatomy:
     named = (axis for sheet in sheets[::-1] for axis in sheet.axes)
     outputs = next((axis for axis in named if axis in (UNITS, "filters", CHANNELS)), "")
     if outputs and (bias := layer.weight("bias")):

@@ -54,4 +54,5 @@ def _numbered(source: Source, model: Model, lookup: Layer, rows: int) -> Sequenc
         return ()
     mask = "" if lookup.kind == "TextVectorization" else options.get("mask_token")
     masks = [] if mask is None else [str(mask) or "[PAD]"]
-    return [*masks, *[str(options.get("oov_token", "[UNK]"))] * unknown, *found.words]
+    words = [*masks, *[str(options.get("oov_token", "[UNK]"))] * unknown, *found.words]
+    return words if options.get("vocabulary_size") in (None, len(words)) else ()

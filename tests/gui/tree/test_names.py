@@ -42,6 +42,7 @@ def test_a_block_without_a_group_is_a_subject_and_selects_its_tensors(window, do
     assert tree.current_item() is row.parent
     window.bars.actions["back"].trigger()
     assert tree.current_item() is row
+    window.pane.choose("Overview")
     settle(workspace)
     assert [row.title for row in window.pane.view.table.records.rows][1:] == ["weight", "bias"]
 

@@ -1,4 +1,4 @@
-"""Makes the samples beside it. Needs Keras 3, PyTorch and Transformers.
+"""Makes the samples beside it. Needs Keras 3, PyTorch, Transformers and ONNX Runtime.
 
 Each library says for itself where its gates and heads lie: `expected.json` holds what its layers
 compute, which the tests compute again from the parts that we name.
@@ -9,6 +9,8 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import onnx
+import onnxruntime
 import torch
 import transformers
 from safetensors.torch import save_file
@@ -40,7 +42,7 @@ lookups = {
     "plain": layers.StringLookup(),
 }
 lookups["adapted"].adapt(["the cat", "the dog"])
-lookups["plain"].adapt(["x", "y", "y"])
+lookups["plain"].adapt(["x", "None", "None"])
 tables = [layers.Embedding(6, 2, name=name)(f(words)) for name, f in lookups.items()]
 keras.Model(words, tables).save(HERE / "words.keras")
 expected["words.keras"] = {name: [*map(str, f.get_vocabulary())] for name, f in lookups.items()}
@@ -81,5 +83,20 @@ for kind, block, more in (
     options = {} if kind in ("gpt2", "bert") else {"position_embeddings": unturned}
     result = model.get_submodule(block)(x, attention_mask=torch.zeros(1, 1, 3, 3), **options)
     expected[kind] = {block: result[0][0].tolist()}
+
+nodes, tensors, make = [], [], onnx.helper
+for op, size, settings in (("LSTM", 8, {}), ("GRU", 6, {"linear_before_reset": 1})):
+    shapes = {f"{op}_W": (1, size, 12), f"{op}_R": (1, size, 2), f"{op}_B": (1, 2 * size)}
+    values = {name: random.normal(0, 0.4, shape).astype("f4") for name, shape in shapes.items()}
+    tensors += [onnx.numpy_helper.from_array(each, name) for name, each in values.items()]
+    nodes.append(
+        make.make_node(op, ["x", *shapes], ["", op], op.lower(), hidden_size=2, **settings)
+    )
+ends = [make.make_tensor_value_info(name, 1, None) for name in ("x", "LSTM", "GRU")]
+graph = make.make_graph(nodes, "cells", ends[:1], ends[1:], tensors)
+versions = {"ir_version": 9, "opset_imports": [make.make_opsetid("", 17)]}
+onnx.save(make.make_model(graph, **versions), HERE / "cells.onnx")
+states = onnxruntime.InferenceSession(HERE / "cells.onnx").run(None, {"x": x[0, :, None].numpy()})
+expected["cells.onnx"] = {"lstm": states[0].ravel().tolist(), "gru": states[1].ravel().tolist()}
 
 (HERE / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -41,7 +41,7 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-@pytest.mark.parametrize("file", ["layers.keras", "torch.safetensors"])
+@pytest.mark.parametrize("file", ["layers.keras", "torch.safetensors", "cells.onnx"])
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_gates(file, cell):
     gates = parts_of(SAMPLES / file, cell)

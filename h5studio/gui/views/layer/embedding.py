@@ -95,11 +95,15 @@ class EmbeddingView(LayerView):
         self.norms.y_axis.set_ticker(ticks.scaled(unit))
         self.norms.add_line(norms.indices, norms.norms / unit, points=norms.count <= 128)
         self.norms.reset_zoom()
+        self.norms.set_labels("row" + " (extremes only)" * (len(norms.indices) < norms.count))
         self._norms_title.setText(norms.summary("row"))
         shares = (f"component {n}, {x:.1%}" for n, x in enumerate(found.projection.shares, 1))
         self.map.set_labels(*shares)
         self._map_title.setText(f"Principal components of {self._listed(found)}")
+        before = self.nearest
         self._show_rows([])
+        if before:  # the same embedding again, edited or from another checkpoint
+            self.look_up(before[0].number)
 
     @staticmethod
     def _listed(found: Embedding) -> str:

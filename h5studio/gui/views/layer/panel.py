@@ -52,16 +52,21 @@ class SheetPanel(QWidget):
             self.plot.spell = self._spell
             self.plot.set_square(False)
         else:
+            self.plot.y_axis.setWidth(self.fontMetrics().horizontalAdvance("−0.00005"))
             self.plot.pointed.connect(self._read_out_curve)
 
     def show_sheet(self, drawn: Drawn | None) -> None:
+        is_again = drawn and self.drawn and drawn.sheet == self.drawn.sheet
+        if not is_again:
+            self.plot.clear()
+            if drawn and isinstance(self.plot, Heatmap):
+                self.plot.set_colouring(_colouring(drawn.values))
         self.drawn = drawn
         self.setVisible(drawn is not None)
         self._draw()
 
     def _draw(self) -> None:
         plot, drawn = self.plot, self.drawn
-        plot.clear()
         plot.item.clear()
         if drawn is None:
             return
@@ -70,11 +75,16 @@ class SheetPanel(QWidget):
         is_tall = len(sheet.parts) > 4 and not sheet.side
         self.setMinimumHeight(135 if self.is_curves else 260 if is_tall else 175)
         facts = [shape_text(sheet.weight.shape)]
+        sides = tuple(span.stop for span in drawn.spans)
+        if sheet.parts and 0 < sides[0] * sides[1] < sheet.weight.count:
+            facts[0] = f"{shape_text(sides[sides[0] == 1 :])} of {facts[0]}"
         if whole := drawn.figures.get(""):
             facts += [
                 f"RMS {ticks.number_text(whole.rms, 3)}",
                 *["sampled picture"] * drawn.is_sampled,
             ]
+        if self.is_curves and len(drawn.values) == 2:
+            facts.append("blue is of the input, orange recurrent")
         self._facts.setText(" · ".join([*facts, *filter(None, [drawn.rule])]))
         if drawn.problem:
             self._pages.say("", drawn.problem, "error")
@@ -83,26 +93,20 @@ class SheetPanel(QWidget):
         rows, columns = drawn.spans
         down, across = sheet.labels
         if isinstance(plot, Heatmap):
-            plot.set_colouring(_colouring(drawn.values))
             plot.show_values(drawn.values, rows, columns)
-            plot.set_labels(
-                across or "columns", down.replace("filter row × filter column", "taps") or "rows"
-            )
+            plot.set_labels(across or "columns", down or "rows")
             plot.y_axis.set_ticker(ticks.indices(rows.stop))
         else:
             plot.set_labels(across or "index")
             finite = np.nan_to_num(drawn.values, posinf=0, neginf=0)
             unit = ticks.drawing_unit(float(finite.min()), float(finite.max()))
             plot.y_axis.set_ticker(ticks.scaled(unit), room=12)
-            names = down.split(", ")
             for row, values in enumerate(drawn.values):
-                name = names[row] if len(names) > 1 else ""
-                plot.add_line(
-                    columns, values / unit, series=row, name=name, points=len(values) <= 128
-                )
+                plot.add_line(columns, values / unit, series=row, points=len(values) <= 128)
         plot.x_axis.set_ticker(ticks.indices(columns.stop))
         self._mark_parts(drawn)
-        plot.reset_zoom()
+        if self.is_curves:
+            plot.reset_zoom()
 
     def _mark_parts(self, drawn: Drawn) -> None:
         parts, side = drawn.sheet.parts, drawn.sheet.side

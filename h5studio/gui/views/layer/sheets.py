@@ -70,18 +70,29 @@ class SheetsView(LayerView):
 
     def _blank(self) -> None:
         self._adding.stop()
+        self._drop_panels()
         self.found = None
         self.basis.setText("")
         self.readout.setText("")
         self.say("", icon="chart")
 
     def _show(self, found: LayerSheets) -> None:
-        self.found = found
+        self.found, sheets = found, [drawn.sheet for drawn in found.sheets]
+        if sheets == [panel.drawn and panel.drawn.sheet for panel in self.panels]:
+            for panel, drawn in zip(self.panels, found.sheets, strict=True):
+                panel.show_sheet(drawn)  # as in another checkpoint: the colours and zoom stay
+        else:
+            self._drop_panels()
+        self._describe(found)
+
+    def _drop_panels(self) -> None:
         for panel in self.panels:
             panel.show_sheet(None)
             self._column.removeWidget(panel)
             self._spare[panel.is_curves].append(panel)
         self.panels = []
+
+    def _describe(self, found: LayerSheets) -> None:
         self.heads.setVisible(found.lacks_heads)
         entries = [(name.capitalize(), name) for name in found.parts]
         self.part.offer([(f"All {found.sort}s", ""), *entries], self.part.value)
@@ -116,13 +127,17 @@ class SheetsView(LayerView):
         self.table = None
         if len(rows) < 2:
             return
-        columns: list[Column[Row]] = [Column(found.sort.capitalize(), lambda row: row[0])]
+        first = found.sort.capitalize()
+        if found.sort is Sort.RECURRENT:  # few gates, and weights with long names
+            turned = [(title, [row[1][at] for row in rows]) for at, title in enumerate(titles)]
+            first, titles, rows = "Weight", [row[0] for row in rows], [*turned]
+        columns: list[Column[Row]] = [Column(first, lambda row: row[0])]
         for place, title in enumerate(titles):
             columns.append(Column(title, partial(_text, place), partial(_number, place)))
         self.table = RecordTable(f"By {found.sort}", columns)
         self._halves.addWidget(self.table)
         self.table.show_records(rows)
-        height = (min(len(rows), 5) + 1) * self.table.rowHeight(0) + 6
+        height = (min(len(rows), 4) + 1) * self.table.rowHeight(0) + 6
         self._halves.setStretchFactor(0, 1)
         self._halves.setSizes([max(height, self.pages.height() - height), height])
 

@@ -24,7 +24,8 @@ def first_column(view):
 
 def test_gates_together_and_one_by_one(workspace, pane, layer):
     view = layer("layers.keras", "gru")
-    assert pane.title == "Layer" and first_column(view) == ["update", "reset", "candidate"]
+    titles = [column.title for column in view.table.records.columns]
+    assert pane.title == "Layer" and titles == ["Weight", "update", "reset", "candidate"]
     assert [panel.title.text() for panel in view.panels] == ["kernel", "recurrent_kernel", "bias"]
     whole = view.panels[0].drawn.values
     view.part.setCurrentText("Reset")

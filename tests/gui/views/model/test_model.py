@@ -66,6 +66,7 @@ def test_a_group_shows_its_own_layers_without_a_new_scan(pane, workspace, model)
     select(workspace, model)
     scan = pane.view.scan
     select(workspace, model, "/model_weights/wide")
+    pane.choose("Overview")
     assert (column(pane.view.table, 0), pane.view.scan) == (["wide", "kernel", "bias"], scan)
     with h5py.File(model, "r+") as out:
         out[KERNEL][1, 1] = np.nan
