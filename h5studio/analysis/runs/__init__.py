@@ -1,0 +1,1 @@
+"""A folder of checkpoints as one training run."""

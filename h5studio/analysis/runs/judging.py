@@ -1,0 +1,104 @@
+"""When a weight's course is no longer that of sound training."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from h5studio.analysis.runs.measuring import Measure
+from h5studio.analysis.runs.records import Event, Track
+from h5studio.core.text import counted
+
+_LEAP = 10  # times the norm, or the fastest pace so far
+_DIVERGED = 1e3
+# The least relative change that is surely no rounding, by the bytes of a value.
+_MOVING = {1: math.inf, 2: 1e-2, 4: 1e-4, 8: 1e-4}
+
+
+def not_finite(now: Measure, role: str) -> str:
+    kinds = ((now.nan, "NaN value"), (now.inf, "infinite value"))
+    found = [counted(count, noun) for count, noun in kinds if count]
+    return f"{' and '.join(found)} in {role}" if found else ""
+
+
+class Judge:
+    """Is shown the checkpoints in order."""
+
+    def __init__(self, tracks: Sequence[Track]) -> None:
+        self._tracks = tracks
+        self._first: dict[int, Measure] = {}
+        self._last: dict[int, Measure] = {}
+        self._paces: dict[int, list[float]] = defaultdict(list)
+        self._fewest_still: dict[int, int] = {}
+        self._moved_last: set[str] = set()
+
+    def events(self, at: int, measures: Mapping[int, Measure], steps: float) -> Iterator[Event]:
+        """`steps` lie between this checkpoint and the one before."""
+        learned = {
+            track: now
+            for track, now in measures.items()
+            if now.weight.is_averageable and not self._tracks[track].is_statistic
+        }
+        for track, now in learned.items():
+            layer, role = self._tracks[track][:2]
+            if reason := self._blow_up(track, now, role, steps):
+                yield Event(at, "blow-up", reason, layer)
+            if reason := self._dying(track, now, role):
+                yield Event(at, "dying", reason, layer)
+            if math.isfinite(now.norm):
+                self._first.setdefault(track, now)
+                self._last[track] = now
+        yield from self._stops(at, learned)
+
+    def _blow_up(self, track: int, now: Measure, role: str, steps: float) -> str:
+        is_kernel = now.weight.is_kernel
+        if is_kernel and now.typical > _DIVERGED and track not in self._first:
+            # A regression with one output has weights as large as its targets.
+            is_column = now.weight.count == max(now.weight.shape)
+            return "" if is_column else f"the values of {role} are already about ±{now.typical:.2g}"
+        if (last := self._last.get(track)) is None:
+            return ""
+        # Biases and adapters start at zero, so growth alone says nothing until the values are large.
+        large = 1 if is_kernel else 30
+        first, paces, pace = self._first[track], self._paces[track], now.change / steps
+        has_leapt = now.norm > _LEAP * last.norm and now.typical > large
+        is_surge = len(paces) > 1 and pace > _LEAP * max(paces)
+        if pace > 0:
+            paces.append(pace)
+        if has_leapt or (is_kernel and is_surge and now.norm > 2 * last.norm > 0):
+            return f"the norm of {role} leapt from {last.norm:.3g} to {now.norm:.3g}"
+        if now.norm > _LEAP**2 * first.norm and now.typical > _LEAP * large:
+            return f"the norm of {role} has grown from {first.norm:.3g} to {now.norm:.3g}"
+        return ""
+
+    def _dying(self, track: int, now: Measure, role: str) -> str:
+        last = self._last.get(track)
+        if not now.units or last is None or last.units != now.units:
+            return ""
+        if now.vanished - last.vanished >= max(2, now.units / 10):
+            return f"the weights of {now.vanished:,} of {now.units:,} units in {role} went to zero"
+        if not _is_moving(now):
+            return ""
+        # A unit that never fires gets no gradient. Sound networks have some, and gain a few more.
+        fewest = self._fewest_still[track] = min(now.still, self._fewest_still.get(track, now.still))
+        if now.still - fewest >= max(3, now.units / 3):
+            return f"{now.still:,} of {now.units:,} units in {role} no longer learn"
+        return ""
+
+    def _stops(self, at: int, learned: Mapping[int, Measure]) -> Iterator[Event]:
+        layers: dict[str, list[Measure]] = defaultdict(list)
+        for track, now in learned.items():
+            layers[self._tracks[track].layer].append(now)
+        still = [name for name, own in layers.items() if all(x.change == 0 for x in own)]
+        moving = {name for name, own in layers.items() if any(map(_is_moving, own))}
+        # As the learning rate runs out, one layer after another comes to rest. That is no fault.
+        if layers and len(still) == len(layers) and self._moved_last:
+            yield Event(at, "stopped", "no weight has changed since the checkpoint before")
+        elif moving:
+            for name in still:
+                if name in self._moved_last:
+                    yield Event(at, "stopped", "it stopped changing while others go on", name)
+        self._moved_last = moving
+
+
+def _is_moving(now: Measure) -> bool:
+    return now.change > _MOVING.get(now.weight.type.itemsize, math.inf) * now.norm
