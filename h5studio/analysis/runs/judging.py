@@ -10,6 +10,7 @@ from h5studio.core.text import counted
 
 _LEAP = 10  # times the norm, or the fastest pace so far
 _DIVERGED = 1e3
+_STOPPED = 1e-5  # of what a layer's pace once was beside the fastest layer's
 # The least relative change that is surely no rounding, by the bytes of a value.
 _MOVING = {1: math.inf, 2: 1e-2, 4: 1e-4, 8: 1e-4}
 
@@ -29,7 +30,8 @@ class Judge:
         self._last: dict[int, Measure] = {}
         self._paces: dict[int, list[float]] = defaultdict(list)
         self._fewest_still: dict[int, int] = {}
-        self._moved_last: set[str] = set()
+        self._best_shares: dict[str, float] = {}
+        self._was_moving = False
 
     def events(self, at: int, measures: Mapping[int, Measure], steps: float) -> Iterator[Event]:
         """`steps` lie between this checkpoint and the one before."""
@@ -88,17 +90,27 @@ class Judge:
         layers: dict[str, list[Measure]] = defaultdict(list)
         for track, now in learned.items():
             layers[self._tracks[track].layer].append(now)
-        still = [name for name, own in layers.items() if all(x.change == 0 for x in own)]
-        moving = {name for name, own in layers.items() if any(map(_is_moving, own))}
-        # As the learning rate runs out, one layer after another comes to rest. That is no fault.
-        if layers and len(still) == len(layers) and self._moved_last:
+        paces = {name: _pace(own) for name, own in layers.items()}
+        moving = {name for name, own in layers.items() if _is_moving(*own)}
+        if self._was_moving and layers and all(pace == 0 for pace in paces.values()):
             yield Event(at, "stopped", "no weight has changed since the checkpoint before")
-        elif moving:
-            for name in still:
-                if name in self._moved_last:
-                    yield Event(at, "stopped", "it stopped changing while others go on", name)
-        self._moved_last = moving
+        self._was_moving = bool(moving)
+        # As the learning rate runs out, all layers slow down together. That is no fault.
+        if fastest := max((paces[name] for name in moving), default=0):
+            for name, pace in paces.items():
+                best = self._best_shares.get(name, 0)
+                if pace / fastest < _STOPPED * best:
+                    how = "all but stopped" if pace else "stopped"
+                    yield Event(at, "stopped", f"it {how} changing while others go on", name)
+                elif name in moving:
+                    self._best_shares[name] = max(best, pace / fastest)
 
 
-def _is_moving(now: Measure) -> bool:
-    return now.change > _MOVING.get(now.weight.type.itemsize, math.inf) * now.norm
+def _pace(measures: Sequence[Measure]) -> float:
+    """The change of some weights as a share of their norm."""
+    norm = math.hypot(*(now.norm for now in measures))
+    return math.hypot(*(now.change for now in measures)) / norm if norm else 0.0
+
+
+def _is_moving(*measures: Measure) -> bool:
+    return _pace(measures) > _MOVING.get(measures[0].weight.type.itemsize, math.inf)

@@ -14,7 +14,7 @@ from h5studio.models.axes import unit_axes
 
 _BLOCK_VALUES = 1 << 18
 _VANISHED = 1e-6  # of the norm of a large unit
-_STILL = 1e-3  # of the change of a lively unit
+_STILL = 1e-3  # of the change of the liveliest unit
 
 
 @dataclass
@@ -75,7 +75,7 @@ def measure(
         if kept:
             found.units = squares.size
             found.vanished = int((squares <= _VANISHED**2 * np.quantile(squares, 0.9)).sum())
-            found.still = int((moves <= _STILL**2 * np.quantile(moves, 0.9)).sum())
+            found.still = int((moves <= _STILL**2 * moves.max()).sum())
     return found
 
 

@@ -7,16 +7,20 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from h5studio.core import paths, progress
+import numpy as np
+from numpy.typing import NDArray
+
+from h5studio.core import paths, progress, regions
 from h5studio.core.errors import Error
 from h5studio.core.text import natural_key
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.tensorflow.locate import CHECKPOINT_MEMBER
-from h5studio.models import is_model
+from h5studio.models import is_model, read_model
 
 MOST_ENTRIES = 20_000
 _MOST_OBJECTS = 50_000
 _MOST_SERIES = 12
+_GLIMPSE, _AKIN = 16_384, 0.5
 _ENDING = re.compile(r"(\.(weights|pth|safetensors|index))*\.[a-z][a-z0-9]*$")
 _HASH = re.compile(r"(?<![a-z0-9])(?=[0-9a-f]*[a-f][0-9]+[a-f])[0-9a-f]{6,}(?![a-z0-9])")
 _TOKEN = re.compile(
@@ -178,19 +182,34 @@ def _inner_name(members: list[_Name]) -> str | None:
             return None
     if members[0].counters[0][0]:
         return inner
-    # A bare number may as well count data files, or the sizes of a family of models.
-    outlines = [outline for file in tried if (outline := _shapes_of_model(file / inner))]
-    return inner if len(set(outlines)) < len(outlines) else None
+    # A bare number may as well count data files, folds, or the sizes of a family of models.
+    starts = dict.fromkeys([0, last // 2, last - 1])
+    pairs = ([_glimpse(name.file / inner) for name in members[at : at + 2]] for at in starts)
+    return inner if any(_are_akin(*pair) for pair in pairs) else None
 
 
-def _shapes_of_model(file: Path) -> frozenset[object]:
+def _glimpse(file: Path) -> NDArray[np.float64]:
+    """The first values of a model's largest weight. There are none if it is no model."""
     try:
         progress.working_on(file)
         with open_source(file) as source:
             nodes = source.walk_if_few(paths.ROOT, _MOST_OBJECTS) if is_model(source) else None
+            weights = read_model(source, nodes).weights if nodes else ()
+            if found := [weight for weight in weights if weight.type.is_real and weight.count]:
+                weight = max(found, key=lambda weight: weight.count)
+                start = next(regions.blocks(regions.whole(weight.shape), 1, budget=_GLIMPSE))
+                return source.read_region(weight.path, start).astype(np.float64).ravel()
     except Error:
-        return frozenset()
-    return frozenset(node.shape for node in nodes or () if len(node.shape or ()) > 1)
+        pass
+    return np.zeros(0)
+
+
+def _are_akin(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
+    """Weights from different random starts are uncorrelated. NaN says nothing against a run."""
+    if len(one) != len(other) or not len(one):
+        return False
+    with np.errstate(all="ignore"):
+        return not one @ other < _AKIN * np.linalg.norm(one) * np.linalg.norm(other)
 
 
 def _arranged(members: list[_Name], names: list[_Name], inner: str) -> Run:

@@ -1,0 +1,149 @@
+"""Open folders that are training runs. Each is one open file, which shows one checkpoint."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from h5studio.analysis.listing import open_summary
+from h5studio.core.errors import Error
+from h5studio.core.records import Document, FileInfo, Node
+from h5studio.files.stamps import Stamp
+from h5studio.gui.backend import Backend, Lane
+from h5studio.gui.subject import OpenFile
+from h5studio.workers.calls import call, opened
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.analysis.runs import order, scanning
+    from h5studio.analysis.runs.records import Reading, Timeline
+else:
+    order = remote("h5studio.analysis.runs.order")
+    scanning = remote("h5studio.analysis.runs.scanning")
+
+
+@dataclass(eq=False)
+class OpenRun:
+    folder: Path
+    run: "order.Run"
+    timeline: "Timeline"
+    opening: Lane
+    scanning: Lane
+    wanted: int  # where the slider is
+    shown: int | None = None  # another, while `wanted` is on the way or if it cannot be read
+    problem: str = ""  # why `wanted` cannot be shown
+    scan_problem: str = ""
+    generation: int = 0
+
+    def label(self, at: int) -> str:
+        checkpoints, readings = self.run.checkpoints, self.timeline.readings
+        twin = readings[at].same_as if at < len(readings) else None
+        if twin is None or checkpoints[at].is_numbered:
+            return checkpoints[at].label
+        return f"{checkpoints[at].label} (same as {checkpoints[twin].label})"
+
+
+class Runs(QObject):
+    leaving = Signal(object)  # Path: another of its checkpoints is about to be shown
+    loaded = Signal(object)  # OpenFile
+    unreadable = Signal(object, object)  # Document, Error: none of its checkpoints opens
+    moved = Signal(object)  # OpenRun
+    scanned = Signal(object)  # OpenRun: more is known, or the scan has ended
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend)
+        self._backend = backend
+        self._open: dict[Path, OpenRun] = {}
+        self.accepted: set[Path] = set()  # models that are to open as the run in their folder
+
+    def of(self, file: Path | None) -> OpenRun | None:
+        return self._open.get(file) if file else None
+
+    def take_up(self, document: Document, run: "order.Run") -> None:
+        """Open a run, or read it again. The scan starts anew only if its files have changed."""
+        from h5studio.analysis.runs.records import Timeline
+
+        state = self.of(document.file)
+        if state is None or state.run != run:
+            files = [each.file for each in run.checkpoints]
+            kept = state and state.run.checkpoints[state.wanted].file
+            at = files.index(kept) if kept and kept in files else run.latest
+            self.forget(document.file)
+            lanes = self._backend.lane(self), self._backend.lane(self)
+            state = OpenRun(document.file, run, Timeline(len(files)), *lanes, at)
+            self._open[document.file] = state
+            self.scan(state)
+        state.generation = document.generation
+        self._fetch(state)
+
+    def scrub(self, state: OpenRun, at: int) -> None:
+        """One checkpoint opens at a time, and then the latest wish: so a drag shows frames."""
+        state.wanted, state.problem = at, ""
+        if not state.opening.is_busy:
+            self._fetch(state)
+        self.moved.emit(state)
+
+    def scan(self, state: OpenRun) -> None:
+        def restart() -> None:
+            state.timeline = type(state.timeline)(state.timeline.length)
+
+        def take(reading: "Reading") -> None:
+            state.timeline.add(reading)
+            self.scanned.emit(state)
+
+        def end(error: Error | None) -> None:
+            state.scan_problem = error.explanation if error else ""
+            self.scanned.emit(state)
+
+        restart()
+        work = call(scanning.scan_run, state.run)
+        state.scanning.scan(work, end, end, on_partial=take, on_restart=restart)
+        end(None)
+
+    def stop(self, state: OpenRun) -> None:
+        state.scanning.cancel()
+        self.scanned.emit(state)
+
+    def forget(self, file: Path) -> None:
+        if state := self._open.pop(file, None):
+            for lane in (state.opening, state.scanning):
+                lane.cancel()
+                lane.deleteLater()
+            for checkpoint in state.run.checkpoints:
+                self._backend.release(checkpoint.file)
+
+    def _fetch(self, state: OpenRun) -> None:
+        at = state.wanted
+        checkpoint = state.run.checkpoints[at]
+        document = Document(state.folder, (), state.generation, checkpoint.file)
+
+        def arrived(summary: tuple[FileInfo, Node, tuple[Stamp, ...]]) -> None:
+            info, root, stamps = summary
+            if info.is_truncated or root.problem:
+                failed(Error(root.problem or "the file is cut short"))
+                return
+            if state.shown not in (None, at):
+                self.leaving.emit(state.folder)
+            state.shown = at
+            advice = f"It shows one checkpoint of a run. Open {checkpoint.name} itself to edit it."
+            self.loaded.emit(OpenFile(document, replace(info, read_only=advice), root, stamps))
+            go_on()
+
+        def failed(error: Error) -> None:
+            if state.shown is None and at == 0:
+                self.forget(state.folder)
+                self.unreadable.emit(Document(state.folder, (), state.generation), error)
+                return
+            if state.shown is None:
+                state.wanted = at - 1  # the newest may be half written
+            elif state.wanted == at:
+                state.problem = f"{checkpoint.name} cannot be read: {error.explanation}"
+            go_on()
+
+        def go_on() -> None:
+            if state.wanted != at:
+                self._fetch(state)
+            self.moved.emit(state)
+
+        state.opening.ask(call(open_summary, opened(document)), arrived, failed)
