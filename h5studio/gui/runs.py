@@ -1,6 +1,7 @@
 """Open folders that are training runs. Each is one open file, which shows one checkpoint."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,11 @@ from PySide6.QtCore import QObject, Signal
 from h5studio.analysis.listing import open_summary
 from h5studio.core.errors import Error
 from h5studio.core.records import Document, FileInfo, Node
+from h5studio.core.text import counted
 from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
 from h5studio.gui.subject import OpenFile
+from h5studio.gui.widgets.timers import delayed
 from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
 
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 else:
     order = remote("h5studio.analysis.runs.order")
     scanning = remote("h5studio.analysis.runs.scanning")
+
+_REST_MS = 2000
 
 
 @dataclass(eq=False)
@@ -35,6 +40,7 @@ class OpenRun:
     problem: str = ""  # why `wanted` cannot be shown
     scan_problem: str = ""
     generation: int = 0
+    held: set[Path] = field(default_factory=set)  # what the reader may have open
 
     def label(self, at: int) -> str:
         checkpoints, readings = self.run.checkpoints, self.timeline.readings
@@ -47,7 +53,8 @@ class OpenRun:
 class Runs(QObject):
     leaving = Signal(object)  # Path: another of its checkpoints is about to be shown
     loaded = Signal(object)  # OpenFile
-    unreadable = Signal(object, object)  # Document, Error: none of its checkpoints opens
+    unreadable = Signal(object)  # Document: none of its checkpoints opens
+    offered = Signal(object, str)  # Path of a model that has checkpoints too, and the words for it
     moved = Signal(object)  # OpenRun
     scanned = Signal(object)  # OpenRun: more is known, or the scan has ended
 
@@ -55,12 +62,29 @@ class Runs(QObject):
         super().__init__(backend)
         self._backend = backend
         self._open: dict[Path, OpenRun] = {}
+        self._at_rest = delayed(self, _REST_MS, self._release_the_rest)
         self.accepted: set[Path] = set()  # models that are to open as the run in their folder
 
     def of(self, file: Path | None) -> OpenRun | None:
         return self._open.get(file) if file else None
 
-    def take_up(self, document: Document, run: "order.Run") -> None:
+    def look_in(self, document: Document, lane: Lane, otherwise: Callable[[], object]) -> None:
+        """Open a folder as a run, if it is one."""
+        folder = document.file
+
+        def answered(run: "order.Run | None") -> None:
+            if run and (folder in self.accepted or not run.is_also_model):
+                self._take_up(document, run)
+                return
+            self._forget(folder)
+            if run and not document.generation:
+                held = counted(len(run.checkpoints) - 1, "checkpoint")
+                self.offered.emit(folder, f"{folder.name} also holds {held} of its training.")
+            otherwise()
+
+        lane.ask(call(order.find_run, folder), answered, lambda _: answered(None))
+
+    def _take_up(self, document: Document, run: "order.Run") -> None:
         """Open a run, or read it again. The scan starts anew only if its files have changed."""
         from h5studio.analysis.runs.records import Timeline
 
@@ -69,7 +93,7 @@ class Runs(QObject):
             files = [each.file for each in run.checkpoints]
             kept = state and state.run.checkpoints[state.wanted].file
             at = files.index(kept) if kept and kept in files else run.latest
-            self.forget(document.file)
+            self._forget(document.file)
             lanes = self._backend.lane(self), self._backend.lane(self)
             state = OpenRun(document.file, run, Timeline(len(files)), *lanes, at)
             self._open[document.file] = state
@@ -105,18 +129,34 @@ class Runs(QObject):
         state.scanning.cancel()
         self.scanned.emit(state)
 
-    def forget(self, file: Path) -> None:
+    def close(self, file: Path) -> None:
+        self.accepted.discard(file)
+        self._forget(file)
+
+    def _forget(self, file: Path) -> None:
         if state := self._open.pop(file, None):
             for lane in (state.opening, state.scanning):
                 lane.cancel()
                 lane.deleteLater()
-            for checkpoint in state.run.checkpoints:
-                self._backend.release(checkpoint.file)
+            self._release(state.held)
+
+    def _release(self, held: set[Path]) -> None:
+        while held:
+            self._backend.release(held.pop())
+
+    def _release_the_rest(self) -> None:
+        """On Windows, a training script could neither replace nor delete a file that is held."""
+        for state in self._open.values():
+            shown = state.run.checkpoints[state.shown or 0].file
+            self._release(state.held - {shown})
+            state.held &= {shown}
 
     def _fetch(self, state: OpenRun) -> None:
         at = state.wanted
         checkpoint = state.run.checkpoints[at]
         document = Document(state.folder, (), state.generation, checkpoint.file)
+
+        state.held.add(checkpoint.file)
 
         def arrived(summary: tuple[FileInfo, Node, tuple[Stamp, ...]]) -> None:
             info, root, stamps = summary
@@ -132,8 +172,8 @@ class Runs(QObject):
 
         def failed(error: Error) -> None:
             if state.shown is None and at == 0:
-                self.forget(state.folder)
-                self.unreadable.emit(Document(state.folder, (), state.generation), error)
+                self._forget(state.folder)
+                self.unreadable.emit(Document(state.folder, (), state.generation))
                 return
             if state.shown is None:
                 state.wanted = at - 1  # the newest may be half written
@@ -142,6 +182,7 @@ class Runs(QObject):
             go_on()
 
         def go_on() -> None:
+            self._at_rest.start()
             if state.wanted != at:
                 self._fetch(state)
             self.moved.emit(state)
