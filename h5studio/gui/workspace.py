@@ -19,6 +19,7 @@ from h5studio.core.regions import Region
 from h5studio.edits.forms import Cells
 from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
+from h5studio.gui.runs import Runs
 from h5studio.gui.subject import UNREADABLE, OpenFile, Place, Subject, is_same_place
 from h5studio.workers.calls import call, opened
 from h5studio.workers.process import ChildProcess
@@ -129,6 +130,10 @@ class Workspace(QObject):
         self.files: dict[Path, OpenFile] = {}
         self.outlines = Outlines(self.backend)
         self.outlines.changed.connect(self._follow_outline)
+        self.runs = Runs(self.backend)
+        self.runs.loaded.connect(self._take)
+        self.runs.unreadable.connect(self._load_file)
+        self.runs.offered.connect(self._offer_run)
         self.subject: Subject | None = None
         self.selection: list[Place] = []  # stored objects only
         self.slice: Region | None = None  # what the view shows of the subject; None is all of it
@@ -159,6 +164,7 @@ class Workspace(QObject):
             lane.cancel()
             lane.deleteLater()
         self.outlines.forget(file)
+        self.runs.close(file)
         self.backend.release(file)
         if self.place and self.place[0] == file:
             self.place = None
@@ -237,6 +243,10 @@ class Workspace(QObject):
     def selected_files(self) -> list[Path]:
         return [file for file in self._selected_files if file in self._loads]
 
+    def on_disk(self, file: Path) -> Path:
+        """What a tool is to work on. For a run, that is the checkpoint shown."""
+        return self.files[file].document.on_disk if file in self.files else file
+
     def set_selection(self, places: list[Place]) -> None:
         self.selection = [
             (file, path) for file, key in places for path in self.outlines.of(file).stored(key)
@@ -255,23 +265,44 @@ class Workspace(QObject):
             self.selection_changed.emit()
 
     def _load(self, document: Document) -> None:
+        if document.file.is_dir():
+            whole = replace(document, checkpoint=None)
+            self.runs.look_in(whole, self._loads[document.file], lambda: self._load_file(whole))
+        else:
+            self._load_file(document)
+
+    def _offer_run(self, file: Path, text: str) -> None:
+        def accept() -> None:
+            self.close(file)
+            self.runs.accepted.add(file)
+            self.open([file])
+
+        self.offer.emit(text, "Show the Run", lambda: self.when_saved([file], "closing", accept))
+
+    def _load_file(self, document: Document) -> None:
         file = document.file
 
         def loaded(summary: tuple[FileInfo, Node, tuple[Stamp, ...]]) -> None:
-            if known := self.files.get(file):
-                self.files[file] = OpenFile(known.document, *summary, marks=known.marks)
-                self._announce_change(file)
-                return
-            self.files[file] = OpenFile(document, *summary)
-            self.file_added.emit(file)
-            if self.place and self.place[0] == file:
-                self._describe()
+            if (known := self.files.get(file)) and not known.document.checkpoint:
+                self._take(OpenFile(known.document, *summary, marks=known.marks))
+            else:
+                self._take(OpenFile(replace(document, checkpoint=None), *summary))
 
         def failed(error: Error) -> None:
             info = FileInfo(file, UNREADABLE, "Cannot be opened", 0, (file,))
             loaded((info, Node(paths.ROOT, Kind.GROUP, problem=error.explanation), ()))
 
         self._loads[file].ask(call(open_summary, opened(document)), loaded, failed)
+
+    def _take(self, entry: OpenFile) -> None:
+        file = entry.document.file
+        is_known, self.files[file] = file in self.files, entry
+        if is_known:
+            self._announce_change(file)
+            return
+        self.file_added.emit(file)
+        if self.place and self.place[0] == file:
+            self._describe()
 
     def _announce_change(self, file: Path) -> None:
         self.file_changed.emit(file)

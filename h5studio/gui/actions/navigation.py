@@ -64,6 +64,8 @@ class Navigation(QObject):
                 shortcut="Ctrl+L",
                 enabled=lambda: workspace.subject,
             ),
+            self._step_action("previous-checkpoint", "P&revious Checkpoint", "Ctrl+,", -1),
+            self._step_action("next-checkpoint", "&Next Checkpoint", "Ctrl+.", 1),
             Action(
                 "find",
                 "F&ind",
@@ -124,6 +126,23 @@ class Navigation(QObject):
                 self._workspace.go_to(file, outline.nearest(path).key)
             self._workspace.outlines.show_stored(file, not self._shows_stored())
 
+    def _step_action(self, name: str, title: str, shortcut: str, by: int) -> Action:
+        workspace, runs = self._workspace, self._workspace.runs
+
+        def step() -> None:
+            state = runs.of(workspace.place[0]) if workspace.place else None
+            if state and 0 <= state.wanted + by < state.timeline.length:
+                runs.scrub(state, state.wanted + by)
+
+        return Action(
+            name,
+            title,
+            "Go/3",
+            step,
+            shortcut=shortcut,
+            enabled=lambda: workspace.place and runs.of(workspace.place[0]),
+        )
+
     def _go_up(self) -> None:
         if subject := self._workspace.subject:
             trail = self._workspace.trail(subject)
@@ -157,5 +176,5 @@ class Navigation(QObject):
 
     def _copy_python(self) -> None:
         if subject := self._workspace.subject:
-            code = reading_snippet(subject.file, subject.node, self._workspace.slice)
+            code = reading_snippet(subject.owner.document.on_disk, subject.node, self._workspace.slice)
             self._workspace.copy(code, "Copied Python code that reads it.")

@@ -75,12 +75,12 @@ class Tools:
     def split(self) -> None:
         from h5studio.gui.wizards.split import SplitWizard
 
-        SplitWizard(self._workspace, self._workspace.selected_files).show()
+        SplitWizard(self._workspace, self._selected_files()).show()
 
     def merge(self, files: Sequence[Path] = ()) -> None:
         from h5studio.gui.wizards.merge import MergeWizard
 
-        MergeWizard(self._workspace, files or self._workspace.selected_files).show()
+        MergeWizard(self._workspace, files or self._selected_files()).show()
 
     def average(self) -> None:
         from h5studio.gui.wizards.average import AverageWizard
@@ -95,7 +95,7 @@ class Tools:
     def convert(self) -> None:
         from h5studio.gui.wizards.convert import ConvertWizard
 
-        ConvertWizard(self._workspace, self._workspace.selected_files).show()
+        ConvertWizard(self._workspace, self._selected_files()).show()
 
     def export(self) -> None:
         from h5studio.gui.wizards.export import ExportWizard
@@ -107,7 +107,7 @@ class Tools:
         from h5studio.gui.wizards.extract import ExtractWizard
 
         if subject := self._workspace.subject:
-            ExtractWizard(self._workspace, subject.file, self._selected_paths()).show()
+            ExtractWizard(self._workspace, subject.owner.document.on_disk, self._selected_paths()).show()
 
     def append(self, files: Sequence[Path] = (), place: tuple[Path, str] | None = None) -> None:
         from h5studio.gui.wizards.append import AppendWizard
@@ -127,14 +127,18 @@ class Tools:
         names = [name(path) for path in self._selected_paths() if parent(path) == ROOT]
         # One row is selected whatever the person has in mind, and its labels should not be lost.
         datasets = names if len(names) > 1 else ()
-        FuelWizard(self._workspace, self._workspace.selected_files, datasets).show()
+        FuelWizard(self._workspace, self._selected_files(), datasets).show()
 
     def _several_files(self) -> list[Path]:
         """The selected files; or, as one is no use here, all the open ones that look like it."""
         selected, files = self._workspace.selected_files, self._workspace.files
         if len(selected) != 1 or selected[0] not in files:
-            return selected
-        return [file for file, entry in files.items() if _are_alike(entry, files[selected[0]])]
+            return self._selected_files()
+        alike = (entry for entry in files.values() if _are_alike(entry, files[selected[0]]))
+        return [entry.document.on_disk for entry in alike]
+
+    def _selected_files(self) -> list[Path]:
+        return [*map(self._workspace.on_disk, self._workspace.selected_files)]
 
     def _selected_paths(self) -> list[str]:
         file = self._workspace.subject.file if self._workspace.subject else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Heatmap(Plot):
         self.spell: Callable[[int, int, Any], str] = _plain_readout
         self.scale: ColourScale | None = None
         self._colouring = Colouring()
+        self._held: ColourScale | None = None
         self._extent = (0, 0)
         self._square: bool | None = None
         self._linked: list[Heatmap] = []
@@ -87,14 +89,26 @@ class Heatmap(Plot):
             self._show_key()
 
     def clear(self) -> None:
+        self._held = None
         for tile in self._tiles:
             tile.set_cells(None, range(0), range(0))
         self._recolour()
         self._set_extent(0, 0)
 
     def set_colouring(self, colouring: Colouring) -> None:
-        self._colouring = colouring
+        if colouring != self._colouring:
+            self._colouring, self._held = colouring, None
         self._recolour()
+
+    def hold_scale(self, is_held: bool) -> bool:
+        """Keep the colours for whatever values come next. False if there are none to keep."""
+        values = self._overview.values
+        if not is_held and self._held:
+            self._held = None
+            self._recolour()
+        elif is_held and values is not None and len(set(finite_range(values) or ())) > 1:
+            self._held = self._held or self.scale
+        return self._held is not None
 
     def set_square(self, square: bool | None) -> None:
         """Whether cells are square. None leaves it to the shape."""
@@ -160,6 +174,9 @@ class Heatmap(Plot):
             t.values.ravel() for t in self._tiles if t.values is not None and t.values.ndim == 2
         ]
         self.scale = self._colouring.fit(np.concatenate(held)) if held else None
+        if held and (kept := self._held):
+            least, most = finite_range(np.concatenate(held)) or (kept.low, kept.high)
+            self.scale = replace(kept, clips_low=least < kept.low, clips_high=most > kept.high)
         for tile in self._tiles:
             tile.colour(self.scale)
         self._show_key()

@@ -20,6 +20,7 @@ from h5studio.gui.settings import Settings
 if TYPE_CHECKING:
     from PySide6.QtGui import QCloseEvent, QPaintEvent
 
+    from h5studio.gui.shell.run_bar import RunBar
     from h5studio.workers.process import ChildProcess
 
 _MENUS = ("&File", "&Edit", "&View", "&Go", "&Tools", "&Help")
@@ -32,6 +33,7 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.settings = settings or Settings()
         self.is_painted = False
+        self.run_bar: RunBar | None = None
         self._may_close = True
         self._menus = {title.replace("&", ""): self.menuBar().addMenu(title) for title in _MENUS}
         self.setWindowTitle("H5 Studio")
@@ -109,12 +111,23 @@ class MainWindow(QMainWindow):
         self.pane = ViewPane(self.workspace)
         yield
         self.central_area.panes.middle.fill(Breadcrumb(self.workspace), self.pane)
+        self.workspace.subject_changed.connect(self._add_run_bar)
+        self._add_run_bar()
         yield
         details = Details(self.workspace)
         yield from details.build()
         yield
         self.details = details
         self.central_area.panes.right.fill(self.details)
+
+    def _add_run_bar(self) -> None:
+        subject = self.workspace.subject
+        if self.run_bar is None and subject and subject.owner.document.checkpoint:
+            from h5studio.gui.shell.run_bar import RunBar
+
+            self.run_bar = RunBar(self.workspace, self.pane)
+            self.central_area.panes.middle.add_below(self.run_bar)
+            self.run_bar.refresh()
 
     def open_files(self, files: list[Path]) -> None:
         self.central_area.opener.open(files)

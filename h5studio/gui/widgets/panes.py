@@ -20,6 +20,9 @@ class Pane(QWidget):
         """Add widgets from the top down. The last takes the room that is left."""
         extend(self._layout, *widgets[:-1], (widgets[-1], 1))
 
+    def add_below(self, widget: QWidget) -> None:
+        self._layout.addWidget(widget)
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
         """After a click on anything here, the Delete key must not reach the tree."""
         focused = QApplication.focusWidget()

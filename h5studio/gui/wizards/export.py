@@ -57,12 +57,13 @@ class ExportWizard(Wizard):
         workspace.file_changed.connect(self._file_changed)
 
     def _file_changed(self, file: Path) -> None:
-        if file == self._document.file and not (self.job or self.outcome):
+        is_own = file == self._document.file and not self._document.checkpoint
+        if is_own and not (self.job or self.outcome):
             self._document = self.workspace.files[file].document
             self.replan()
 
     def values(self) -> dict[str, Any]:
-        return super().values() | {"source": self._document.file, "path": self._path}
+        return super().values() | {"source": self._document.on_disk, "path": self._path}
 
     def plan_call(self, values: dict[str, Any]) -> Call[Plan[Any]]:
         return super().plan_call(values | {"source": opened(self._document)})

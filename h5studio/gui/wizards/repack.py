@@ -32,7 +32,7 @@ _CUSTOM = "custom"
 class RepackWizard(Wizard):
     def __init__(self, workspace: Workspace, subject: Subject) -> None:
         super().__init__(workspace, REPACK, _INTRO)
-        self._file, self._path = subject.file, subject.path
+        self._file, self._path = subject.owner.document.on_disk, subject.path
         self.scope = DropDown(ONLY.label, letters=20)
         if self._path != paths.ROOT:
             self.scope.addItem(f"Only {printable(self._path, limit=60)}", True)

@@ -160,4 +160,4 @@ class HealthView(ScanView):
         from h5studio.gui.wizards.merge import MergeWizard
 
         if self.subject:
-            MergeWizard(self.workspace, [self.subject.file]).show()
+            MergeWizard(self.workspace, [self.subject.owner.document.on_disk]).show()
