@@ -36,7 +36,9 @@ _COUNTERS = {
 }
 _SCORE = re.compile(r".*(loss|acc|accuracy|score|error)|auc|f1|top[15]|m?iou|dice|ppl|[cw]er|mse")
 _VARIANT = re.compile(r".*(fold|seed)|k|f|cv|split|run|trial|part|piece|shard|rank|of|member")
-_STATE = re.compile(r"(?<![a-z])(opt|optim|optimizer|scheduler|scaler|rng|args|events)(?![a-z])")
+_STATE = re.compile(  # what is saved beside a checkpoint; `opt-125m` is a model
+    r"(?<![a-z])(opt(?!.?[0-9.]+[mb])|optim|optimizer|scheduler|scaler|rng|args|events)(?![a-z])"
+)
 _FIRST, _LAST = {"init", "initial"}, {"last", "latest", "final"}
 _REMARKS = {"best", "nan", "inf", *_FIRST, *_LAST}
 _HOMES = ("checkpoints", "ckpts", "weights")
@@ -103,7 +105,7 @@ def _run_in(folder: Path) -> Run | None:
     parsed = (
         _parse(folder / name, is_folder)
         for name, is_folder in entries.items()
-        if not name.startswith((".", "tmp-"))
+        if not (name.startswith((".", "tmp-")) or _STATE.search(name.lower()))
         and not (_WEIGHT_SHARD.search(name) and _shard_index(name) in entries)
     )
     names = sorted(set(parsed), key=lambda name: natural_key(name.text))
@@ -113,8 +115,7 @@ def _run_in(folder: Path) -> Run | None:
             series[name.words, name.ending, tuple(unit for unit, _ in name.counters)].append(name)
 
     def rank(members: list[_Name]) -> tuple[object, ...]:
-        first = members[0]
-        return bool(_STATE.search(first.text.lower())), -len(members), len(first.text + first.ending)
+        return -len(members), len(members[0].words), len(members[0].ending)
 
     counted = [each for each in series.values() if len({name.counters for name in each}) > 1]
     for members in sorted(counted, key=rank)[:_MOST_SERIES]:
@@ -139,7 +140,7 @@ def _parse(file: Path, is_folder: bool) -> _Name:
     named: dict[str, float] = {}
     bare: list[tuple[str, float]] = []
     before, tokens = "", _TOKEN.findall(_HASH.sub("", stem))
-    for token in tokens:
+    for token, after in zip(tokens, [*tokens[1:], ""], strict=False):
         if not "0" <= token[0] <= "9":
             before = token
             words += [token] * (token not in _REMARKS and token != "v")
@@ -148,7 +149,7 @@ def _parse(file: Path, is_folder: bool) -> _Name:
         unit = next((unit for unit, word in _COUNTERS.items() if word.fullmatch(before)), "")
         if unit and unit not in named and (token.isalnum() or unit == "epoch"):
             named[unit] = number
-        elif _VARIANT.fullmatch(before):
+        elif _VARIANT.fullmatch(before) or after == "of":
             words.append(token)
         elif token.isalnum() and not _SCORE.fullmatch(before) and before != "v":
             bare.append(("", number))
@@ -234,7 +235,7 @@ def _arranged(members: list[_Name], names: list[_Name], inner: str) -> Run:
     remarked = [
         name
         for name in others
-        if name.remarks and not name.counters and not _STATE.search(name.text.lower())
+        if name.remarks and not name.counters
     ]
     first = [checkpoint(name, "initial") for name in remarked if name.remarks & _FIRST]
     after = [
