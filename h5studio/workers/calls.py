@@ -51,4 +51,9 @@ class _Opened:
         if isinstance(document, Path):
             return operator.call, (open_sources.source_for, document, 0, b"")
         changes = pickle.dumps(document.changes, protocol=5) if document.changes else b""
-        return operator.call, (open_sources.source_for, document.on_disk, document.generation, changes)
+        return operator.call, (
+            open_sources.source_for,
+            document.on_disk,
+            document.generation,
+            changes,
+        )

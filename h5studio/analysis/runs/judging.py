@@ -81,7 +81,9 @@ class Judge:
         if not _is_moving(now):
             return ""
         # A unit that never fires gets no gradient. Sound networks have some, and gain a few more.
-        fewest = self._fewest_still[track] = min(now.still, self._fewest_still.get(track, now.still))
+        fewest = self._fewest_still[track] = min(
+            now.still, self._fewest_still.get(track, now.still)
+        )
         if now.still - fewest >= max(3, now.units / 3):
             return f"{now.still:,} of {now.units:,} units in {role} no longer learn"
         return ""

@@ -89,7 +89,9 @@ def find_run(folder: Path) -> Run | None:
     with_members = {each.file.name for each in run.checkpoints}
     try:
         with open_source(folder) as source:
-            if any(file.name in with_members for file in source.info().files if file.parent == folder):
+            if any(
+                file.name in with_members for file in source.info().files if file.parent == folder
+            ):
                 return run  # the folder only stands for its latest checkpoint
     except Error:
         return run
@@ -229,14 +231,12 @@ def _arranged(members: list[_Name], names: list[_Name], inner: str) -> Run:
         shown = [name.counters[at] for at in varying]
         label = ", ".join(f"{unit or 'checkpoint'} {number:.15g}" for unit, number in shown)
         is_plain = len(shown) == 1 or all(unit for unit, _ in shown)
-        numbered.append(checkpoint(name, label if is_plain else name.text, step if has_steps else None))
+        numbered.append(
+            checkpoint(name, label if is_plain else name.text, step if has_steps else None)
+        )
     taken = set(members)
     others = [name for name in names if name not in taken and name.ending == members[0].ending]
-    remarked = [
-        name
-        for name in others
-        if name.remarks and not name.counters
-    ]
+    remarked = [name for name in others if name.remarks and not name.counters]
     first = [checkpoint(name, "initial") for name in remarked if name.remarks & _FIRST]
     after = [
         checkpoint(name, " ".join(sorted(name.remarks)))

@@ -132,7 +132,9 @@ class _Scan:
                 found = measure(now.source, weight, layer, None)
             now.measures[self._numbers[key]] = found
 
-    def _figures(self, measures: dict[int, Measure], *, has_change: bool = False) -> records.Numbers:
+    def _figures(
+        self, measures: dict[int, Measure], *, has_change: bool = False
+    ) -> records.Numbers:
         figures = np.full((len(self._tracks), records.SPREAD.stop), math.nan)
         for track, now in measures.items():
             figures[track, records.NORM], figures[track, records.SPREAD] = now.norm, now.spread

@@ -176,5 +176,7 @@ class Navigation(QObject):
 
     def _copy_python(self) -> None:
         if subject := self._workspace.subject:
-            code = reading_snippet(subject.owner.document.on_disk, subject.node, self._workspace.slice)
+            code = reading_snippet(
+                subject.owner.document.on_disk, subject.node, self._workspace.slice
+            )
             self._workspace.copy(code, "Copied Python code that reads it.")

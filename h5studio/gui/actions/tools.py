@@ -107,7 +107,9 @@ class Tools:
         from h5studio.gui.wizards.extract import ExtractWizard
 
         if subject := self._workspace.subject:
-            ExtractWizard(self._workspace, subject.owner.document.on_disk, self._selected_paths()).show()
+            ExtractWizard(
+                self._workspace, subject.owner.document.on_disk, self._selected_paths()
+            ).show()
 
     def append(self, files: Sequence[Path] = (), place: tuple[Path, str] | None = None) -> None:
         from h5studio.gui.wizards.append import AppendWizard

@@ -56,7 +56,9 @@ class RunBar(QWidget):
         self._workspace, self._runs, self._pane = workspace, workspace.runs, pane
         self._place: Place | None = None
         self.slider = named(MarkedSlider(), "Checkpoint", "Ctrl+, and Ctrl+. step from anywhere")
-        self.play = IconButton("play", "Play the Run", lambda: self._set_playing(not self.is_playing))
+        self.play = IconButton(
+            "play", "Play the Run", lambda: self._set_playing(not self.is_playing)
+        )
         self.title, self.count = ElidedLabel(role="heading"), Label(role="muted")
         self.status, self.problem = ElidedLabel(role="muted"), Banner("error")
         self.scan_button = flat_button("Stop", self._stop_or_scan)

@@ -6,7 +6,7 @@ from h5studio.analysis.labels import is_label_name
 from h5studio.core.records import DataType, Family
 from h5studio.core.slicing import long_axes
 from h5studio.gui.subject import Subject
-from h5studio.gui.views import layer, layouts, model, training, weights
+from h5studio.gui.views import layer, layouts, model, run, training, weights
 from h5studio.gui.views.base import ViewSpec
 
 TABLE, LINE, HEATMAP, IMAGE, GALLERY = "Table", "Line", "Heatmap", "Image", "Gallery"
@@ -105,7 +105,14 @@ _OWN = (
 )
 
 # The first that is preferred opens, so the views that know most about their subject lead.
-VIEWS: tuple[ViewSpec, ...] = (*layer.VIEWS, *model.VIEWS, *weights.VIEWS, *training.VIEWS, *_OWN)
+VIEWS: tuple[ViewSpec, ...] = (
+    *run.VIEWS,
+    *layer.VIEWS,
+    *model.VIEWS,
+    *weights.VIEWS,
+    *training.VIEWS,
+    *_OWN,
+)
 
 
 def offered(subject: Subject) -> list[ViewSpec]:

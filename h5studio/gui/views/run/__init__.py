@@ -10,7 +10,9 @@ def _is_run(subject: Subject) -> bool:
 
 
 def _is_in_run(subject: Subject) -> bool:
-    is_weighted = subject.entry.parameters if subject.entry and subject.node.is_group else subject.layer
+    is_weighted = (
+        subject.entry.parameters if subject.entry and subject.node.is_group else subject.layer
+    )
     return _is_run(subject) or bool(subject.owner.document.checkpoint and is_weighted)
 
 

@@ -71,7 +71,9 @@ class Courses(QWidget):
         )
         colors = theme.colors()
         marks = {x.checkpoint: colors.error if x.is_fault else colors.warning for x in events[::-1]}
-        for plot, title, cursor, tip in zip(self.plots, self.titles, self._cursors, tips, strict=True):
+        for plot, title, cursor, tip in zip(
+            self.plots, self.titles, self._cursors, tips, strict=True
+        ):
             title.setToolTip(tip)
             plot.clear()
             plot.set_labels(x=state.run.unit)
@@ -139,5 +141,7 @@ def _signed_powers(knee: float, low: float, high: float, most: int) -> list[tick
     return [*((-at, f"-{text}") for at, text in sizes), (0, "0"), *sizes]
 
 
-def _with_unit(ticker: ticks.Ticker, unit: str, low: float, high: float, most: int) -> list[ticks.Tick]:
+def _with_unit(
+    ticker: ticks.Ticker, unit: str, low: float, high: float, most: int
+) -> list[ticks.Tick]:
     return [(at, text + unit) for at, text in ticker(low, high, most)]

@@ -238,7 +238,9 @@ class TimelineView(View):
             return f"{_FINDINGS[first.kind]}, {self.state.run.checkpoints[first.checkpoint].label}"
         changes = self.course(row, _CHANGE)
         known = changes[np.isfinite(changes)]
-        return "Never changes" * bool(self.state.timeline.is_complete and known.size and not known.any())
+        return "Never changes" * bool(
+            self.state.timeline.is_complete and known.size and not known.any()
+        )
 
     def _explain(self, row: Row) -> str:
         state = self.state
@@ -263,7 +265,10 @@ class TimelineView(View):
 
 
 def _told(event: Event, timeline: Timeline) -> str:
-    layers = {other.layer for other in timeline.readings[event.checkpoint].events} - {event.layer, ""}
+    layers = {other.layer for other in timeline.readings[event.checkpoint].events} - {
+        event.layer,
+        "",
+    }
     where = f"in {event.layer}, " if event.layer else ""
     also = f" {counted(len(layers), 'other layer has', 'other layers have')} findings there too."
     return f"{where}{event.reason.rstrip('.')}.{also * bool(layers)}"
