@@ -59,7 +59,7 @@ class Judge:
             return "" if is_column else f"the values of {role} are already about ±{now.typical:.2g}"
         if (last := self._last.get(track)) is None:
             return ""
-        # Biases and adapters start at zero, so growth alone says nothing until the values are large.
+        # Biases and adapters start at zero, so growth says nothing until the values are large.
         large = 1 if is_kernel else 30
         first, paces, pace = self._first[track], self._paces[track], now.change / steps
         has_leapt = now.norm > _LEAP * last.norm and now.typical > large

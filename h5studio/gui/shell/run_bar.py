@@ -153,4 +153,4 @@ class RunBar(QWidget):
             from h5studio.gui.plots.heatmap import Heatmap
 
             maps = [x for x in self._pane.findChildren(Heatmap) if x.isVisible() or not is_on]
-            self.refit.setVisible(any([each.hold_scale(is_on) for each in maps]))
+            self.refit.setVisible(sum(each.hold_scale(is_on) for each in maps) > 0)
