@@ -18,6 +18,7 @@ from h5studio.core.records import Document, FileInfo, Kind, Node
 from h5studio.core.regions import Region
 from h5studio.edits.forms import Cells
 from h5studio.files.stamps import Stamp
+from h5studio.files.urls import is_url
 from h5studio.gui.backend import Backend, Lane
 from h5studio.gui.runs import Runs
 from h5studio.gui.subject import UNREADABLE, OpenFile, Place, Subject, is_same_place
@@ -265,7 +266,7 @@ class Workspace(QObject):
             self.selection_changed.emit()
 
     def _load(self, document: Document) -> None:
-        if document.file.is_dir():
+        if not is_url(document.file) and document.file.is_dir():
             whole = replace(document, checkpoint=None)
             self.runs.look_in(whole, self._loads[document.file], lambda: self._load_file(whole))
         else:
