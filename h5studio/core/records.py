@@ -251,3 +251,8 @@ class Document:
     file: Path
     changes: tuple[Any, ...] = ()  # records from `edits.steps`, oldest first
     generation: int = 0  # goes up when the file on disk has changed, to make readers reopen it
+    checkpoint: Path | None = None  # the one that is shown, where `file` is the folder of a run
+
+    @property
+    def on_disk(self) -> Path:
+        return self.checkpoint or self.file

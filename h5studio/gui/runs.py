@@ -1,7 +1,7 @@
 """Open folders that are training runs. Each is one open file, which shows one checkpoint."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -166,8 +166,7 @@ class Runs(QObject):
             if state.shown not in (None, at):
                 self.leaving.emit(state.folder)
             state.shown = at
-            advice = f"It shows one checkpoint of a run. Open {checkpoint.name} itself to edit it."
-            self.loaded.emit(OpenFile(document, replace(info, read_only=advice), root, stamps))
+            self.loaded.emit(OpenFile(document, info, root, stamps))
             go_on()
 
         def failed(error: Error) -> None:

@@ -42,6 +42,8 @@ class OpenFile:
     @property
     def read_only(self) -> str:
         """Why the file cannot be edited and what to do instead, or nothing if it can."""
+        if checkpoint := self.document.checkpoint:
+            return f"It shows one checkpoint of a run. Open {checkpoint.name} itself to edit it."
         return self.info.read_only if self.is_readable else "This file could not be opened."
 
 

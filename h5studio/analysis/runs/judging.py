@@ -8,7 +8,8 @@ from h5studio.analysis.runs.measuring import Measure
 from h5studio.analysis.runs.records import Event, Track
 from h5studio.core.text import counted
 
-_LEAP = 10  # times the norm, or the fastest pace so far
+_LEAP = 10  # times the norm, or the recent pace
+_SWELL = 1.4  # times the norm, where the pace leaps too
 _DIVERGED = 1e3
 _STOPPED = 1e-5  # of what a layer's pace once was beside the fastest layer's
 # The least relative change that is surely no rounding, by the bytes of a value.
@@ -63,10 +64,11 @@ class Judge:
         large = 1 if is_kernel else 30
         first, paces, pace = self._first[track], self._paces[track], now.change / steps
         has_leapt = now.norm > _LEAP * last.norm and now.typical > large
-        is_surge = len(paces) > 1 and pace > _LEAP * max(paces)
+        # While the learning rate warms up, each pace is the fastest so far.
+        is_surge = len(paces) > 1 and paces[-1] < max(paces) and pace > _LEAP * max(paces[-2:])
         if pace > 0:
             paces.append(pace)
-        if has_leapt or (is_kernel and is_surge and now.norm > 2 * last.norm > 0):
+        if has_leapt or (is_kernel and is_surge and now.norm > _SWELL * last.norm > 0):
             return f"the norm of {role} leapt from {last.norm:.3g} to {now.norm:.3g}"
         if now.norm > _LEAP**2 * first.norm and now.typical > _LEAP * large:
             return f"the norm of {role} has grown from {first.norm:.3g} to {now.norm:.3g}"

@@ -28,7 +28,7 @@ from h5studio.gui.workspace import Workspace
 
 _REDRAW_MS = 120
 _NORM, _CHANGE = 1, 2
-_SPARK_WIDTH = 56
+_SPARK_WIDTH = 46
 _FINDINGS = {
     "shape": "Other shape",
     "not-finite": "NaN or Inf",
@@ -63,7 +63,7 @@ class TimelineView(View):
         self.summary, self.heading = ElidedLabel(role="muted"), ElidedLabel(role="heading")
         self.search = filter_field("Filter layers", self._filter)
         self.search.setMaximumWidth(170)
-        wide = "0" * 16
+        wide = "0" * 14
         columns: list[Column[Row]] = [
             Column("Layer", lambda row: row.title),
             Column("Norm", lambda row: figure(self._now(row, _NORM)), self._sorter(_NORM), wide),
@@ -74,11 +74,11 @@ class TimelineView(View):
                 wide,
                 tip="From the checkpoint before, as a share of the norm",
             ),
-            Column("First finding", self._finding, widest="Other shape, step 10000", color=_colour),
+            Column("First finding", self._finding, widest="Other shape at 10000", color=_colour),
         ]
         self.table = RecordTable("Layers through the run", columns)
         self.table.records.explain = self._explain
-        self.table.dispensable = (3, _CHANGE)
+        self.table.dispensable = (_NORM, _CHANGE)
         for column in (_NORM, _CHANGE):
             self.table.setItemDelegateForColumn(column, _Spark(self))
         self.table.moved.connect(self._row_moved)
@@ -179,8 +179,8 @@ class TimelineView(View):
         else:
             done = f"{len(timeline.readings):,} of {timeline.length:,} checkpoints"
             self.verdict.set_text(f"Nothing found in the first {done}.", "note")
-        numbered = [each.label for each in run.checkpoints if each.is_numbered]
-        text = f"{counted(timeline.length, 'checkpoint')}, {numbered[0]} to {numbered[-1]}"
+        numbered = [each.name for each in run.checkpoints if each.is_numbered]
+        text = f"{counted(timeline.length, 'checkpoint')} from {numbered[0]} on"
         left_out = f". Left out: {listed(run.left_out, most=3)}" if run.left_out else ""
         self.summary.setText(text + left_out)
 
@@ -235,7 +235,8 @@ class TimelineView(View):
             return ""
         if row.events:
             first = row.events[0]
-            return f"{_FINDINGS[first.kind]}, {self.state.run.checkpoints[first.checkpoint].label}"
+            label = self.state.run.checkpoints[first.checkpoint].label
+            return f"{_FINDINGS[first.kind]} at {label.removeprefix(self.state.run.unit).strip()}"
         changes = self.course(row, _CHANGE)
         known = changes[np.isfinite(changes)]
         return "Never changes" * bool(
@@ -285,13 +286,13 @@ class _Spark(RecordDelegate[Row]):
 
     def __init__(self, view: TimelineView) -> None:
         super().__init__(view.table)
-        self._view = view
+        self._owner = view
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)
-        if (state := self._view.state) is None:
+        if (state := self._owner.state) is None:
             return
-        values = self._view.course(self.record(index), index.column())
+        values = self._owner.course(self.record(index), index.column())
         values = np.log(values) if needs_log(values) else values
         known = np.flatnonzero(np.isfinite(values))
         if not known.size:
