@@ -64,8 +64,8 @@ class Judge:
         large = 1 if is_kernel else 30
         first, paces, pace = self._first[track], self._paces[track], now.change / steps
         has_leapt = now.norm > _LEAP * last.norm and now.typical > large
-        # While the learning rate warms up, each pace is the fastest so far.
-        is_surge = len(paces) > 1 and paces[-1] < max(paces) and pace > _LEAP * max(paces[-2:])
+        is_warming_up = len(paces) > 1 and paces[-1] > 1.5 * max(paces[:-1])
+        is_surge = len(paces) > 1 and not is_warming_up and pace > _LEAP * max(paces[-2:])
         if pace > 0:
             paces.append(pace)
         if has_leapt or (is_kernel and is_surge and now.norm > _SWELL * last.norm > 0):

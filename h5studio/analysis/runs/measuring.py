@@ -3,6 +3,7 @@
 import math
 import zlib
 from dataclasses import dataclass
+from string import ascii_letters
 
 import numpy as np
 
@@ -42,17 +43,18 @@ def measure(
     found = Measure(weight)
     axes = unit_axes(weight, layer) if weight.is_kernel and weight.is_averageable else None
     kept = list(axes or ())
-    every = list(range(len(weight.shape)))
+    every = ascii_letters[: len(weight.shape)]
+    squaring = f"{every},{every}->{''.join(every[axis] for axis in kept)}"
     squares, moves = np.zeros((2, *(weight.shape[axis] for axis in kept), 1))
     low, high, samples = math.inf, -math.inf, []
     size = weight.type.itemsize
     whole, chunks = regions.whole(weight.shape), source.chunks(weight.path)
     for region in regions.blocks(whole, size, budget=_BLOCK_VALUES * size, chunks=chunks):
         stored = np.asarray(source.read_region(weight.path, region), order="C")
-        found.checksum = zlib.crc32(stored.reshape(-1).view(np.uint8), found.checksum)
+        found.checksum = zlib.crc32(stored.reshape(-1).view(np.uint8).data, found.checksum)
         values = stored.astype(np.float64)
         place = tuple(slice(region[axis].start, region[axis].stop) for axis in kept)
-        summed = np.einsum(values, every, values, every, kept)
+        summed = np.einsum(squaring, values, values)
         squares[place] += summed[..., None]
         finite = values.reshape(-1)
         if not np.isfinite(summed).all():
@@ -64,7 +66,7 @@ def measure(
             samples.append(_sample(finite, weight.count))
         if earlier:
             values -= earlier[0].read_region(earlier[1], region).astype(np.float64)
-            moves[place] += np.einsum(values, every, values, every, kept)[..., None]
+            moves[place] += np.einsum(squaring, values, values)[..., None]
         progress.advance(0)
     if samples:
         found.spread = np.percentile(np.concatenate(samples), PERCENTILES)

@@ -116,7 +116,7 @@ def _places(state: OpenRun) -> Numbers:
     known = np.flatnonzero(np.isfinite(steps))
     order = np.arange(len(steps))
     if len(known) < 2:
-        return order + 1.0
+        return order.astype(np.float64) + 1
     nearest = order.clip(known[0], known[-1])
     places: Numbers = steps[nearest] + (order - nearest) * np.median(np.diff(steps[known]))
     return places

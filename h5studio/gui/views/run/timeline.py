@@ -319,5 +319,5 @@ class _Spark(RecordDelegate[Row]):
 
 def _outline(stretch: NDArray[np.intp], values: Numbers) -> list[int]:
     """About one place to a pixel, and the extremes."""
-    extremes = stretch[[values[stretch].argmin(), values[stretch].argmax(), -1]]
+    extremes = stretch[[int(values[stretch].argmin()), int(values[stretch].argmax()), -1]]
     return sorted({*stretch[:: len(values) // _SPARK_WIDTH + 1].tolist(), *extremes.tolist()})
