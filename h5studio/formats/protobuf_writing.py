@@ -8,20 +8,20 @@ from h5studio.formats.protobuf import Address, Payload, size_of, wired_fields
 Piece = Payload | OutputTensor
 
 
-def _varint(number: int) -> bytes:
+def varint_bytes(number: int) -> bytes:
     shifts = range(0, max(1, number.bit_length()), 7)
     return bytes(number >> at & 0x7F | 0x80 * (at != shifts[-1]) for at in shifts)
 
 
 def delimited(number: int, pieces: Sequence[Piece]) -> list[Piece]:
     size = sum(x.nbytes if isinstance(x, OutputTensor) else size_of(x) for x in pieces)
-    return [_varint(number << 3 | 2) + _varint(size), *pieces]
+    return [varint_bytes(number << 3 | 2) + varint_bytes(size), *pieces]
 
 
 def _field(number: int, wire: int, value: int | Payload) -> list[Piece]:
     if isinstance(value, int):
-        return [_varint(number << 3) + _varint(value)]
-    return delimited(number, [value]) if wire == 2 else [_varint(number << 3 | wire), value]
+        return [varint_bytes(number << 3) + varint_bytes(value)]
+    return delimited(number, [value]) if wire == 2 else [varint_bytes(number << 3 | wire), value]
 
 
 def without(payload: Payload, numbers: Container[int]) -> Iterator[Piece]:

@@ -37,7 +37,7 @@ def damaged(raw, rng):
     return bytes(changed)
 
 
-def fuzz(file, opened, trials=TRIALS):
+def fuzz(file, opened, trials=TRIALS, also=lambda source: None):
     raw, rng, refused = file.read_bytes(), random.Random(file.name), 0
     for _ in range(trials):
         file.write_bytes(damaged(raw, rng))
@@ -45,6 +45,7 @@ def fuzz(file, opened, trials=TRIALS):
             with open_source(opened) as source:
                 source.info()
                 source.attrs()
+                also(source)
                 for node in source.walk():
                     if node.is_dataset and node.shape is not None:
                         with contextlib.suppress(Error):

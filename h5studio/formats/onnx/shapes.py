@@ -109,6 +109,11 @@ def _matrix_product(use: _Use) -> Any:
     return (*_broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[-1:] * (len(right) > 1))
 
 
+def _general_product(use: _Use) -> Any:
+    left = use.shape()[:: -1 if use.settings.get("transA") else 1]
+    return (*left[:-1], use.shape(1)[not use.settings.get("transB")])
+
+
 def _reshaped(use: _Use) -> Any:
     if (use.given[1] or Known()).values is None:
         return (None,) * min(use.shape(1)[0], MAX_RANK + 1)
@@ -231,13 +236,15 @@ def _by_name(table: dict[str, Callable[[_Use], Any]]) -> dict[str, Callable[[_Us
 _SHAPES = _by_name(
     {
         "Abs Acos Asin Atan BatchNormalization Cast CastLike Ceil Celu Clip Cos Cosh CumSum "
-        "Reciprocal Relu "
+        "Acosh Asinh Atanh BitwiseNot CumProd MeanVarianceNormalization Reciprocal Relu "
+        "ReverseSequence RotaryEmbedding Shrink SimplifiedLayerNormalization "
         "DequantizeLinear Dropout Elu Erf Exp Floor Gelu GroupNormalization HardSigmoid HardSwish "
         "Hardmax Identity InstanceNormalization IsInf IsNaN LRN LayerNormalization LeakyRelu Log "
         "LogSoftmax LpNormalization Mish Neg Not PRelu QuantizeLinear RMSNormalization "
         "Round ScatterElements ScatterND Selu Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt "
         "Swish Tan Tanh ThresholdedRelu Trilu": lambda use: use.shape(),
         "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow "
+        "BitShift BitwiseAnd BitwiseOr BitwiseXor "
         "Sub Sum Where Xor": lambda use: _broadcast(*map(use.shape, range(len(use.given)))),
         "ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
         "ReduceMin ReduceProd ReduceSum ReduceSumSquare": _reduced,
@@ -246,10 +253,7 @@ _SHAPES = _by_name(
         "GlobalAveragePool GlobalMaxPool": lambda u: (*u.shape()[:2], *[1] * len(u.shape()[2:])),
         "MatMul MatMulInteger QLinearMatMul": _matrix_product,
         "MatMulNBits": lambda use: (*use.shape()[:-1], use.settings["N"]),
-        "Gemm FusedGemm": lambda use: (
-            use.shape()[bool(use.settings.get("transA"))],
-            use.shape(1)[not use.settings.get("transB")],
-        ),
+        "Gemm FusedGemm": _general_product,
         "Transpose": lambda use: tuple(
             use.shape()[axis] for axis in use.settings.get("perm", range(len(use.shape()))[::-1])
         ),

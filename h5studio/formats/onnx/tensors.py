@@ -19,6 +19,7 @@ from h5studio.core.regions import Region
 from h5studio.core.text import printable
 from h5studio.files.location import FileSpan, is_file
 from h5studio.files.spans import DamageError, Joined, Span, damage_text
+from h5studio.files.urls import Url
 from h5studio.formats.protobuf import MAX_FIELD_BYTES, Message, Payload, load, varints
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import Tensor, checked_shape, flat_indices
@@ -89,7 +90,7 @@ class Neighbours:
                 f'its values are in "{shown}", which is missing',
                 advice="Put that file beside the model",
             )
-        if isinstance(file, Path):
+        if not isinstance(file, Url):
             # In a download cache, the model and its data are both links into one other folder.
             real, model = file.resolve(), self._model.resolve()
             is_within = real.is_relative_to(self._model.parent.resolve())
