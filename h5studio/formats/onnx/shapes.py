@@ -110,7 +110,10 @@ def _matrix_product(use: _Use) -> Any:
 
 
 def _general_product(use: _Use) -> Any:
-    left = use.shape()[:: -1 if use.settings.get("transA") else 1]
+    left = use.shape()
+    if use.settings.get("transA"):
+        inner, rows = left
+        left = rows, inner
     return (*left[:-1], use.shape(1)[not use.settings.get("transB")])
 
 
