@@ -47,7 +47,7 @@ def load(file, **options):
 
 def kept(file):
     with np.load(file.with_suffix(".npz")) as arrays:
-        return ([arrays[key] for key in arrays if key[0] == letter] for letter in "xy")
+        return [[arrays[key] for key in arrays if key[0] == letter] for letter in "xy"]
 
 
 def assert_agrees(folder, name):
