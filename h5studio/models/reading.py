@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -139,6 +140,7 @@ def read_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:
         (),
         config=documents.get(CONFIG),
         documents=tuple(documents.items()),
+        sizes={name: int(x) for name, x in attrs.items() if isinstance(x, Integral)},
     )
     if Trait.OPERATIONS in info.traits:
         return _read_operations(model, nodes, set(info.roles.records), read_computation())

@@ -300,6 +300,7 @@ class Model:
     graph: Graph = field(default_factory=Graph)  # the layers as the author nested and wired them
     config: Any = None
     documents: tuple[tuple[str, Any], ...] = ()  # every JSON document of the model, by name
+    sizes: Mapping[str, int] = field(default_factory=dict)  # the file's whole-number attributes
     missing: tuple[str, ...] = ()  # paths that the file lists but does not hold
     notes: tuple[str, ...] = ()
     homes: tuple[str, ...] = ()  # the groups that hold Keras models, in a larger file

@@ -38,6 +38,12 @@ _WIDTHS = ("hidden_size", "d_model", "n_embd", "dim")
 # How a model type packs query, key and value. With the same names, others do it otherwise.
 _ONE_AFTER_ANOTHER = ("gpt2", "openai-gpt", "phi3", "modernbert", "mpt")
 _HEAD_BY_HEAD = ("gpt_neox", "bloom")
+_GGUF = {
+    "attention.head_count": "num_attention_heads",
+    "attention.key_length": "head_dim",
+    "attention.value_length": "v_head_dim",
+    "embedding_length": "hidden_size",
+}
 _MOST_HEADS = 1024
 _BY_HEAD = "units by head"
 
@@ -139,13 +145,14 @@ def _stated(config: Mapping[str, Any], name: str) -> tuple[int, int]:
     own = [f"{side}_attention_heads" for side in ("decoder", "encoder") if f"{side}." in name]
     heads = 0 if config.get("pruned_heads") else _number(config, *own[:1], *_COUNTS)
     width = _number(config, "head_dim", "d_kv") or _number(config, *_WIDTHS) // (heads or 1)
-    return (heads, width) if heads <= _MOST_HEADS else (0, 0)
+    is_even = _number(config, "v_head_dim") in (0, width)
+    return (heads, width) if is_even and heads <= _MOST_HEADS else (0, 0)
 
 
 def _split(config: Mapping[str, Any], name: str, queries: int, given: int) -> _Split:
     heads, width = _stated(config, name)
     if heads * width == queries:
-        return _Split(heads, width, f"{counted(heads, 'head')} of {width}, by config.json.")
+        return _Split(heads, width, f"{counted(heads, 'head')} of {width}, as configured.")
     if not given:
         return _Split(0, 0, "The file does not give the number of heads. Set it above.", True)
     if queries % given:
@@ -158,7 +165,8 @@ def _config_for(model: Model, name: str) -> Mapping[str, Any]:
     """A model of several towers has settings for each. None are given if it is unclear whose."""
     config = dict(model.documents).get(FOLDER_CONFIG)
     if not isinstance(config, dict):
-        return {}
+        stated = ((key.partition(".")[2], size) for key, size in model.sizes.items())
+        return {_GGUF[key]: size for key, size in stated if key in _GGUF}
     towers = {
         key.removesuffix("_config"): inner
         for key, inner in config.items()

@@ -1,4 +1,4 @@
-"""Makes the samples beside it. Needs Keras 3, PyTorch, Transformers and ONNX Runtime.
+"""Makes the samples beside it. Needs Keras 3, PyTorch, Transformers, ONNX Runtime and gguf.
 
 Each library says for itself where its gates and heads lie: `expected.json` holds what its layers
 compute, which the tests compute again from the parts that we name.
@@ -7,13 +7,14 @@ compute, which the tests compute again from the parts that we name.
 import json
 from pathlib import Path
 
+import gguf
 import keras
 import numpy as np
 import onnx
 import onnxruntime
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 HERE = Path(__file__).parent / "samples"
 HERE.mkdir(exist_ok=True)
@@ -98,5 +99,17 @@ versions = {"ir_version": 9, "opset_imports": [make.make_opsetid("", 17)]}
 onnx.save(make.make_model(graph, **versions), HERE / "cells.onnx")
 states = onnxruntime.InferenceSession(HERE / "cells.onnx").run(None, {"x": x[0, :, None].numpy()})
 expected["cells.onnx"] = {"lstm": states[0].ravel().tolist(), "gru": states[1].ravel().tolist()}
+
+writer = gguf.GGUFWriter(HERE / "llama.gguf", "llama")
+writer.add_head_count(6)
+writer.add_key_length(4)
+names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 1)
+for name, values in load_file(HERE / "llama/model.safetensors").items():
+    if "self_attn" in name:
+        writer.add_tensor(names.get_name(f"model.{name}", (".weight",)), values.numpy())
+writer.write_header_to_file()
+writer.write_kv_data_to_file()
+writer.write_tensors_to_file()
+expected["llama.gguf"] = {"blk.0": expected["llama"]["layers.0.self_attn"]}
 
 (HERE / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -70,6 +70,7 @@ def test_gates(file, cell):
     ("file", "name"),
     [
         *(("layers.keras", "heads"), ("layers.keras", "grouped"), ("torch.safetensors", "heads")),
+        ("llama.gguf", "blk.0"),
         *((kind, *EXPECTED[kind]) for kind in ("gpt2", "bert", "llama", "phi3", "gpt_neox")),
     ],
 )
@@ -99,6 +100,7 @@ def test_heads(file, name):
         ("torch.safetensors", "/conv.weight", "filters, inputs, filter row, filter column"),
         ("torch.safetensors", "/up.weight", "inputs, filters, filter row, filter column"),
         ("torch.safetensors", "/table.weight", ", "),
+        ("cells.onnx", "/GRU_R", "direction, units by gate, previous state"),
         ("gpt2", "/h.0.mlp.c_fc.weight", "inputs, units"),
         ("gpt2", "/h.0.attn.c_attn.weight", "inputs, query, key, value units"),
         ("llama", "/layers.0.mlp.up_proj.weight", "units, inputs"),
