@@ -20,6 +20,7 @@ from h5studio.models.keras import config
 from h5studio.models.pairing import pair_strictly
 from h5studio.models.running.batches import Rows, Runnable, outputs_of, probe
 from h5studio.models.running.network import Network
+from h5studio.models.running.onnx_network import OnnxNetwork
 from h5studio.models.running.scores import Tally, compiled_loss
 from h5studio.models.walked import Walked
 
@@ -93,7 +94,11 @@ def load_network(
 
 
 def load_one_output(source: Source, layer: str | None, like: Path | None) -> tuple[Runnable, str]:
-    network, compiled = load_network(source, layer=layer or "", like=like)
+    network: Runnable
+    if source.info().format == "onnx":
+        network, compiled = OnnxNetwork(source, layer or ""), ""
+    else:
+        network, compiled = load_network(source, layer=layer or "", like=like)
     if len(names := network.output_names) > 1:
         raise RefusedError(
             f"the model has {len(names)} outputs: {listed(names, most=20)}",

@@ -11,7 +11,7 @@ import pytest
 
 import h5studio
 from h5studio.models.running import batches
-from tests.samples import MODELS, SHARED, needs_shared
+from tests.samples import MODELS, PROJECT, SHARED, needs_shared
 
 NETWORKS = SHARED / "samples" / "networks"
 DIGITS = {"data": NETWORKS / "digits" / "eval.h5", "inputs": "x", "labels": "y"}
@@ -132,3 +132,14 @@ def test_spare_rows_are_left_out(tmp_path):
         tmp_path / "m.h5", tmp_path / "y.npy", data=tmp_path / "data.h5", inputs="x"
     )
     np.testing.assert_allclose(np.load(out), z[:20], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["open", "fixed"])
+def test_onnx_runs_whatever_batch_it_was_exported_for(tmp_path, name):
+    """Each is `relu(x @ kernel)`, with the numbers -5 to 6 as its kernel."""
+    pytest.importorskip("onnxruntime")
+    np.savez(tmp_path / "data.npz", x=X)
+    model = PROJECT / "tests" / "models" / "running" / f"{name}_batch.onnx"
+    out = h5studio.predict(model, tmp_path / "y.npy", data=tmp_path / "data.npz", inputs="x")
+    right = (X @ np.arange(-5, 7).reshape(3, 4)).clip(0)
+    np.testing.assert_allclose(np.load(out), right, atol=1e-5)

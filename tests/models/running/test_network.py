@@ -161,3 +161,12 @@ def test_keras_1_has_other_words_and_a_weight_for_each_gate(runs, tmp_path):
             group.attrs["weight_names"] = list(weights)
             group.update(weights)
     np.testing.assert_allclose(load(new).run(inputs), load(old, layer=lstm.name).run(inputs))
+
+
+def test_a_result_of_a_shared_or_nested_layer_is_chosen_by_number(runs):
+    file = runs / "keras" / "nested.keras"
+    inputs, expected = kept(file)
+    with pytest.raises(RefusedError, match="pair/deep:0 and pair/deep:1"):
+        load(file, layer="pair/deep")
+    (first,) = load(file, layer="pair/deep:0").run(inputs)
+    np.testing.assert_allclose(first.reshape(4, -1), expected[0], atol=1e-5)
