@@ -44,7 +44,7 @@ class OnnxNetwork:
         names = [x.name for x in self._session.get_outputs() if x.type.startswith("tensor(")]
         if not names or (output and output not in names):
             raise NotFoundError(
-                f"only the tensors among an ONNX model's outputs can be had, and {output!r} is none",
+                f"ONNX gives only its outputs, and has no tensor {output!r} among them",
                 file=self.file,
                 advice=f"Choose from {listed(names)}" if names else "Export it with such outputs",
             )
