@@ -15,6 +15,7 @@ from h5studio.core import progress
 from h5studio.core.errors import Error
 from h5studio.core.source import Block, Source
 from h5studio.models import Model, Weight, read_model
+from h5studio.models.quantized import RealValues
 
 BINS = 128
 _BATCH_SECONDS = 0.1
@@ -78,7 +79,7 @@ def survey(source: Source) -> Overview:
 def _summary(source: Source, tensor: Weight) -> Summary | str:
     try:
         progress.working_on(source.file, tensor.path)
-        return _summarize(source, tensor)
+        return _summarize(RealValues(source) if source.scaling(tensor.path) else source, tensor)
     except Error as error:
         return error.explanation
 
@@ -95,7 +96,7 @@ def _summarize(source: Source, tensor: Weight) -> Summary:
             numbers = piece.values.reshape(-1)
             samples.append(numbers[-found.count % step :: step].copy())
             found += _quick_tally(numbers) or tally(numbers)
-            progress.advance(numbers.nbytes)
+            progress.advance(numbers.size * tensor.type.itemsize)
         else:
             numbers = np.asarray(piece.value).reshape(-1)
             fills.append((numbers, -(-piece.count // step)))

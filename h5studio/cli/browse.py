@@ -78,7 +78,7 @@ def ls(file: Path, path: str, as_json: bool) -> None:
 
 def _ls_row(node: Node) -> tuple[str, ...]:
     if node.is_dataset:
-        size = "" if node.type and node.type.varies_in_size else format_size(node.nbytes)
+        size = "" if node.type and node.type.varies_in_size else format_size(node.size)
         facts = shape_text(node.shape), node.dtype or "", size
     elif node.is_group:
         facts = counted(node.children, "member"), node.class_name or "group", ""

@@ -58,6 +58,7 @@ class DataType:
     padding: Padding | None = None
     is_variable: bool = False  # ragged, or text of any length
     has_odd_bits: bool = False  # a number whose stored bits are not those of NumPy's type
+    packed_bits: float = 0  # of each value in the file, where it is widened as it is read
     is_marked: bool = False  # opaque bytes, which an attribute names as this type
 
     @property
@@ -73,6 +74,10 @@ class DataType:
     @property
     def holds_references(self) -> bool:
         return any(part.family is Family.REFERENCE for part in self.parts())
+
+    def size_of(self, count: int) -> int:
+        """The bytes of so many values, to show. Packed ones take more once they are read."""
+        return math.ceil(count * self.packed_bits / 8) or count * self.itemsize
 
     def parts(self) -> Iterator["DataType"]:
         """Itself, and the types of its fields and elements at any depth."""
@@ -140,6 +145,10 @@ class Node:
     @property
     def count(self) -> int:
         return 0 if self.shape is None else math.prod(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.type.size_of(self.count) if self.type else 0
 
     @property
     def nbytes(self) -> int:

@@ -245,7 +245,9 @@ def _tensor(name: str, shape: Shape, code: int, file: Span, start: int, order: s
     elif code in BLOCKS and order == "<":
         label, values, size = BLOCKS[code]
         detail = f"quantized to {8 * size / values:.3g} bits a value, read as float32"
-        kind = DataType(label, Family.FLOAT, 4, detail, has_odd_bits=True)
+        kind = DataType(
+            label, Family.FLOAT, 4, detail, has_odd_bits=True, packed_bits=8 * size / values
+        )
     else:
         what = f"the {'big-endian ' * (order == '>')}type number {code}"
         problem = f"values of {what} cannot be decoded. Quantize the model to another type."

@@ -174,7 +174,7 @@ class _Outliner:
         self._entries[entry.key] = entry._replace(
             children=tuple(dict.fromkeys(keys)),
             parameters=sum(weight.count for weight in own),
-            nbytes=sum(weight.nbytes for weight in own),
+            nbytes=sum(weight.type.size_of(weight.count) for weight in own),
         )
         return weights
 

@@ -55,6 +55,7 @@ def test_the_sample_has_its_listed_values_and_metadata():
 def test_the_contract():
     with open_source(MIXED) as source:
         check_contract(source)
+        assert source.node("/blk.0.ffn_up.weight").size == 45 * 2 * 18
 
 
 @pytest.mark.parametrize("kind", [*map(Type, BLOCKS)], ids=lambda kind: kind.name)

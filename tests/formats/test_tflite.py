@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from h5studio.analysis.diff.comparing import compare_series
+from h5studio.analysis.overview import survey
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.formats.detect import open_source
 from h5studio.models import read_model
-from h5studio.models.quantized import RealValues
+from h5studio.models.quantized import RealValues, dequantized
 from h5studio.ops import average
 from tests.formats.model_samples import KEPT, described
 from tests.samples import MODELS, needs_shared
@@ -50,6 +51,15 @@ def test_diff_compares_real_values():
         (comparison,) = compare_series(first, second)
     errors = [change.relative for change in comparison.changes if change.is_parameter]
     assert len(errors) == 6 and all(0 < error < 0.01 for error in errors)
+
+
+def test_the_overview_and_the_quantized_view_have_real_values():
+    path = "/sequential/dense/MatMul"
+    with open_source(FLOAT) as original, open_source(INT8) as source:
+        values = original.read(path)
+        assert survey(source).summaries[path].std == pytest.approx(values.std(), rel=0.01)
+        real = dequantized(source, path).read(source, (range(4), range(96)))
+        np.testing.assert_allclose(real, values, atol=0.002)
 
 
 def test_quantized_folds_are_refused(tmp_path):

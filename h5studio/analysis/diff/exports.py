@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core.computation import Counterpart
-from h5studio.core.records import Node, Shape, Trait
+from h5studio.core.records import Node, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source, SourceView
 from h5studio.models import Model
@@ -35,7 +35,7 @@ def exported_pairs(exported: Source, ours: Model, theirs: Model) -> dict[str, st
 
 
 def is_quantized(source: Source, node: Node) -> bool:
-    in_blocks = node.type and node.type.has_odd_bits and Trait.MODEL in source.info().traits
+    in_blocks = node.type and node.type.packed_bits
     return bool(in_blocks or source.scaling(node.path))
 
 

@@ -31,7 +31,7 @@ def text(item: Item, column: int, owner: OpenFile) -> str:
         if node.link:
             return "broken" if node.problem else "link"
         return printable(node.dtype or node.class_name.rpartition(".")[2], limit=80)
-    return format_size(node.nbytes) if node.is_dataset else ""
+    return format_size(node.size) if node.is_dataset else ""
 
 
 def asides(item: Item, owner: OpenFile) -> list[str]:
@@ -97,7 +97,7 @@ def summary(node: Node) -> str:
     """`3 × 3 × 1 × 12 · float32 · 432 B`."""
     words = [f"{node.link.kind} link to {_target(node)}"] if node.link else []
     if node.is_dataset:
-        words += [shape_text(node.shape), node.dtype or "", format_size(node.nbytes)]
+        words += [shape_text(node.shape), node.dtype or "", format_size(node.size)]
     elif node.is_group and not node.problem:
         words += [node.class_name, counted(node.children, "item")]
     elif node.kind is Kind.DATATYPE:

@@ -84,7 +84,7 @@ class OverviewView(SurveyedView):
         weights = [weight for layer in layers for weight in layer.weights if not weight.counts_as]
         sizes: Counter[str] = Counter()
         for weight in weights:
-            sizes[weight.type.name] += weight.nbytes
+            sizes[weight.type.name] += weight.type.size_of(weight.count)
         weighted = sum(bool(layer.weights) for layer in layers)
         kinds = listed([name for name, _ in sizes.most_common()], most=2)
         parameters, depth, size, state = self._figures
