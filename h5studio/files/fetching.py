@@ -12,8 +12,8 @@ from h5studio.core.errors import FetchError, NotFoundError, ReadError
 from h5studio.files.spans import Span
 from h5studio.files.traffic import traffic
 from h5studio.files.urls import DRIVERS, WEB, Url
-from h5studio.files.web import BLOCK, WebFile, changed
 
+BLOCK = 64 << 10
 _BLOCKS_KEPT = 256
 _LARGEST_REQUEST = 4 << 20
 _FILES_KEPT = 512
@@ -21,6 +21,11 @@ _FILES_KEPT = 512
 _VERSION_KEYS = ("ETag", "etag", "VersionId", "generation", "LastModified", "mtime", "created")
 
 Result = TypeVar("Result")
+
+
+def changed(url: Url) -> FetchError:
+    problem = "the file has changed on the server since it was opened"
+    return FetchError(problem, file=url, advice="Open it again")
 
 
 class Origin(Protocol):
@@ -155,6 +160,8 @@ def _look_for(url: Url, before: _Found) -> _Found:
     except ImportError:
         advice = 'Run `pip install "h5studio[remote]"`'
         raise FetchError("reading a URL needs fsspec", file=url, advice=advice) from None
+    from h5studio.files.web import WebFile
+
     if url.address.path.endswith("/"):
         return None
     old = before.origin if isinstance(before, RemoteFile) else None

@@ -23,10 +23,10 @@ from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 from h5studio import __version__
 from h5studio.core import progress
 from h5studio.core.errors import FetchError, NotFoundError, ReadError
+from h5studio.files.fetching import BLOCK, changed
 from h5studio.files.traffic import UNASKED_BYTES, traffic
 from h5studio.files.urls import WEB, Url
 
-BLOCK = 64 << 10
 # Well below the time after which the watchdog takes a silent process for hung.
 TIMEOUT_SECONDS = 20.0
 _PAUSES = (0.0, 0.1, 0.5)  # before each attempt
@@ -41,11 +41,6 @@ Reply = http.client.HTTPResponse
 
 class _Passing(Exception):
     """A failure that another attempt may not meet."""
-
-
-def changed(url: Url) -> FetchError:
-    problem = "the file has changed on the server since it was opened"
-    return FetchError(problem, file=url, advice="Open it again")
 
 
 class WebFile:

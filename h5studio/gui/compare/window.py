@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 
 from h5studio.analysis.diff.comparing import compare_series
 from h5studio.analysis.diff.records import Change, Comparison, Difference, Tolerance
-from h5studio.core.errors import Error, RefusedError
+from h5studio.core.errors import Error, NotAllowedError, RefusedError
 from h5studio.core.progress import Status
 from h5studio.core.records import Document
 from h5studio.core.text import natural_key, printable
@@ -70,6 +70,8 @@ class CompareWindow(QWidget):
         self.verdict = Banner()
         self.cancel = push_button("Cancel", self._stop)
         self.again = push_button("Compare again", self._compare)
+        self.fetch = push_button("Fetch", self._allow_fetching, role="primary")
+        self._refused = ""
         self._progress = ProgressRow(self.cancel, margins=(12, 4, 12, 8))
         self.ranking, self.detail, self.drift = Ranking(), Detail(workspace), DriftPage()
         self.structure = RecordTable("Structural changes", _DIFFERENCES, stretch=2)
@@ -79,6 +81,7 @@ class CompareWindow(QWidget):
         self.tabs = QTabWidget()
         self._pages = Pages(self.tabs)
         self._pages.placeholder.add_button(self.again)
+        self._pages.placeholder.add_button(self.fetch)
         self._lay_out()
 
         self._editing = delayed(self, 400, self._compare)
@@ -199,6 +202,7 @@ class CompareWindow(QWidget):
         self.verdict.set_text("")
         self._progress.hide()
         self.again.hide()
+        self.fetch.hide()
         self._pages.say(title, text, icon)
 
     def _stop(self) -> None:
@@ -206,8 +210,19 @@ class CompareWindow(QWidget):
         self.again.show()
 
     def _fail(self, error: Error) -> None:
+        if isinstance(error, NotAllowedError):
+            self._say("Fetch the files to compare them?", str(error), "note")
+            self._refused = error.file or ""
+            self.fetch.show()
+            return
         self._say("The files could not be compared", str(error), "error")
         self.again.show()
+
+    def _allow_fetching(self) -> None:
+        known = self._workspace.files
+        shards = (shard for file in self.files if file in known for shard in known[file].info.files)
+        self._workspace.backend.allowed |= {self._refused, *map(str, (*self.files, *shards))}
+        self._compare()
 
     def _take(self, comparisons: dict[Path, Comparison]) -> None:
         self.comparisons = comparisons

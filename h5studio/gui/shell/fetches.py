@@ -55,7 +55,7 @@ class Fetches(QObject):
         place = self._workspace.place
         owners = [file for file in files if url in self._urls_of(file)]
         # Failing that, a link has led to it, or its owner could not be opened without it.
-        file = owners[0] if owners else place[0] if place else None
+        file = owners[0] if owners else place[0] if place and is_url(place[0]) else None
         if file is None:
             return
         size = files[file].info.size if owners else 0
