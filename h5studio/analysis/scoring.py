@@ -11,7 +11,7 @@ from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.errors import RefusedError
 from h5studio.core.options import LAYER, LIKE
-from h5studio.core.records import Family
+from h5studio.core.records import Family, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.formats.detect import open_source
@@ -95,7 +95,7 @@ def load_network(
 
 def load_one_output(source: Source, layer: str | None, like: Path | None) -> tuple[Runnable, str]:
     network: Runnable
-    if source.info().format == "onnx":
+    if Trait.ONNX_RUNTIME in source.info().traits:
         network, compiled = OnnxNetwork(source, layer or ""), ""
     else:
         network, compiled = load_network(source, layer=layer or "", like=like)

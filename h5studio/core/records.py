@@ -207,6 +207,7 @@ class Trait(Flag):
     VARIABLES = auto()  # its tensors are the variables of a TensorFlow graph
     CONSTANTS = auto()  # its tensors are the constants of a graph, each named as its node
     OPERATIONS = auto()  # each operation of its graph is a layer; `Roles.records` has the settings
+    ONNX_RUNTIME = auto()  # onnxruntime can run the file as it is
     UNTRAINED = auto()  # a graph whose trained weights are in another file
     TABLE = auto()  # text in rows and columns, whose types were worked out
 

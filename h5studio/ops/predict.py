@@ -18,6 +18,7 @@ from h5studio.files.output import Staging
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
+from h5studio.formats.table import EXPORTED
 from h5studio.hdf5.protection import protected
 from h5studio.models.running.batches import outputs_of, probe
 
@@ -62,7 +63,8 @@ def plan(
     force: bool = False,
 ) -> Plan[Prediction]:
     output = out.absolute()
-    if output.suffix.lower() != ".npy":
+    exported = EXPORTED.get(output.suffix.lower())
+    if not exported or exported.delimiter:
         raise RefusedError(
             "predictions are written as .npy", file=output, advice="End it with .npy"
         )

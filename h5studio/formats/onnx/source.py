@@ -54,7 +54,7 @@ class OnnxSource(TensorSource):
                 ("Operator sets", ", ".join(sets)),
                 ("Operations", f"{contents.operation_count:,}"),
             ),
-            traits=Trait.MODEL | Trait.OPERATIONS,
+            traits=Trait.MODEL | Trait.OPERATIONS | Trait.ONNX_RUNTIME,
             unconverted=(GRAPH_LOST,),
             not_averageable=self._obstacle(),
         )

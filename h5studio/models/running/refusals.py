@@ -22,7 +22,7 @@ _WITHOUT_EFFECT = re.compile(
 _FLOAT_TYPES = re.compile(r"(mixed_)?b?float(16|32|64)")
 _PLAIN_FUNCTIONS = re.compile(r"(compat\.v1\.)?((__operators__|math|nn|linalg)\.)?\w+")
 _MODELS = ("Sequential", "Functional", "Model")
-_LIBRARIES = ("keras", "tf_keras", "tensorflow")
+_LIBRARIES = re.compile("(tf_)?keras|tensorflow")
 
 
 def custom_classes(config: Any) -> set[str]:
@@ -33,7 +33,7 @@ def custom_classes(config: Any) -> set[str]:
         entry = pending.pop()
         if isinstance(entry, dict) and isinstance(entry.get("config"), dict):
             library = str(entry.get("module", "keras")).partition(".")[0]
-            is_foreign = library not in _LIBRARIES and entry.get("registered_name")
+            is_foreign = not _LIBRARIES.fullmatch(library) and entry.get("registered_name")
             if is_foreign or ">" in str(entry.get("class_name")):
                 names.add(str(entry["config"].get("name")))
         if isinstance(entry, dict | list):
