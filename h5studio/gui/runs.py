@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from h5studio.analysis.listing import open_summary
+from h5studio.analysis.runs.opening import summary_with
 from h5studio.core.errors import Error
 from h5studio.core.records import Document, FileInfo, Node
 from h5studio.core.text import counted
@@ -26,6 +26,7 @@ else:
     scanning = remote("h5studio.analysis.runs.scanning")
 
 _REST_MS = 2000
+_MOST_CHECKED = 8
 
 
 @dataclass(eq=False)
@@ -58,9 +59,9 @@ class Runs(QObject):
     moved = Signal(object)  # OpenRun
     scanned = Signal(object)  # OpenRun: more is known, or the scan has ended
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, selected: Callable[[Path], list[str]]) -> None:
         super().__init__(backend)
-        self._backend = backend
+        self._backend, self._selected = backend, selected
         self._open: dict[Path, OpenRun] = {}
         self._at_rest = delayed(self, _REST_MS, self._release_the_rest)
         self.accepted: set[Path] = set()  # models that are to open as the run in their folder
@@ -159,14 +160,10 @@ class Runs(QObject):
         state.held.add(checkpoint.file)
 
         def arrived(summary: tuple[FileInfo, Node, tuple[Stamp, ...]]) -> None:
-            info, root, stamps = summary
-            if info.is_truncated or root.problem:
-                failed(Error(root.problem or "the file is cut short"))
-                return
             if state.shown not in (None, at):
                 self.leaving.emit(state.folder)
             state.shown = at
-            self.loaded.emit(OpenFile(document, info, root, stamps))
+            self.loaded.emit(OpenFile(document, *summary))
             go_on()
 
         def failed(error: Error) -> None:
@@ -177,7 +174,7 @@ class Runs(QObject):
             if state.shown is None:
                 state.wanted = at - 1  # the newest may be half written
             elif state.wanted == at:
-                state.problem = f"{checkpoint.name} cannot be read: {error.explanation}"
+                state.problem = f"{checkpoint.name} cannot be shown: {error.explanation}"
             go_on()
 
         def go_on() -> None:
@@ -186,4 +183,5 @@ class Runs(QObject):
                 self._fetch(state)
             self.moved.emit(state)
 
-        state.opening.ask(call(open_summary, opened(document)), arrived, failed)
+        wanted = [] if state.shown is None else self._selected(state.folder)[:_MOST_CHECKED]
+        state.opening.ask(call(summary_with, opened(document), wanted), arrived, failed)

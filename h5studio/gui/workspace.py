@@ -131,7 +131,7 @@ class Workspace(QObject):
         self.files: dict[Path, OpenFile] = {}
         self.outlines = Outlines(self.backend)
         self.outlines.changed.connect(self._follow_outline)
-        self.runs = Runs(self.backend)
+        self.runs = Runs(self.backend, lambda file: [x for own, x in self.selection if own == file])
         self.runs.loaded.connect(self._take)
         self.runs.unreadable.connect(self._load_file)
         self.runs.offered.connect(self._offer_run)

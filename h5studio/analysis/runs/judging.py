@@ -105,7 +105,8 @@ class Judge:
                 best = self._best_shares.get(name, 0)
                 if pace / fastest < _STOPPED * best:
                     how = "all but stopped" if pace else "stopped"
-                    yield Event(at, "stopped", f"it {how} changing while others go on", name)
+                    reason = f"the weights {how} changing while other layers go on"
+                    yield Event(at, "stopped", reason, name)
                 elif name in moving:
                     self._best_shares[name] = max(best, pace / fastest)
 

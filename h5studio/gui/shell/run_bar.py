@@ -92,6 +92,8 @@ class RunBar(QWidget):
         if (place := subject.place if subject else None) != self._place:
             self._place = place
             self._hold_colours(False)
+            if state and state.problem:  # it may lack only what was selected before
+                self._runs.scrub(state, state.wanted)
         self.setVisible(state is not None)
         if state is None:
             self._set_playing(False)

@@ -33,7 +33,8 @@ def test_a_dropped_run_names_its_first_fault_and_goes_there(window, tmp_path):
 def test_scrubbing_keeps_zoom_and_colours_and_passes_a_cut_file(window, tmp_path, qtbot):
     weights = states()
     folder = write_run(tmp_path / "run", weights)
-    (folder / "epoch7.safetensors").write_bytes(b"")
+    cut = folder / "epoch7.safetensors"
+    cut.write_bytes(cut.read_bytes()[:1000])
     bar = open_run(window, folder)
     select(window.workspace, folder, "/hidden.weight")
     window.pane.choose("Heatmap")

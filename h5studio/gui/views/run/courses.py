@@ -47,6 +47,7 @@ class Courses(QWidget):
         columns = []
         for title, plot, cursor in zip(self.titles, self.plots, self._cursors, strict=True):
             title.setContentsMargins(12, 0, 0, 0)
+            plot.x_axis.set_ticker(ticks.linear, room=28)
             plot.box.addItem(cursor, ignoreBounds=True)
             plot.item.grid.setContentsMargins(2, 8, 10, 2)
             plot.clicked.connect(lambda x, _: self.picked.emit(int(abs(self._places - x).argmin())))
@@ -107,7 +108,10 @@ class Courses(QWidget):
             edges = (pg.PlotCurveItem(self._places[known], drawn[known, at]) for at in (low, high))
             plot.item.add(pg.FillBetweenItem(*edges, brush=wash))
         plot.add_line(self._places, drawn[:, _MEDIAN], series=2)
-        _fit(plot, drawn)
+        # A few outliers must not flatten the bands that hold most of the values.
+        inner = drawn[known][:, [1, 5]]
+        reach = np.ptp(inner) if inner.size and not is_log else 0
+        _fit(plot, drawn.clip(inner.min() - reach, inner.max() + reach) if reach else drawn)
 
 
 def _places(state: OpenRun) -> Numbers:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QShortcut
+from PySide6.QtGui import QColor, QIcon, QPainter, QPen, QShortcut
 from PySide6.QtWidgets import QStyleOptionViewItem, QWidget
 
 from h5studio.analysis.runs.records import Event, Numbers, Timeline
 from h5studio.core import paths
 from h5studio.core.text import counted, listed
-from h5studio.gui import theme
+from h5studio.gui import icons, theme
 from h5studio.gui.plots.colours import series_colour
 from h5studio.gui.runs import OpenRun
 from h5studio.gui.subject import Subject
@@ -29,13 +29,6 @@ from h5studio.gui.workspace import Workspace
 _REDRAW_MS = 120
 _NORM, _CHANGE = 1, 2
 _SPARK_WIDTH = 46
-_FINDINGS = {
-    "shape": "Other shape",
-    "not-finite": "NaN or Inf",
-    "blow-up": "Blows up",
-    "dying": "Units die",
-    "stopped": "Stops",
-}
 
 
 @dataclass(eq=False)
@@ -63,9 +56,9 @@ class TimelineView(View):
         self.summary, self.heading = ElidedLabel(role="muted"), ElidedLabel(role="heading")
         self.search = filter_field("Filter layers", self._filter)
         self.search.setMaximumWidth(170)
-        wide = "0" * 14
+        wide = "0" * 15
         columns: list[Column[Row]] = [
-            Column("Layer", lambda row: row.title),
+            Column("Layer", lambda row: row.title, color=_colour, icon=_icon),
             Column("Norm", lambda row: figure(self._now(row, _NORM)), self._sorter(_NORM), wide),
             Column(
                 "Change",
@@ -74,10 +67,10 @@ class TimelineView(View):
                 wide,
                 tip="From the checkpoint before, as a share of the norm",
             ),
-            Column("First finding", self._finding, widest="Other shape at 10000", color=_colour),
         ]
         self.table = RecordTable("Layers through the run", columns)
-        self.table.records.explain = self._explain
+        self.table.records.explain = lambda row: "\n".join([row.layer, *self._findings(row)])
+        self.table.setTextElideMode(Qt.TextElideMode.ElideLeft)
         self.table.dispensable = (_NORM, _CHANGE)
         for column in (_NORM, _CHANGE):
             self.table.setItemDelegateForColumn(column, _Spark(self))
@@ -91,7 +84,9 @@ class TimelineView(View):
         opener = flat_button("Show Weights", self._open_row, "Select this in the tree (Enter)")
         above = hbox((self.heading, 1), opener, margins=(12, 2, 6, 0))
         lower = QWidget()
-        fill(lower, above, (self.courses, 1))
+        self.findings = ElidedLabel()
+        self.findings.setContentsMargins(12, 0, 6, 2)
+        fill(lower, above, self.findings, (self.courses, 1))
         halves = one_above_another(self.table, lower)
         halves.setSizes([280, 230])
         self._pages = Pages(halves)
@@ -209,6 +204,7 @@ class TimelineView(View):
         was_picked = self._is_picked
         if row is not self.table.current:
             self.table.select(row)
+            self.table.scrollTo(self.table.currentIndex(), self.table.ScrollHint.PositionAtCenter)
         self._is_picked = was_picked
 
     def _pick(self, timeline: Timeline, subject: Subject) -> None:
@@ -226,27 +222,20 @@ class TimelineView(View):
         row, state = self.table.current, self.state
         self.courses.setVisible(row is not None)
         self.heading.setText(f"{row.layer} {row.title.strip() * bool(row.path)}" if row else "")
+        self.findings.setText(" ".join(self._findings(row)) if row else "")
+        self.findings.setVisible(bool(self.findings.text()))
         if row and state:
             events = [event for event in state.timeline.events if event.layer in ("", row.layer)]
             self.courses.draw(state, row.tracks, events)
 
-    def _finding(self, row: Row) -> str:
-        if self.state is None:
-            return ""
-        if row.events:
-            first = row.events[0]
-            label = self.state.run.checkpoints[first.checkpoint].label
-            return f"{_FINDINGS[first.kind]} at {label.removeprefix(self.state.run.unit).strip()}"
+    def _findings(self, row: Row) -> list[str]:
+        if (state := self.state) is None:
+            return []
         changes = self.course(row, _CHANGE)
         known = changes[np.isfinite(changes)]
-        return "Never changes" * bool(
-            self.state.timeline.is_complete and known.size and not known.any()
-        )
-
-    def _explain(self, row: Row) -> str:
-        state = self.state
-        told = [f"{state.label(x.checkpoint)}: {x.reason}" for x in row.events] if state else []
-        return "\n".join([row.title.strip(), *told])
+        if state.timeline.is_complete and known.size and not (known.any() or row.events):
+            return ["It never changes."]
+        return [f"At {state.label(x.checkpoint)}, {x.reason}." for x in row.events]
 
     def _scrub(self, at: int) -> None:
         if self.state:
@@ -275,9 +264,13 @@ def _told(event: Event, timeline: Timeline) -> str:
     return f"{where}{event.reason.rstrip('.')}.{also * bool(layers)}"
 
 
+def _icon(row: Row) -> QIcon:
+    return icons.icon(_colour(row), _colour(row)) if row.events else QIcon()
+
+
 def _colour(row: Row) -> str:
     if not row.events:
-        return "muted"
+        return "text"
     return "error" if row.events[0].is_fault else "warning"
 
 
