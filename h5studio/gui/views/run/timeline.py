@@ -26,7 +26,7 @@ from h5studio.gui.widgets.records_table import Column, RecordDelegate, RecordTab
 from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 
-_REDRAW_MS = 120
+_REDRAW_MS, _WHILE_SCANNING_MS = 120, 400
 _NORM, _CHANGE = 1, 2
 _SPARK_WIDTH = 46
 
@@ -126,7 +126,8 @@ class TimelineView(View):
 
     def _soon(self) -> None:
         if self.subject and not self._redrawing.isActive():
-            self._redrawing.start()
+            is_scanning = self.state and self.state.scanning.is_busy
+            self._redrawing.start(_WHILE_SCANNING_MS if is_scanning else _REDRAW_MS)
 
     def _draw(self) -> None:
         subject = self.subject
