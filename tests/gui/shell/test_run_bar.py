@@ -1,5 +1,6 @@
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
+from PySide6.QtTest import QTest
 
 from tests.gui.driving import drop, select, settle, wait_for
 from tests.training_runs import states, write_run
@@ -79,3 +80,18 @@ def test_a_model_with_checkpoints_opens_as_the_model_and_offers_the_run(window, 
     wait_for(lambda: window.run_bar and window.run_bar.state.timeline.is_complete)
     assert window.run_bar.state.label(2) == "final model"
     assert window.run_bar.state.timeline.events == []
+
+
+def test_the_graph_stays_where_it_is(window, tmp_path):
+    bar = open_run(window, write_run(tmp_path / "run", states(3)))
+    window.pane.choose("Graph")
+    settle(window.workspace)
+    canvas = window.pane.view.canvas
+    canvas.setFocus()
+    for _ in range(3):
+        QTest.keyClick(canvas, Qt.Key.Key_Plus)
+    scene, place = canvas.scene, canvas.on_screen(max(canvas.scene.boxes))
+    bar.slider.setValue(0)
+    settle(window.workspace)
+    assert canvas.scene is not scene
+    assert canvas.on_screen(max(canvas.scene.boxes)) == place

@@ -48,6 +48,7 @@ class GraphView(FramedView):
         buttons = self.up, self.fold, self.unfold, fit, canvas.save_button()
         extend(self.tools, (self.search, 3), self.colouring, SPRING, *buttons)
         self.up.hide()
+        self._is_scrubbing = False
         canvas.picked.connect(self.pick)
         canvas.opened.connect(self._open)
         canvas.toggled.connect(self.toggle)
@@ -62,7 +63,13 @@ class GraphView(FramedView):
 
     def request(self, subject: Subject) -> None:
         is_picked, self._is_picking = self._is_picking, False
-        if subject.owner.document is not self._document:
+        document, known = subject.owner.document, self._document
+        is_same_run = known and known.checkpoint and known.file == document.file
+        if document is not known and is_same_run and self.canvas.scene:
+            self._document, self._is_scrubbing = document, True
+            self._lay_out(self._wishes)
+            return
+        if document is not known:
             self._document, self._wishes = subject.owner.document, Wishes()
             self.canvas.scene = self.canvas.current = None
             self.say("Laying out the graph…", icon="layers")
@@ -161,7 +168,9 @@ class GraphView(FramedView):
             return
         is_new = canvas.scene is None
         before = None if anchor is None or is_new else canvas.on_screen(anchor)
+        drawn, is_scrubbing, self._is_scrubbing = canvas.scene, self._is_scrubbing, False
         canvas.scene = scene = Scene(diagram)
+        stays = is_scrubbing and drawn and drawn.boxes.keys() == scene.boxes.keys()
         self.show_content()
         self.up.setVisible(self._wishes.root != TOP)
         for button in (self.fold, self.unfold):
@@ -171,14 +180,14 @@ class GraphView(FramedView):
             shift = before.topLeft() - after.topLeft()
             shift.setX(before.center().x() - after.center().x())
             canvas.move_to(canvas.origin + shift)
-        else:
+        elif not stays:
             canvas.start()
         self._mark(canvas.current)
         self._mark_matches()
         self.colouring.follow(subject)
-        if is_new:
+        if is_new or (is_scrubbing and not stays):
             self._follow_tree(subject)
-        elif anchor is None and canvas.current in scene.picked:
+        elif anchor is None and not stays and canvas.current in scene.picked:
             canvas.reveal(canvas.current)
         self.done(self._note())
 

@@ -90,7 +90,9 @@ class Courses(QWidget):
 
     def _curve(self, which: int, values: Numbers, unit: str = "") -> None:
         plot, is_log = self.plots[which], needs_log(values)
-        plot.y_axis.set_ticker(partial(_with_unit, _powers if is_log else ticks.linear, unit))
+        plot.y_axis.set_ticker(
+            partial(_with_unit, _powers if is_log else ticks.linear, unit), room=20
+        )
         drawn = np.log10(values) if is_log else values
         plot.add_line(self._places, drawn, series=which, points=len(values) <= 40)
         _fit(plot, drawn if is_log or not unit else np.append(drawn, 0))

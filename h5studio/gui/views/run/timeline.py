@@ -20,7 +20,7 @@ from h5studio.gui.views.base import View
 from h5studio.gui.views.run.courses import Courses, figure, needs_log
 from h5studio.gui.widgets.boxes import fill, hbox, holding, one_above_another, vbox
 from h5studio.gui.widgets.buttons import filter_field, flat_button, push_button
-from h5studio.gui.widgets.labels import Banner, ElidedLabel, Pages
+from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label, Pages
 from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.records_table import Column, RecordDelegate, RecordTable
 from h5studio.gui.widgets.timers import delayed
@@ -84,11 +84,11 @@ class TimelineView(View):
         opener = flat_button("Show Weights", self._open_row, "Select this in the tree (Enter)")
         above = hbox((self.heading, 1), opener, margins=(12, 2, 6, 0))
         lower = QWidget()
-        self.findings = ElidedLabel()
+        self.findings = Label(wrap=True)
         self.findings.setContentsMargins(12, 0, 6, 2)
         fill(lower, above, self.findings, (self.courses, 1))
         halves = one_above_another(self.table, lower)
-        halves.setSizes([280, 230])
+        halves.setSizes([240, 270])
         self._pages = Pages(halves)
         tools = hbox((self.summary, 1), self.search, gap=12)
         head = holding(vbox(self.verdict, tools, margins=(10, 8, 10, 6), gap=6))
@@ -163,7 +163,8 @@ class TimelineView(View):
         if timeline.events:
             first = timeline.events[0]
             text = f"First at {state.label(first.checkpoint)}: {_told(first, timeline)}"
-            fault = next((event for event in timeline.events if event.is_fault), first)
+            faults = [event for event in timeline.events if event.is_fault] or [first]
+            fault = next((event for event in faults if event.kind == "not-finite"), faults[0])
             if fault is not first:
                 text += f"\nThen at {state.label(fault.checkpoint)}: {_told(fault, timeline)}"
             self.verdict.set_text(text, "error" if fault.is_fault else "warning")
