@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from h5studio.core import paths, progress
-from h5studio.core.errors import Error
+from h5studio.core.errors import Error, FetchError
 from h5studio.core.records import FileInfo, Kind, Node
 from h5studio.core.source import Source
 from h5studio.core.text import decode, encode
@@ -77,5 +77,7 @@ def _node_or_problem(source: Source, path: str) -> Node:
     progress.advance(0)
     try:
         return source.node(path)
+    except FetchError:
+        raise
     except Error as error:
         return Node(path, Kind.LINK, problem=error.explanation)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from h5studio.analysis.summing.bins import count_on, edges_for
 from h5studio.analysis.summing.tally import Tally, distinct, tally
 from h5studio.core import progress
-from h5studio.core.errors import Error
+from h5studio.core.errors import Error, FetchError
 from h5studio.core.source import Block, Source
 from h5studio.models import Model, Weight, read_model
 from h5studio.models.quantized import RealValues
@@ -80,6 +80,8 @@ def _summary(source: Source, tensor: Weight) -> Summary | str:
     try:
         progress.working_on(source.file, tensor.path)
         return _summarize(RealValues(source) if source.scaling(tensor.path) else source, tensor)
+    except FetchError:
+        raise
     except Error as error:
         return error.explanation
 

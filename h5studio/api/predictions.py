@@ -9,6 +9,7 @@ from typing import Any
 from h5studio.analysis.scoring import score_models
 from h5studio.api.running import carry_out
 from h5studio.core.errors import ResultWarning, StrPath
+from h5studio.files.urls import local
 from h5studio.ops import predict as operation
 
 
@@ -29,12 +30,12 @@ def predict(
     instead. `like` is a whole model or its config.json, where `model` holds only weights.
     """
     plan = operation.plan(
-        Path(model),
-        Path(data),
+        local(model),
+        local(data),
         [inputs] if isinstance(inputs, str) else inputs,
-        Path(out),
+        local(out),
         layer=layer,
-        like=None if like is None else Path(like),
+        like=None if like is None else local(like),
         spare_rows=spare_rows,
         force=force,
     )
@@ -57,12 +58,12 @@ def score(
     its accuracy, and a `mean_absolute_error`.
     """
     scores, _, cautions = score_models(
-        [Path(models)] if isinstance(models, str | os.PathLike) else [*map(Path, models)],
-        Path(data),
+        [local(models)] if isinstance(models, str | os.PathLike) else [*map(local, models)],
+        local(data),
         [inputs] if isinstance(inputs, str) else inputs,
         labels,
         layer=layer,
-        like=None if like is None else Path(like),
+        like=None if like is None else local(like),
         spare_rows=spare_rows,
     )
     for caution in cautions:

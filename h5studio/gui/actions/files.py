@@ -6,11 +6,13 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 
 from h5studio.core.errors import Error
 from h5studio.files import demo
+from h5studio.files.urls import is_url
 from h5studio.gui.actions.action import FILE, Action
 from h5studio.gui.actions.opening import Opener
 from h5studio.gui.settings import Settings
 from h5studio.gui.widgets import dialogs
 from h5studio.gui.widgets.labels import menu_text
+from h5studio.gui.widgets.url_dialog import UrlDialog
 from h5studio.gui.workspace import Workspace
 
 
@@ -29,6 +31,14 @@ class FileActions:
                 lambda: self.choose(QFileDialog.FileMode.Directory),
                 tip="Open a Hugging Face model, a SavedModel, a checkpoint or a set of parts",
                 shortcut="Ctrl+Shift+O",
+            ),
+            Action(
+                "open-url",
+                "Open &URL…",
+                "File/1",
+                lambda: UrlDialog(workspace.window, self._opener.open).open(),
+                tip="Look into a file on a server without downloading it",
+                shortcut="Ctrl+Shift+U",
             ),
             Action("samples", "Open the Sa&mples", "File/1", self.open_samples),
             Action(
@@ -63,7 +73,7 @@ class FileActions:
         ]
 
     def choose(self, mode: QFileDialog.FileMode = QFileDialog.FileMode.ExistingFiles) -> None:
-        start = next((file.parent for file in self._settings.recent), None)
+        start = next((file.parent for file in self._settings.recent if not is_url(file)), None)
         window = self._workspace.window
         dialogs.choose_files(window, "Open", self._opener.open, start=start, mode=mode)
 

@@ -33,6 +33,8 @@ class Figure(QWidget):
 
 
 class OverviewView(SurveyedView):
+    draws_unfinished = True
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._sections: list[tuple[Row, list[Row]]] = []

@@ -8,14 +8,14 @@ from typing import Any, Self
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from h5studio.core.errors import Error
+from h5studio.core.errors import Error, NotAllowedError
 from h5studio.core.progress import Status
 from h5studio.core.records import Document
 from h5studio.core.source import Source
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.widgets.boxes import fill
-from h5studio.gui.widgets.labels import Pages
+from h5studio.gui.widgets.labels import Pages, sentence
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
@@ -67,7 +67,9 @@ class Scans(QObject):
             self.advanced.emit(scan)
 
         def end(result: Any, error: Error | None = None) -> None:
-            scan.early, scan.result, scan.error = [], result, error
+            # What came before the values, such as the layers, stays while the user is asked.
+            early = scan.early if isinstance(error, NotAllowedError) else []
+            scan.early, scan.result, scan.error = early, result, error
             self.advanced.emit(scan)
 
         self._lane.scan(
@@ -88,6 +90,8 @@ class Scans(QObject):
 
 class ScanView(View):
     """Shows `content`, or a placeholder in its stead, above the scan's progress."""
+
+    draws_unfinished = False  # it is of use, and misleads nobody, before any value is read
 
     def __init__(self, workspace: Workspace, work: Work) -> None:
         super().__init__(workspace)
@@ -142,7 +146,12 @@ class ScanView(View):
         if scan is not self.scan or self.subject is None:
             return
         self._progress.setVisible(scan.is_running)
-        if scan.error:
+        if isinstance(scan.error, NotAllowedError):
+            if scan.early and self.draws_unfinished:
+                self.draw(scan, self.subject)
+            else:
+                self.say("The values have not been fetched", sentence(scan.error.explanation))
+        elif scan.error:
             self.say("The file could not be read", scan.error.explanation, "error")
         else:
             self.draw(scan, self.subject)
