@@ -139,6 +139,11 @@ def test_an_input_that_nothing_gives_is_a_fault(tmp_path):
         assert '"gone"' in source.info().faults[0]
 
 
+def test_a_damaged_input(tmp_path):
+    with pytest.raises(ReadError, match="middle of a field"):
+        open_source(save(tmp_path / "a", field(11, b"\x0a\x7f")))
+
+
 def folds(name, folder):
     """The sample, and a copy in which two of its weights are three times as large."""
     first, second = (copied(f"onnx/{name}", folder / each) for each in "ab")

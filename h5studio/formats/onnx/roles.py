@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 
 from h5studio.core.records import Family
@@ -34,8 +35,8 @@ _QUANTIZED = re.compile(r"QuantizeLinear|Q[A-Z]|DynamicQuantize|.*(Integer|NBits
 _GENERATED = re.compile(r"(?i)const|_output_[0-9]|^(val_|scalar_tensor\w*|_v_)?[0-9]*$|eps")
 
 
-def _uses(scope: Scope, around: dict[str, Stored]) -> Iterator[tuple[Stored, Operation, int]]:
-    visible = around | scope.stored
+def _uses(scope: Scope, around: ChainMap[str, Stored]) -> Iterator[tuple[Stored, Operation, int]]:
+    visible = around.new_child(dict(scope.stored))
     for operation in scope.operations:
         for place, name in enumerate(operation.inputs):
             if name in visible and operation.op in _PASSING and operation.outputs:
@@ -57,7 +58,7 @@ class Roles:
         self.quantized_by = next(filter(_QUANTIZED.match, operations), "")
         found: dict[Stored, set[str]] = {}
         for scope in (contents.main, *contents.functions.values()):
-            for stored, operation, place in _uses(scope, {}):
+            for stored, operation, place in _uses(scope, ChainMap()):
                 roles = _ROLES.get(operation.op, ())
                 role = roles[place].strip(".") if place < len(roles) else ""
                 role = "weight" if role == "kernel" and operation.settings.get("transB") else role

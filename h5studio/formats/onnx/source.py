@@ -41,7 +41,7 @@ class OnnxSource(TensorSource):
             version = model.integer(1)
             if not sets and version > 2:
                 raise DamageError("it names no operator set, which comes at the end of a model")
-            self._roles = roles.Roles(contents)
+            self._roles, faults = roles.Roles(contents), _loose_ends(contents.main)
         files = (file, *contents.neighbours.spans)
         info = FileInfo(
             file,
@@ -60,7 +60,7 @@ class OnnxSource(TensorSource):
         )
         tensors = _apart([stored.tensor for stored in contents.stored])
         super().__init__(
-            with_faults(info, _loose_ends(contents.main)),
+            with_faults(info, faults),
             tensors,
             lambda: _attributes(model),
             ordered=True,
@@ -146,7 +146,7 @@ def _inner_scopes(operation: Operation) -> Iterator[Scope]:
 def _loose_ends(main: Scope) -> list[str]:
     made = {"", *main.stored, *(name for each in main.operations for name in each.outputs)}
     loose = [(each, x) for each in main.operations for x in each.inputs if x not in made]
-    inputs = {Message.of(payload).text(1) for payload in main.declared.get(_INPUTS, ())[:10_000]}
+    inputs = {Message.of(payload).text(1) for payload in main.declared.get(_INPUTS, ())}
     return [
         f'The operation {each.name[:80]} takes "{name[:80]}", which nothing in the model gives.'
         for each, name in loose
