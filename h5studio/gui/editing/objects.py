@@ -150,7 +150,7 @@ class ObjectCommands:
             self._propose(file, requests.duplicate, chosen)
 
     def copy(self) -> None:
-        self.copied = _outermost(self._workspace.selection)
+        self.copied = self._on_disk(_outermost(self._workspace.selection))
         self._workspace.message.emit(
             f"Copied {counted(len(self.copied), 'object')}. Paste into a group of any HDF5 file."
         )
@@ -167,7 +167,10 @@ class ObjectCommands:
             self._propose(file, requests.move_into, own, group)
         # Two files cannot be saved as one step, so nothing is taken out of the other.
         if foreign := [place for place in places if place[0] != file]:
-            self._paste(foreign, file, group)
+            self._paste(self._on_disk(foreign), file, group)
+
+    def _on_disk(self, places: Iterable[Place]) -> list[Place]:
+        return [(self._workspace.on_disk(file), path) for file, path in places]
 
     def _paste(self, places: Sequence[Place], file: Path, group: str) -> None:
         if not self._editor.may_edit(file):

@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtTest import QTest
@@ -95,3 +96,18 @@ def test_the_graph_stays_where_it_is(window, tmp_path):
     settle(window.workspace)
     assert canvas.scene is not scene
     assert canvas.on_screen(max(canvas.scene.boxes)) == place
+
+
+def test_a_copy_is_of_the_checkpoint_shown(window, tmp_path):
+    folder = write_run(tmp_path / "run", states(3))
+    open_run(window, folder).slider.setValue(1)
+    settle(window.workspace)
+    select(window.workspace, folder, "/out.weight")
+    window.bars.actions["copy"].trigger()
+    with h5py.File(tmp_path / "into.h5", "w") as file:
+        file["other"] = 1
+    select(window.workspace, tmp_path / "into.h5")
+    window.bars.actions["paste"].trigger()
+    settle(window.workspace)
+    select(window.workspace, tmp_path / "into.h5", "/out.weight")
+    assert np.array_equal(window.pane.view.overview.values, states(3)[1]["out.weight"])
