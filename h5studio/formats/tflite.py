@@ -17,7 +17,7 @@ from h5studio.core.computation import MAX_CALLS, Computation, Dims, Edge, GraphN
 from h5studio.core.numpy_types import TEXT, named_type, numpy_dtype
 from h5studio.core.records import Attribute, DataType, Family, FileInfo, Roles, Shape, Trait
 from h5studio.core.regions import Region
-from h5studio.core.scaling import AXIS, SCALE, ZERO_POINT, Scaling
+from h5studio.core.scaling import AXIS, RULE, SCALE, ZERO_POINT, Scaling
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.formats.flatbuffer import Table, root_of
@@ -95,6 +95,7 @@ class TfliteSource(TensorSource):
             "TFLite model",
             span.size,
             (file,),
+            (f"Its quantized tensors hold integers, which stand for {RULE}.",) * is_quantized,
             facts=(("Subgraphs", f"{len(self._graphs):,}"), ("Operations", f"{operations:,}")),
             traits=Trait.MODEL | Trait.OPERATIONS,
             unconverted=(GRAPH_LOST, *[_AS_STORED] * is_quantized),
