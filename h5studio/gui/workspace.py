@@ -20,7 +20,7 @@ from h5studio.edits.forms import Cells
 from h5studio.files.stamps import Stamp
 from h5studio.files.urls import is_url
 from h5studio.gui.backend import Backend, Lane
-from h5studio.gui.runs import Runs
+from h5studio.gui.runs.open_runs import Runs
 from h5studio.gui.subject import UNREADABLE, OpenFile, Place, Subject, is_same_place
 from h5studio.workers.calls import call, opened
 from h5studio.workers.process import ChildProcess

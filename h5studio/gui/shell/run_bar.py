@@ -5,7 +5,7 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSlider, QStyle, QWidget
 
 from h5studio.gui import theme
-from h5studio.gui.runs import OpenRun
+from h5studio.gui.runs.open_runs import OpenRun
 from h5studio.gui.subject import Place
 from h5studio.gui.views.pane import ViewPane
 from h5studio.gui.widgets.boxes import hbox, vbox

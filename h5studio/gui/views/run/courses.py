@@ -13,7 +13,7 @@ from h5studio.gui import theme
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import series_colour
 from h5studio.gui.plots.plot import Plot
-from h5studio.gui.runs import OpenRun
+from h5studio.gui.runs.open_runs import OpenRun
 from h5studio.gui.widgets.boxes import hbox, vbox
 from h5studio.gui.widgets.labels import ElidedLabel
 

@@ -14,7 +14,7 @@ from h5studio.core import paths
 from h5studio.core.text import counted, listed
 from h5studio.gui import icons, theme
 from h5studio.gui.plots.colours import series_colour
-from h5studio.gui.runs import OpenRun
+from h5studio.gui.runs.open_runs import OpenRun
 from h5studio.gui.subject import Subject
 from h5studio.gui.views.base import View
 from h5studio.gui.views.run.courses import Courses, figure, needs_log

@@ -1,0 +1,1 @@
+"""The state of open training runs, which the workspace holds."""
