@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.analysis.runs.opening import summary_with
 from h5studio.core.errors import Error
@@ -14,7 +14,6 @@ from h5studio.core.text import counted
 from h5studio.files.stamps import Stamp
 from h5studio.gui.backend import Backend, Lane
 from h5studio.gui.subject import OpenFile
-from h5studio.gui.widgets.timers import delayed
 from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
 
@@ -63,7 +62,8 @@ class Runs(QObject):
         super().__init__(backend)
         self._backend, self._selected = backend, selected
         self._open: dict[Path, OpenRun] = {}
-        self._at_rest = delayed(self, _REST_MS, self._release_the_rest)
+        self._at_rest = QTimer(self, singleShot=True, interval=_REST_MS)
+        self._at_rest.timeout.connect(self._release_the_rest)
         self.accepted: set[Path] = set()  # models that are to open as the run in their folder
 
     def of(self, file: Path | None) -> OpenRun | None:
