@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -74,8 +75,13 @@ def server(tmp_path, monkeypatch):
     from tests.web_server import Server
 
     monkeypatch.setenv("no_proxy", "*")
+    # Collecting an h5py object in its thread would wait for the very read that it is answering.
+    was_collecting = gc.isenabled()
+    gc.disable()
     with Server(tmp_path) as running:
         yield running
+    if was_collecting:
+        gc.enable()
 
 
 @pytest.fixture

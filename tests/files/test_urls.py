@@ -197,7 +197,7 @@ def test_nothing_writes_to_a_url(server, data):
     url = f"{server.url}/data.h5"
     for write in (
         lambda: h5studio.edit(url),
-        lambda: h5studio.Appender(url, {"x": ((), "f4")}),
+        lambda: h5studio.Appender(url, "x"),
         lambda: h5studio.split(url, parts=2),
         lambda: h5studio.merge([data, data], url),
         lambda: h5studio.average([data, data], url),

@@ -38,7 +38,7 @@ class FileActions:
                 "File/1",
                 lambda: UrlDialog(workspace.window, self._opener.open).open(),
                 tip="Look into a file on a server without downloading it",
-                shortcut="Ctrl+Shift+U",
+                shortcut="Ctrl+U",
             ),
             Action("samples", "Open the Sa&mples", "File/1", self.open_samples),
             Action(

@@ -2,6 +2,8 @@ import h5py
 import numpy as np
 from PySide6.QtWidgets import QPushButton
 
+from h5studio.files.urls import locate
+from h5studio.gui.compare.window import CompareWindow
 from h5studio.gui.panels.statistics import StatisticsPanel
 from h5studio.gui.settings import settings_file
 from h5studio.gui.widgets.url_dialog import UrlDialog
@@ -31,3 +33,16 @@ def test_a_url_opens_and_is_read_whole_only_when_allowed(window, server, tmp_pat
     assert server.served > 40e6
     assert [str(file) for file in window.settings.recent] == [f"{server.url}/a.h5"]
     assert "SECRET" not in settings_file().read_text() + window.windowTitle() + text_of(window)
+
+
+def test_compare_asks_before_it_fetches(workspace, server, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = np.ones((3000, 1000), "f4")
+    compare = CompareWindow(workspace, [tmp_path / "a.h5", locate(f"{server.url}/a.h5")])
+    compare.show()
+    wait_for(compare.fetch.isVisible)
+    assert server.served < 9e6
+    compare.fetch.click()
+    (comparison,) = wait_for(lambda: compare.comparisons).values()
+    assert not any(change.differing for change in comparison.changes)
+    assert server.served > 12e6
