@@ -1,5 +1,6 @@
 import base64
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -191,6 +192,14 @@ def test_neither_kind_of_file_leads_to_the_other(server, data, tmp_path, monkeyp
             with pytest.raises(h5studio.ReadError):
                 source.read(name)
         assert source.storage("/virtual") != source.storage("/stored")
+
+
+def test_a_source_that_is_never_closed_does_not_crash_the_exit(server, data):
+    script = (
+        "import sys, threading, time, h5studio; source = h5studio.open(sys.argv[1]);"
+        "threading.Thread(target=lambda: time.sleep(60), daemon=True).start()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, f"{server.url}/data.h5"]).returncode == 0
 
 
 def test_nothing_writes_to_a_url(server, data):

@@ -1,7 +1,9 @@
 """Opening an HDF5 file for reading, in whatever state it is. No lock is ever taken."""
 
+import atexit
 import io
 import os
+import weakref
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -112,6 +114,7 @@ class OpenFile:
                     if "flag values don't match" not in str(error):
                         break
         self._window = _OpenEnded(self._read_some)
+        _through_python.add(self)
         return h5py.File(self._window, "r")
 
     @property
@@ -210,6 +213,17 @@ class OpenFile:
     def __del__(self) -> None:
         if hasattr(self, "_own"):
             self.release_span()
+
+
+_through_python: weakref.WeakSet[OpenFile] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_forgotten() -> None:
+    """HDF5 would close them once Python has gone, and crash in calling their file objects."""
+    for file in list(_through_python):
+        if hasattr(file, "h5"):
+            file.close()
 
 
 def _read_at(stream: Any, offset: int, out: memoryview) -> int:
