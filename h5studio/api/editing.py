@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from h5studio.conventions.decoded import decoded
+from h5studio.conventions.table import conventions_of
+from h5studio.core.amendments import Amendments
 from h5studio.core.changes import Field
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.records import Link, Node
@@ -41,6 +44,7 @@ class Editor:
                 raise RefusedError(reason, file=self._file)
             self._stamp = Stamp.of(self._file)
             self._history, self._open = History(), Pending(source)
+            self._conventions = conventions_of(source, answering="editing")
         except BaseException:
             source.close()
             raise
@@ -65,7 +69,9 @@ class Editor:
     def attrs(self, path: str = "/") -> dict[str, Any]:
         return self._pending.attrs(path)
 
-    def read(self, path: str, selection: Any = ()) -> Any:
+    def read(self, path: str, selection: Any = (), *, decode: bool = False) -> Any:
+        if decode:
+            return decoded(self._pending).read_plainly(path, selection)
         return self._pending.read(path, selection)
 
     def set_attr(self, path: str, name: str, value: Any, *, dtype: Any = None) -> None:
@@ -204,9 +210,15 @@ class Editor:
     def _add(self, step: Step, update_keras: bool = False) -> None:
         if update_keras:
             step = keras_names.kept_true(self._pending, step) or step
-        for warning in step.warnings:
-            warnings.warn(warning, ResultWarning, stacklevel=3)
         self._pending.apply(step)
+        try:
+            with self._pending.naming(step.changes[0].path if step.changes else "/"):
+                found = [each.editing(step.changes, self._pending) for each in self._conventions]
+            for warning in (*step.warnings, *Amendments.of(found).warnings):
+                warnings.warn(warning, ResultWarning, stacklevel=3)
+        except BaseException:
+            self._open = overlay(self._pending.base, self._history.steps)
+            raise
         self._history.add(step)
 
 

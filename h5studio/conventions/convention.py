@@ -1,10 +1,23 @@
 """What every convention answers. The defaults say that it has no say in the matter."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from h5studio.core.records import Axis
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from h5studio.core.records import Axis, Node
 from h5studio.core.rows import Filled, MaxShape
 from h5studio.core.source import Source
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from h5studio.conventions.decoding import Decoding
+    from h5studio.core.amendments import AfterAppend, Amendments
+    from h5studio.core.changes import Change
+
+    Recode = Callable[[NDArray[Any]], NDArray[Any]]
+    Rows = Callable[[], Iterable[NDArray[Any]]]  # their numbers, ascending, in blocks
 
 # Datasets that are used in step, each with the axis of its rows where that is known.
 Together = tuple[tuple[str, int | None], ...]
@@ -31,9 +44,24 @@ class Convention:
         """What it says about the whole file, as labels and texts."""
         return ()
 
+    def decode(self, node: Node) -> Decoding | None:
+        """What a dataset or a group means. Raises `MalformedError` to fall back, with a note."""
+        return None
+
     def label_axes(self, path: str, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
         """The axes of a dataset, given those that the format itself records."""
         return axes
+
+    def label_decoded_axes(self, path: str, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        """The same in the decoded view, where it may have other axes."""
+        return self.label_axes(path, axes)
+
+    def row_axes(self, axis: int | None) -> Mapping[str, int | None]:
+        """For joining and selecting: the axis of each dataset's rows, or None if it has no rows.
+
+        `axis` is the user's word for it. A dataset that is left out is treated as any other.
+        """
+        return {}
 
     def filled(
         self, path: str, axis: int | None, default: int, together: Together
@@ -47,6 +75,34 @@ class Convention:
     def check_concatenation(self, sources: Sequence[Source]) -> list[str]:
         """Warnings about joining the rows of `sources`, of which this file is one."""
         return []
+
+    def joining(self, sources: Sequence[Source], axis: int | None) -> Amendments | None:
+        """What concatenation must do. It is asked once, of the first file that follows it."""
+        return None
+
+    def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments | None:
+        """What must be done when these datasets keep only `count` of their rows."""
+        return None
+
+    def appending(self, path: str, axis: int, together: Sequence[str]) -> AfterAppend | None:
+        """What must follow when a dataset grows, in step with all of `together`."""
+        return None
+
+    def recode_rows(self, path: str, origin: Source, origin_path: str) -> Recode | None:
+        """What turns the stored values of a dataset elsewhere into rows to append to `path`."""
+        return None
+
+    def editing(self, changes: Sequence[Change], after: Source) -> Amendments | None:
+        """Asked of each edit as it is made, and of all at the save. `after` has them in it."""
+        return None
+
+    def repacking(self, retyped: Mapping[str, Any], compression: str) -> Amendments | None:
+        """What must be done when datasets get these NumPy types, or the file this compression."""
+        return None
+
+    def needed_with(self, chosen: Sequence[str]) -> Mapping[str, str]:
+        """The objects that must go along when these are extracted, each with the reason."""
+        return {}
 
     def check_growth(self, path: str, maxshape: MaxShape, axis: int | None) -> None:
         """Refuse a repack that gives a dataset these limits. `axis` is the user's word for it."""

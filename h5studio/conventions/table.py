@@ -1,14 +1,21 @@
 """The table of conventions, and the questions that are put to all that a file follows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from h5studio.conventions.convention import Convention, Facts
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import ReadError, blamed_on
 from h5studio.core.records import Axis
 from h5studio.core.rows import MaxShape
 from h5studio.core.source import Source
+
+if TYPE_CHECKING:
+    from h5studio.conventions.convention import Recode, Rows
 
 # Each module and its class, imported on first need. Where two answer, the earlier one counts.
 CONVENTIONS = {
@@ -17,10 +24,18 @@ CONVENTIONS = {
 }
 
 
-def conventions_of(source: Source) -> list[Convention]:
-    found = []
+def conventions_of(source: Source, *, answering: str = "") -> list[Convention]:
+    """Those that a file follows; with `answering`, only those that have that method of their own.
+
+    They always read the stored values.
+    """
+    from h5studio.conventions.decoded import stored
+
+    found, source = [], stored(source)
     for module, name in CONVENTIONS.items():
         convention = getattr(import_module(f"{__package__}.{module}"), name)(source)
+        if answering and getattr(type(convention), answering) is getattr(Convention, answering):
+            continue
         with suppress(ReadError):  # damage is reported by whatever needs the damaged object
             if convention.is_recognised():
                 found.append(convention)
@@ -33,10 +48,44 @@ def facts(source: Source) -> dict[str, Facts]:
 
 
 def labelled_axes(source: Source, path: str) -> tuple[Axis, ...]:
+    from h5studio.conventions.decoded import Decoded
+
     axes = source.axes(path)
     for convention in reversed(conventions_of(source)):
-        axes = convention.label_axes(path, axes)
+        is_decoded = isinstance(source, Decoded)
+        axes = (convention.label_decoded_axes if is_decoded else convention.label_axes)(path, axes)
     return axes
+
+
+def row_axes(source: Source, axis: int | None = None) -> dict[str, int | None]:
+    found = reversed(conventions_of(source, answering="row_axes"))
+    return {path: at for each in found for path, at in each.row_axes(axis).items()}
+
+
+def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
+    firsts: dict[type, Convention] = {}
+    for source in sources:
+        for each in conventions_of(source, answering="joining"):
+            firsts.setdefault(type(each), each)
+    return Amendments.of(each.joining(sources, axis) for each in firsts.values())
+
+
+def selecting(source: Source, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments:
+    return Amendments.of(each.selecting(axes, rows, count) for each in conventions_of(source))
+
+
+def recode_rows(source: Source, path: str, origin: Source, origin_path: str) -> Recode | None:
+    found = (each.recode_rows(path, origin, origin_path) for each in conventions_of(source))
+    return next(filter(None, found), None)
+
+
+def repacking(source: Source, retyped: Mapping[str, Any], compression: str) -> Amendments:
+    return Amendments.of(each.repacking(retyped, compression) for each in conventions_of(source))
+
+
+def needed_with(source: Source, chosen: Sequence[str]) -> dict[str, str]:
+    found = (each.needed_with(chosen) for each in conventions_of(source))
+    return {path: why for needed in found for path, why in needed.items()}
 
 
 def check_concatenation(sources: Sequence[Source]) -> list[str]:

@@ -176,7 +176,8 @@ class Attribute:
 @dataclass(frozen=True, slots=True)
 class Axis:
     label: str = ""
-    scales: tuple[str, ...] = ()  # paths of the attached dimension scales
+    scales: tuple[str, ...] = ()  # paths of the attached dimension scales, or other coordinates
+    units: str = ""  # of the coordinates, where they have no attribute `units`
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,6 +59,8 @@ class Source(ABC):
     """
 
     file: Path
+    # Lays the conventions over a source. They lie above this package, so `h5studio.open` sets it.
+    decoder: Callable[[Source], Source] | None = None
 
     @abstractmethod
     def info(self) -> FileInfo: ...
@@ -252,11 +254,15 @@ class Source(ABC):
         """The attributes of an object, by name."""
         return {item.name: item.value for item in self.attributes(paths.normalize(path))}
 
-    def read(self, path: str, selection: Any = ()) -> Any:
+    def read(self, path: str, selection: Any = (), *, decode: bool = False) -> Any:
         """The values of a dataset, or those chosen by integers, slices and `...` as in NumPy.
 
-        A dataset with a null dataspace gives None.
+        A dataset with a null dataspace gives None. With `decode`, the values are those that the
+        file's own library gives: physical values, NaN where missing, and `str` for decoded text.
         """
+        if decode:
+            assert self.decoder
+            return self.decoder(self).read_plainly(path, selection)
         node = self.dataset(path)
         if node.shape is None:
             return None
@@ -274,6 +280,10 @@ class Source(ABC):
                 advice="Read a slice of it",
             )
         return self.read_region(node.path, region)[finish]
+
+    def read_plainly(self, path: str, selection: Any) -> Any:
+        """As `read`, but in the form that suits a caller in Python."""
+        return self.read(path, selection)
 
     def __enter__(self) -> Self:
         return self

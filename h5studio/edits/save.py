@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from h5studio.conventions.table import conventions_of
 from h5studio.core import progress
+from h5studio.core.amendments import Amendments
 from h5studio.core.changes import Change
 from h5studio.core.errors import RefusedError, WriteError, blamed_on, reason
 from h5studio.core.plans import Sealed
@@ -16,10 +19,11 @@ from h5studio.core.records import DataType
 from h5studio.core.text import decode
 from h5studio.edits import origins
 from h5studio.edits.pending import overlay
-from h5studio.edits.steps import Import, Paste, Saved, Step, inputs_of
+from h5studio.edits.steps import Import, Paste, Saved, Step, changes_of, inputs_of
 from h5studio.files.output import Staging
 from h5studio.files.stamps import Stamp
 from h5studio.formats.detect import open_source
+from h5studio.hdf5.amending import amend
 from h5studio.hdf5.editing import writing
 from h5studio.hdf5.protection import protect
 from h5studio.hdf5.reading.files import HDF5_ERRORS
@@ -73,7 +77,7 @@ def _write(
 ) -> tuple[int, tuple[str, ...]]:
     notes: list[str] = []
     try:
-        _require_applicable(file, steps)
+        amendments = _amendments(file, steps)
         progress.begin("Saving", sum(step.nbytes for step in steps) or None)
         for step in steps:
             for change in step.changes:
@@ -89,6 +93,10 @@ def _write(
                     ) from error
                 transaction.check()
                 progress.advance(0)
+        with ExitStack() as stack:
+            inputs = [stack.enter_context(open_source(file))] if amendments.datasets else []
+            amend(transaction.file, amendments, inputs)
+        notes += amendments.notes
         for stamp in inputs_of(steps):
             stamp.verify()
     finally:
@@ -104,9 +112,12 @@ def _make(transaction: Transaction, change: Change) -> list[str]:
     return writing.write(transaction, change, values)
 
 
-def _require_applicable(file: Path, steps: Sequence[Step]) -> None:
+def _amendments(file: Path, steps: Sequence[Step]) -> Amendments:
+    """What the file's conventions ask for. Steps that no longer apply are refused."""
     with open_source(file) as source:
-        if problems := overlay(source, steps).problems:
+        after, changes = overlay(source, steps), changes_of(steps)
+        if after.problems:
             raise RefusedError(
-                problems[0], file=file, advice="Nothing was saved. Discard that edit first"
+                after.problems[0], file=file, advice="Nothing was saved. Discard that edit first"
             )
+        return Amendments.of(each.editing(changes, after) for each in conventions_of(source))

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from h5studio.conventions import table as conventions
 from h5studio.core import paths, progress
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError, StrPath, blamed_on
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
@@ -14,6 +16,7 @@ from h5studio.files.journal import recover
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.options import CsvOptions
+from h5studio.formats.detect import open_source
 from h5studio.hdf5.appending.row_writer import RowWriter
 from h5studio.hdf5.appending.target import Target, require_distinct, require_in_step
 from h5studio.hdf5.protection import protected
@@ -36,6 +39,7 @@ class Work:
     how: RowOptions
     compression: Compression | None
     rows: int
+    recodes: Mapping[tuple[str, str | Path], Any]  # by the dataset and the data
 
 
 @protected
@@ -67,13 +71,18 @@ def plan(
             f"{falling_behind(left, targets.values())} If their rows belong together, append to "
             f"all at once: {options}."
         )
-    added = dict.fromkeys(datasets, 0)
+    added, recodes = dict.fromkeys(datasets, 0), {}
     for path, files in zip(datasets, data.values(), strict=True):
         for each in files:
             with IncomingRows(each, path, targets.get(path), axes.get(path), how) as incoming:
                 stamps.update({one: Stamp.of(one) for one in incoming.source.info().files})
                 targets[path] = incoming.target
                 added[path] += incoming.count
+                if not incoming.target.is_new:
+                    with open_source(file) as source, blamed_on(incoming.file, incoming.node.path):
+                        origin = incoming.source, incoming.node.path
+                        incoming.recode = conventions.recode_rows(source, path, *origin)
+                    recodes[path, each] = incoming.recode
                 with blamed_on(file, path):
                     incoming.target.require_room(incoming.target.count + added[path])
                 _check_values(incoming)
@@ -88,6 +97,12 @@ def plan(
         raise RefusedError("the data has no rows", file=file, advice="Choose other data")
     size = sum(target.row_bytes * rows for target in targets.values())
     warnings += [f"{path}: {target.warning}" for path, target in targets.items() if target.warning]
+    after = Amendments.of(
+        afterwards(target.count + rows)
+        for target in targets.values()
+        for afterwards in target.afterwards
+    )
+    notes, warnings = notes + after.notes, warnings + after.warnings
     report = Report(
         f"Append {counted(rows, 'row')} ({format_size(size)}) to {listed(datasets)} in {file.name}",
         tuple((path, _what_happens(targets[path], rows)) for path in datasets),
@@ -96,7 +111,7 @@ def plan(
         tuple(warnings),
     )
     feeds = tuple(zip(map(targets.__getitem__, datasets), data.values(), strict=True))
-    work = Work(file, expected, feeds, how, compression, rows)
+    work = Work(file, expected, feeds, how, compression, rows, recodes)
     inputs = tuple(dict.fromkeys([*filter(None, [expected]), *stamps.values()]))
     needed, exists = 0 if compression else size, expected is not None
     return Plan(
@@ -141,6 +156,7 @@ def run(plan: Plan[Work]) -> Outcome:
             writer = RowWriter(transaction, target, work.compression)
             for each in files:
                 with IncomingRows(each, target.path, target, target.axis, work.how) as incoming:
+                    incoming.recode = work.recodes.get((target.path, each))
                     progress.begin(
                         f"Appending {incoming.file.name}", incoming.count * target.row_bytes
                     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from h5studio.conventions import table as conventions
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, RefusedError
@@ -45,7 +46,9 @@ def plan(file: Path, chosen: Sequence[str], out: Path, *, force: bool = False) -
             )
         inputs = tuple(map(Stamp.of, info.files))
         tops = _outermost([_checked(source, path) for path in chosen])
-        needed = needed_with(source.originals()[0], tops)
+        needed = conventions.needed_with(source, tops)
+        needed = needed_with(source.originals()[0], [*tops, *needed]) | needed
+        needed = {path: why for path, why in needed.items() if path not in tops}
         every = _in_file_order(source, _outermost([*tops, *needed]))
         sizes = {path: _measure(source, path) for path in every}
         warnings = tuple(_counts_left_behind(source, every))

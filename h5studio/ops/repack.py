@@ -8,6 +8,7 @@ from typing import Any
 
 from h5studio.conventions import table as conventions
 from h5studio.core import progress
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
@@ -32,6 +33,7 @@ _INDEX_BYTES = 2000  # the least that a chunked dataset spends on finding its ch
 class Work:
     file: Path
     changes: dict[int, Change]  # by the dataset's address, which is the same under every name
+    amendments: Amendments
 
 
 @protected
@@ -46,9 +48,10 @@ def plan(
     sample = repack_trial.Sample(
         file, found.chosen if compare or options.compression or options.floats else []
     )
-    if found.new_limits:
-        with open_source(file) as opened:
-            conventions.check_growth(opened, found.new_limits, options.axis)
+    with open_source(file) as opened:
+        conventions.check_growth(opened, found.new_limits, options.axis)
+        compression = options.compression.name if options.compression else ""
+        amendments = conventions.repacking(opened, found.retyped, compression)
     changes, chosen, rows, notes = found.changes, found.chosen, found.rows, found.notes
     tried = [Compression(name) for name in COMPRESSIONS] if compare else []
     if options.compression and options.compression not in tried:
@@ -71,9 +74,11 @@ def plan(
         f"Repack {counted(len(changes), 'dataset')} of {file.name} into {out.name}",
         (("Size", f"{format_size(stamp.size)} now, roughly {format_size(size)} afterwards"),),
         tuple(tables),
-        tuple(notes),
+        (*notes, *amendments.notes),
+        tuple(amendments.warnings),
     )
-    return Plan(report, (stamp,), (out,), Sealed(Work(file, changes)), force, needed_bytes=size)
+    work = Work(file, changes, amendments)
+    return Plan(report, (stamp,), (out,), Sealed(work), force, needed_bytes=size)
 
 
 def plan_as_typed(
@@ -91,7 +96,7 @@ def run(plan: Plan[Work]) -> Outcome:
     before = plan.inputs[0].size
     with Staging(plan.inputs, force=plan.force) as staging:
         progress.begin("Repacking", before)
-        notes = write(work.file, staging.add(out), work.changes, rounding)
+        notes = write(work.file, staging.add(out), work.changes, rounding, work.amendments)
     facts = [("Size", f"{format_size(out.stat().st_size)}, from {format_size(before)}")]
     warnings = []
     if rounding.nonzero:

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from h5studio.conventions.rows_in_use import RowsInUse
+from h5studio.conventions.table import conventions_of
 from h5studio.core import paths
-from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.rows import MOST_SIBLINGS, Filled, growable_axes
 from h5studio.core.source import Fill, Source
 from h5studio.core.text import counted, listed
@@ -35,6 +37,11 @@ def find_in_step(
         if not targets:
             return {}, []
         source, in_use = opened()
+        conventions = conventions_of(source, answering="appending")
+        for path, target in targets.items():
+            with blamed_on(source.file, path):
+                found = [each.appending(path, target.axis, datasets) for each in conventions]
+            targets[path] = replace(target, afterwards=tuple(filter(None, found)))
         counts = dict.fromkeys(datasets, 0)
         for path, target in targets.items():
             is_alone = target.follows and target.follows.follows not in datasets

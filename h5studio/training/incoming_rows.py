@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -53,6 +53,7 @@ class IncomingRows:
     ) -> None:
         self.file, name = file_and_dataset(data)
         self._lossy = how.lossy
+        self.recode: Callable[[NDArray[Any]], NDArray[Any]] | None = None  # set by a convention
         self.source = open_incoming(self.file, _csv_for(target, how))
         try:
             self._measure(name, path, target, axis, how.one_row)
@@ -141,7 +142,7 @@ class IncomingRows:
         """Whether some value might not fit the dataset."""
         # Even its own type may hold what cannot be written, such as text with no closing zero.
         is_plain = self.target.type.family in (Family.FLOAT, Family.INTEGER)
-        return not (is_plain and self.node.dtype == self.target.type.name)
+        return bool(self.recode) or not (is_plain and self.node.dtype == self.target.type.name)
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """Rows for `RowWriter.add`, a few megabytes at a time."""
@@ -150,6 +151,7 @@ class IncomingRows:
         for region in self._regions():
             values = self.source.read_region(self.node.path, region)
             values = values if self._column_order is None else values[:, self._column_order]
+            values = self.recode(values) if self.recode else values
             values = target.fitted(values, lossy=self._lossy)
             rows = values if self._axis is None else np.moveaxis(values, self._axis, 0)
             yield rows.reshape(-1, *target.row_shape)

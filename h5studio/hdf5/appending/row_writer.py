@@ -11,6 +11,7 @@ from h5studio.core import regions
 from h5studio.core.attribute_names import COLUMNS, TYPE_MARK
 from h5studio.core.numpy_types import is_extra
 from h5studio.core.text import encode
+from h5studio.hdf5.amending import amend, set_count
 from h5studio.hdf5.appending.target import Target, place_for
 from h5studio.hdf5.clone.value_copy import spaces
 from h5studio.hdf5.editing import new_room
@@ -75,7 +76,9 @@ class RowWriter:
         if dataset.shape[target.axis] != length:
             dataset.id.set_extent(self._shape(length))
         if target.counter:
-            _set_count(dataset, target.counter, self.count)
+            set_count(dataset, target.counter, self.count)
+        for afterwards in target.afterwards:
+            amend(self._transaction.file, afterwards(self.count))
 
     def _write(self) -> None:
         held, axis = self.count - self._written, self.target.axis
@@ -131,16 +134,3 @@ def _create(transaction: Transaction, target: Target, compression: Compression) 
         dataset.attrs[TYPE_MARK] = target.type.name
     if target.columns:
         dataset.attrs[COLUMNS] = np.array([*map(encode, target.columns)], h5py.string_dtype())
-
-
-def _set_count(dataset: h5py.Dataset, name: str, count: int) -> None:
-    """Keep the attribute's type and shape for as long as they can hold the count."""
-    attribute = dataset.attrs.get_id(name)
-    if attribute.dtype.kind in "iuf":
-        with np.errstate(over="ignore"):
-            value = np.full(attribute.shape, count).astype(attribute.dtype)
-        if value.item() == count:
-            attribute.write(value)
-            return
-    del attribute
-    dataset.attrs[name] = np.int64(count)

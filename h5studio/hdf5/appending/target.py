@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import chunk_shapes, paths
+from h5studio.core.amendments import AfterAppend
 from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
 from h5studio.core.fit import MisfitError, fit
@@ -48,6 +49,7 @@ class Target:
     follows: Filled | None = None  # where that of another dataset ends its rows early
     warning: str = ""
     columns: tuple[str, ...] = ()  # the names of a row's values, where it came from a table
+    afterwards: tuple[AfterAppend, ...] = ()
 
     @classmethod
     def of(cls, dataset: h5py.Dataset, path: str, axis: int | None, find: FindFilled) -> Self:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import h5py
@@ -20,13 +20,21 @@ _FORMAT_OF_SUPERBLOCK = {0: h5f.LIBVER_EARLIEST, 1: h5f.LIBVER_EARLIEST, 2: h5f.
 
 
 def clone_file(
-    file: StrPath, path: Path, *, skip: Skip | None = None, rewrite: Rewriter | None = None
+    file: StrPath,
+    path: Path,
+    *,
+    skip: Skip | None = None,
+    rewrite: Rewriter | None = None,
+    finish: Callable[[h5py.File], None] | None = None,
 ) -> list[str]:
     """Write a new file with all of `file` but what is skipped. Gives notes for users."""
     with open_file(file) as source, create_file(path, like=source) as destination:
         clone = Clone(destination)
         clone.copy(source, skip=skip, rewrite=rewrite)
-        return clone.finish()
+        notes = clone.finish()
+        if finish:
+            finish(destination)
+        return notes
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """Joining the same-named datasets of several files along an axis."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from h5py import h5t
 
-from h5studio.core import progress, regions
+from h5studio.core import paths, progress, regions
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import fit
 from h5studio.core.plans import Table
@@ -21,7 +22,7 @@ from h5studio.hdf5.merging import equality, union
 from h5studio.hdf5.merging.concat_types import Dtype, common_type
 from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.merging.reach import reached, require_reachable
-from h5studio.hdf5.merging.union import Held, Union
+from h5studio.hdf5.merging.union import Held, TakenOver, Union
 from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.hdf5.reading.types import describe
 
@@ -116,6 +117,10 @@ class Concatenation:
             (path, str(one.axis), _sum_text(one.lengths), shape_text(one.shape))
             for path, one in self.joined.items()
         )
+        rows += tuple(
+            (path, "", one.how, shape_text(one.shape))
+            for path, one in self.union.amendments.datasets.items()
+        )
         return Table("Joined", ("Dataset", "Axis", "Lengths", "Result"), rows)
 
 
@@ -131,11 +136,14 @@ def prepare(
     on_conflict: OnConflict = OnConflict.ERROR,
     without: Iterable[str] = (),
     spare_rows: bool = False,
+    row_axes: Mapping[str, int | None] | None = None,
+    amendments: Amendments | None = None,
 ) -> Concatenation:
     """Plan the joining. Whatever else differs is in `.union.conflicts`, for the caller to refuse.
 
     Without `axis`, a dataset is joined along the axis that `filled` gives, or else axis 0.
     `without` names root attributes to leave out. With `spare_rows`, those count as data.
+    `row_axes` overrides the axis of the datasets that it names; None keeps one unjoined.
     """
     if len(sources) < 2:
         raise RefusedError(
@@ -146,10 +154,16 @@ def prepare(
             "datasets cannot be joined while each file is kept under its own group",
             advice="Keep the first or the last side of a conflict instead",
         )
+    amendments = amendments or Amendments()
     planner = _Planner(sources, filled, axis, spare_rows)
+    planner.row_axes, planner.amendments = row_axes or {}, amendments
     result = planner.result
-    result.union = union.overlay(sources, on_conflict, join=planner.join, without=without)
-    if not result.joined:
+    result.union = union.overlay(
+        sources, on_conflict, join=planner.join, without=without, amendments=amendments
+    )
+    result.notes += amendments.notes
+    result.warnings += amendments.warnings
+    if not (result.joined or amendments.datasets):
         where = "" if axis is None else f" that has an axis {axis}"
         raise RefusedError(
             f"the files have no dataset in common{where}, so there is nothing to join",
@@ -172,8 +186,12 @@ class _Planner:
         self._converted: list[str] = []
         self._repeated: list[str] = []
         self._spare_rows = 0
+        self.row_axes: Mapping[str, int | None] = {}
+        self.amendments = Amendments()
 
-    def join(self, path: str, rivals: list[Held]) -> Joined | None:
+    def join(self, path: str, rivals: list[Held]) -> Joined | TakenOver | None:
+        if path in self.amendments.datasets:
+            return TakenOver(self.amendments.datasets[path])
         if not all(held.node.shape for held in rivals):
             return None
         fills = [self._filled(held.source, held.node.path) for held in rivals]
@@ -226,6 +244,8 @@ class _Planner:
 
     def _axis_of(self, held: Held, counted_axes: list[int]) -> int | None:
         """None for a dataset that is not joined: it lacks the axis, or labels another one."""
+        if held.node.path in self.row_axes:
+            return self.row_axes[held.node.path]
         users = held.source.attrs(held.node.path).get("REFERENCE_LIST")
         names = list(np.asarray(users).dtype.names or ())
         if users is not None and len(names) == 2 and len(held.node.shape or ()) == 1:
@@ -302,7 +322,9 @@ class _Planner:
                 progress.advance(0)
                 if node.kind is Kind.DATASET and node.shape and not node.same_as:
                     holders[node.path] = holders.get(node.path, 0) + 1
-        return [p for p, count in holders.items() if count == 1 and p not in self.result.joined]
+        settled = {*self.result.joined, *self.amendments.datasets, *self.amendments.removed}
+        lone = (path for path, count in holders.items() if count == 1)
+        return [path for path in lone if settled.isdisjoint(paths.lineage(path))]
 
 
 def _refusal(held: Held, problem: str, advice: str = _APART) -> RefusedError:

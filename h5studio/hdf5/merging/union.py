@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, Protocol
 import xxhash
 
 from h5studio.core import paths, progress
+from h5studio.core.amendments import Amendments, Written
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, DataType, Kind, Node
 from h5studio.core.text import encode
 from h5studio.files.buffers import new_buffer
 from h5studio.files.location import OpenSpan
 from h5studio.files.processes import allow_open_files
+from h5studio.hdf5.amending import amend, fill, rewrite_as
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.merging import equality
 from h5studio.hdf5.merging.conflicts import Conflict, OnConflict
@@ -68,6 +70,7 @@ class Union:
     conflicts: list[Conflict] = field(default_factory=list)
     duplicates: int = 0
     model: int = 0  # the file whose user block and format version the output takes
+    amendments: Amendments = field(default_factory=Amendments)
 
 
 Joiner = Callable[[str, list[Held]], Joint | None]
@@ -80,9 +83,12 @@ def overlay(
     tops: Sequence[Mapping[str, str]] = (),
     join: Joiner | None = None,
     without: Iterable[str] = (),
+    amendments: Amendments | None = None,
 ) -> Union:
     """Decide what each file contributes. `without` names root attributes to leave out."""
     union = Union([Share(source.file) for source in sources])
+    if amendments:
+        _make_room(union, amendments)
     for share, buried in zip(union.shares, tops, strict=False):
         share.tops = buried
     for share in union.shares:
@@ -96,6 +102,30 @@ def overlay(
     else:
         overlaying.run(sources)
     return union
+
+
+def _make_room(union: Union, amendments: Amendments) -> None:
+    """What a convention writes itself is neither compared nor copied."""
+    union.amendments = amendments
+    for share in union.shares:
+        share.skipped |= amendments.removed
+    for share in union.shares[1:]:
+        share.dropped_attributes |= amendments.settled | amendments.attributes.keys()
+
+
+@dataclass(frozen=True)
+class TakenOver:
+    """A joint whose values a convention writes."""
+
+    written: Written
+    own_attributes: Sequence[str] = ()
+
+    def rewrite(self, files: Sequence[Any], clone: Clone) -> Rewrite:
+        return replace(rewrite_as(self.written, ()), fill=partial(self._fill, files))
+
+    def _fill(self, files: Sequence[Any], dataset: Any) -> None:
+        with all_open([Path(file.filename) for file in files], Hdf5Source) as sources:
+            fill(self.written, sources, dataset)
 
 
 def _group_names(sources: Sequence[Hdf5Source]) -> Iterator[str]:
@@ -130,6 +160,8 @@ class _Overlay:
             self._attributes(path, groups)
             for name, rivals in self._shared_names(groups):
                 below = paths.join(path, name)
+                if below in self._union.amendments.removed:
+                    continue
                 if deeper := self._settle(below, rivals):
                     pending.append((below, deeper, above | {key}))
         self._union.conflicts.sort(key=lambda conflict: conflict.path)
@@ -268,7 +300,12 @@ def write(union: Union, out: Path, finish: Callable[[Any, Clone], None] | None =
                 clone.copy_attributes(file, path, to, keep=partial(share.keeps, path))
         if finish:
             finish(destination, clone)
-        return clone.finish()
+        notes = clone.finish()
+        done = {path for share in union.shares for path in share.joints}
+        rest = {path: one for path, one in union.amendments.datasets.items() if path not in done}
+        with all_open([share.file for share in union.shares if rest], Hdf5Source) as sources:
+            amend(destination, replace(union.amendments, datasets=rest, removed=set()), sources)
+        return notes
 
 
 def _copy(share: Share, file: Any, files: Sequence[Any], clone: Clone) -> None:

@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import progress, regions
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import ReadError, reason
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import data_type
 from h5studio.core.options import ONLY
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
+from h5studio.hdf5.amending import amend
 from h5studio.hdf5.clone import Rewrite, clone_file
 from h5studio.hdf5.clone.value_copy import box, spaces
 from h5studio.hdf5.reading.chunk_index import ChunkIndex
@@ -59,7 +61,9 @@ class Rounding:
         return result
 
 
-def write(file: Path, out: Path, changes: Mapping[int, Change], rounding: Rounding) -> list[str]:
+def write(
+    file: Path, out: Path, changes: Mapping[int, Change], rounding: Rounding, amendments: Amendments
+) -> list[str]:
     """Copy a file, changing the datasets at these addresses. Gives notes for users."""
 
     def rewrite(_: str, dataset: h5py.Dataset) -> Rewrite | None:
@@ -77,7 +81,7 @@ def write(file: Path, out: Path, changes: Mapping[int, Change], rounding: Roundi
             fill=fill if is_recoded and is_plain(dataset) else None,
         )
 
-    return clone_file(file, out, rewrite=rewrite)
+    return clone_file(file, out, rewrite=rewrite, finish=partial(amend, amendments=amendments))
 
 
 def read_block(dataset: h5py.Dataset, region: Region, *, as_floats: bool) -> NDArray[Any]:

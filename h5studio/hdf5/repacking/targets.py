@@ -44,6 +44,7 @@ class RepackTargets:
     changes: dict[int, Change] = field(default_factory=dict)  # by the dataset's address
     chosen: list[Chosen] = field(default_factory=list)  # those whose values can be compressed
     new_limits: dict[str, MaxShape] = field(default_factory=dict)  # by path
+    retyped: dict[str, np.dtype[Any]] = field(default_factory=dict)  # by path
     rows: list[tuple[str, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -53,6 +54,7 @@ class RepackTargets:
             if change.maxshape != dataset.maxshape:
                 self.new_limits[path] = change.maxshape
             if change.floats:
+                self.retyped[path] = change.floats
                 _require_fill_fits(dataset, change.floats)
                 _require_markers_kept(dataset, change.floats)
             if len(self.rows) < _MOST_TABLE_ROWS:

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from h5studio.analysis.labels import find_labels, is_label_name
+from h5studio.conventions import table as conventions
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
@@ -46,6 +47,8 @@ def prepare(
         on_conflict=on_conflict,
         without=without,
         spare_rows=spare_rows,
+        amendments=conventions.joining(sources, axis),
+        row_axes=conventions.row_axes(sources[0], axis),
     )
     shares = {
         path: {s.number: Rows(s.shape[one.axis], s.stored_rows, s.is_counted) for s in one.shards}

@@ -73,8 +73,9 @@ def _concatenated(sources: list[Hdf5Source], choices: Choices) -> Prepared:
     findings = Findings(Case.CONCAT, tuple(result.union.conflicts))
     warnings = [*result.warnings, *([f"{_FOLDS}."] if _are_folds(sources) else [])]
     warnings += conventions.check_concatenation(sources)
+    count = len(result.joined) + len(result.union.amendments.datasets)
     report = Report(
-        f"Join {counted(len(result.joined), 'dataset')} from {counted(len(sources), 'file')}",
+        f"Join {counted(count, 'dataset')} from {counted(len(sources), 'file')}",
         facts=(("Order", listed([source.file.name for source in sources])),),
         tables=(result.table,),
         notes=tuple(result.notes),
