@@ -33,7 +33,7 @@ def amend(h5: h5py.File, amendments: Amendments, inputs: Sequence[Source] = ()) 
 
 
 def rewrite_as(written: Written, inputs: Sequence[Source]) -> Rewrite:
-    return Rewrite(written.shape, dtype=_dtype(written), fill=partial(fill, written, inputs))
+    return Rewrite(shape=written.shape, dtype=_dtype(written), fill=partial(fill, written, inputs))
 
 
 def set_count(holder: Any, name: str, count: int) -> None:
