@@ -1,0 +1,1 @@
+"""The rows of a training set: conditions on them, duplicates among them, and their health."""
