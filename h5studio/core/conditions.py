@@ -204,7 +204,8 @@ class _Parser:
             raise self._lacks("a name, a number, or text in quotes,")
         if self._kind in ("number", "text") or self._word.lower() in _CONSTANTS:
             return self._constant()
-        text, index = self._advance().strip("`"), []
+        text = self._advance().strip("`")
+        index: list[int] = []
         if self._takes("["):
             while not index or self._takes(","):
                 if self._kind != "number" or not re.fullmatch("-?[0-9]{1,18}", self._word):

@@ -89,7 +89,7 @@ def _among(name: Name, values: Array, type: DataType, constants: Sequence[Consta
         result = result[: len(distinct)]
     for constant in constants:
         result |= _against_constant(name, distinct, type, "==", constant)
-    return result[places]
+    return result.take(places)
 
 
 def _against_constant(

@@ -63,7 +63,8 @@ class Column:
         for field in self.fields:
             values = values[field]
         inner = [0 if place < len(others) else at for place, at in enumerate(self.index)]
-        return values[(slice(None), *inner)]
+        chosen: tuple[slice | int, ...] = (slice(None), *inner)
+        return values[chosen]
 
     def runs(self, source: Source, rows: range) -> Iterator[range]:
         """The rows, in runs that take little memory to read."""
