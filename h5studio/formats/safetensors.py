@@ -207,14 +207,15 @@ class SafetensorsWriter(Writer):
                     room -= len(text)
         return found
 
-    def write(self, source: Source, file: Path, tensors: Mapping[str, OutputTensor]) -> None:
-        # A name that is no path, as with a leading slash, goes back to what it was.
+    def named(self, source: Source, tensors: Mapping[str, OutputTensor]) -> Iterator[OutputTensor]:
+        """A name that is no path, as with a leading slash, goes back to what it was."""
         is_own = source.info().format == "safetensors"
-        named = []
         for path, tensor in tensors.items():
             stored = source.attrs(path).get(STORED_NAME) if is_own else None
-            named.append(tensor if stored is None else replace(tensor, path=f"/{decode(stored)}"))
-        write_safetensors(file, named, self.metadata(source))
+            yield tensor if stored is None else replace(tensor, path=f"/{decode(stored)}")
+
+    def write(self, source: Source, file: Path, tensors: Mapping[str, OutputTensor]) -> None:
+        write_safetensors(file, list(self.named(source, tensors)), self.metadata(source))
 
 
 writer = SafetensorsWriter
@@ -229,6 +230,18 @@ def write_safetensors(
     for index in placed:
         starts[index] = end
         end += tensors[index].nbytes
+    header = header_bytes(tensors, starts, metadata)
+    with open(file, "wb") as stream:
+        stream.write(header)
+        for index, tensor in enumerate(tensors):
+            stream.seek(len(header) + starts[index])
+            is_big = tensor.dtype.str[0] == ">"
+            write_values(stream, tensor, tensor.dtype.newbyteorder("<") if is_big else tensor.dtype)
+
+
+def header_bytes(
+    tensors: Sequence[OutputTensor], starts: Mapping[int, int], metadata: Mapping[str, str] | None
+) -> bytes:
     header: dict[str, Any] = {METADATA_KEY: dict(metadata)} if metadata else {}
     for index, tensor in enumerate(tensors):
         header[tensor.name] = {
@@ -238,9 +251,4 @@ def write_safetensors(
         }
     text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    with open(file, "wb") as stream:
-        stream.write(len(text).to_bytes(8, "little") + text)
-        for index, tensor in enumerate(tensors):
-            stream.seek(8 + len(text) + starts[index])
-            is_big = tensor.dtype.str[0] == ">"
-            write_values(stream, tensor, tensor.dtype.newbyteorder("<") if is_big else tensor.dtype)
+    return len(text).to_bytes(8, "little") + text

@@ -19,6 +19,8 @@ from h5studio.formats.selected import Selected, UnfitError
 from h5studio.formats.table import Format
 from h5studio.formats.writing import Writer
 
+Replacements = Mapping[str, Callable[[], Iterable[NDArray[Any]]]]
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -106,16 +108,18 @@ def _lost_attributes(source: Source, nodes: Sequence[Node], writer: Writer) -> l
 
 
 def write_chosen(
-    source: Source,
-    file: Path,
-    writer: Writer,
-    choice: Choice,
-    replaced: Mapping[str, Callable[[], Iterable[NDArray[Any]]]] | None = None,
+    source: Source, file: Path, writer: Writer, choice: Choice, replaced: Replacements | None = None
 ) -> None:
     """`replaced` gives other values for some of the source's paths, and is asked in their order."""
+    writer.write(source, file, tensors_of(source, choice, replaced))
+
+
+def tensors_of(
+    source: Source, choice: Choice, replaced: Replacements | None = None
+) -> dict[str, OutputTensor]:
     tensors = {}
     for entry in choice.entries:
         path, shape = entry.selected.node.path, entry.selected.shape
         blocks = (replaced or {}).get(path, partial(entry.selected.blocks, source))
         tensors[path] = OutputTensor(choice.renamed.get(path, path), shape, entry.dtype, blocks)
-    writer.write(source, file, tensors)
+    return tensors
