@@ -44,6 +44,10 @@ class Convention:
         """What it says about the whole file, as labels and texts."""
         return ()
 
+    def default_plot(self) -> str:
+        """The path of the dataset that the file should open on."""
+        return ""
+
     def decode(self, node: Node) -> Decoding | None:
         """What a dataset or a group means. Raises `MalformedError` to fall back, with a note."""
         return None
@@ -80,6 +84,10 @@ class Convention:
         """What concatenation must do. It is asked once, of the first file that follows it."""
         return None
 
+    def uniting(self, sources: Sequence[Source], roots: Sequence[str]) -> Amendments | None:
+        """The same for a merge of objects. `roots` are the files' groups, if they stay apart."""
+        return None
+
     def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments | None:
         """What must be done when these datasets keep only `count` of their rows."""
         return None
@@ -103,6 +111,13 @@ class Convention:
     def needed_with(self, chosen: Sequence[str]) -> Mapping[str, str]:
         """The objects that must go along when these are extracted, each with the reason."""
         return {}
+
+    def extracting(self, chosen: Sequence[str]) -> Amendments | None:
+        """What must be done in a new file that holds only these objects."""
+        return None
+
+    def check_new_dataset(self, path: str) -> None:
+        """Refuse an append that would begin a dataset here."""
 
     def check_growth(self, path: str, maxshape: MaxShape, axis: int | None) -> None:
         """Refuse a repack that gives a dataset these limits. `axis` is the user's word for it."""

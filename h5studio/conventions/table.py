@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 CONVENTIONS = {
     "fuel": "Fuel",
     "last_index": "LastIndex",
+    "episodes": "Episodes",
+    "row_counts": "RowCounts",
 }
 
 
@@ -62,12 +64,32 @@ def row_axes(source: Source, axis: int | None = None) -> dict[str, int | None]:
     return {path: at for each in found for path, at in each.row_axes(axis).items()}
 
 
-def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
+def _firsts(sources: Sequence[Source], answering: str) -> list[Convention]:
+    """Each convention that any of the files follows, as the first of them has it."""
     firsts: dict[type, Convention] = {}
     for source in sources:
-        for each in conventions_of(source, answering="joining"):
+        for each in conventions_of(source, answering=answering):
             firsts.setdefault(type(each), each)
-    return Amendments.of(each.joining(sources, axis) for each in firsts.values())
+    return list(firsts.values())
+
+
+def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
+    return Amendments.of(each.joining(sources, axis) for each in _firsts(sources, "joining"))
+
+
+def uniting(sources: Sequence[Source], roots: Sequence[str]) -> Amendments:
+    return Amendments.of(each.uniting(sources, roots) for each in _firsts(sources, "uniting"))
+
+
+def extracting(source: Source, chosen: Sequence[str]) -> Amendments:
+    return Amendments.of(each.extracting(chosen) for each in conventions_of(source))
+
+
+def default_plot(source: Source) -> str:
+    with suppress(ReadError):
+        found = (each.default_plot() for each in conventions_of(source, answering="default_plot"))
+        return next(filter(None, found), "")
+    return ""
 
 
 def selecting(source: Source, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments:

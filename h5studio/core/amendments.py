@@ -25,6 +25,17 @@ class Written:
     how: str = ""  # a few words for the plan
 
 
+@dataclass(frozen=True, slots=True)
+class LengthOf:
+    """As an attribute's value: how long a dataset is once it has been written."""
+
+    path: str
+    axis: int
+
+
+USER_BLOCK = "/", ""  # as one of `Amendments.settled`
+
+
 @dataclass(slots=True)
 class Amendments:
     removed: set[str] = field(default_factory=set)
@@ -33,6 +44,8 @@ class Amendments:
     attributes: dict[tuple[str, str], Any] = field(default_factory=dict)
     # Attributes that may differ between the inputs. The first input's is kept.
     settled: set[tuple[str, str]] = field(default_factory=set)
+    # By the number of an input and a path there: where that object goes, without being compared.
+    moved: dict[tuple[int, str], str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -43,6 +56,7 @@ class Amendments:
         for part in filter(None, parts):
             whole.removed |= part.removed
             whole.settled |= part.settled
+            whole.moved = part.moved | whole.moved
             whole.datasets = part.datasets | whole.datasets
             whole.attributes = part.attributes | whole.attributes
             whole.notes += [note for note in part.notes if note not in whole.notes]

@@ -76,6 +76,18 @@ class Lock:
                 fcntl.flock(self._raw.descriptor, fcntl.LOCK_UN)
 
 
+def has_writer(file: Path) -> bool:
+    """Whether a writer holds HDF5's lock. On Windows, such a file cannot even be read."""
+    if sys.platform == "win32":
+        return False
+    with file.open("rb") as opened:
+        try:
+            fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return error.errno in (errno.EAGAIN, errno.EACCES)
+    return False
+
+
 def _flock(raw: RawFile, file: Path) -> Literal["exclusive", "shared"] | None:
     if sys.platform == "win32":
         return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from h5studio.core.encodings import head_text
 from h5studio.core.errors import ReadError
 from h5studio.core.sizes import format_size
+from h5studio.files.drivers import driver_refusal
 from h5studio.files.location import FileSpan
 
 HEAD_BYTES = 4096
@@ -65,7 +66,7 @@ _PIECE_NAME = re.compile(r"(\.(h5|hdf5?|keras)[._-]?(part[._-]?)?([a-z]{2}|\d+)|
 def unrecognised(path: Path, head: bytes) -> ReadError:
     """The error for a file that starts with `head`, saying what it is as far as can be told."""
     what, advice = _identify(path, head)
-    return ReadError(f"this is {what}", file=path, advice=advice)
+    return driver_refusal(path) or ReadError(f"this is {what}", file=path, advice=advice)
 
 
 def _identify(path: Path, head: bytes) -> tuple[str, str]:

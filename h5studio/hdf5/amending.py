@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from h5studio.core import progress, regions
-from h5studio.core.amendments import Amendments, Written
+from h5studio.core.amendments import Amendments, LengthOf, Written
 from h5studio.core.source import Source
 from h5studio.core.text import encode
 from h5studio.hdf5.clone import Rewrite
@@ -24,7 +24,9 @@ def amend(h5: h5py.File, amendments: Amendments, inputs: Sequence[Source] = ()) 
     for (path, name), value in amendments.attributes.items():
         if (holder := h5.get(encode(path))) is None:
             continue
-        if value is None:
+        if isinstance(value, LengthOf):
+            set_count(holder, name, h5[encode(value.path)].shape[value.axis])
+        elif value is None:
             holder.attrs.pop(name, None)
         elif type(value) is int and name in holder.attrs:
             set_count(holder, name, value)
@@ -38,8 +40,8 @@ def rewrite_as(written: Written, inputs: Sequence[Source]) -> Rewrite:
 
 def set_count(holder: Any, name: str, count: int) -> None:
     """Keep the attribute's type and shape for as long as they can hold the count."""
-    attribute = holder.attrs.get_id(name)
-    if attribute.dtype.kind in "iuf":
+    attribute = holder.attrs.get_id(name) if name in holder.attrs else None
+    if attribute and attribute.dtype.kind in "iuf":
         with np.errstate(over="ignore"):
             value = np.full(attribute.shape, count).astype(attribute.dtype)
         if value.item() == count:

@@ -9,6 +9,7 @@ from pathlib import Path
 from h5studio.conventions import table as conventions
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.records import Kind
@@ -29,6 +30,7 @@ class Extraction:
     file: Path
     paths: tuple[str, ...]
     size: int
+    amendments: Amendments
 
 
 @protected
@@ -52,6 +54,7 @@ def plan(file: Path, chosen: Sequence[str], out: Path, *, force: bool = False) -
         every = _in_file_order(source, _outermost([*tops, *needed]))
         sizes = {path: _measure(source, path) for path in every}
         warnings = tuple(_counts_left_behind(source, every))
+        amendments = conventions.extracting(source, every)
         is_part_of_model = tops != [paths.ROOT] and is_model(source)
     size = sum(stored for _, stored in sizes.values())
     rows = (
@@ -68,7 +71,7 @@ def plan(file: Path, chosen: Sequence[str], out: Path, *, force: bool = False) -
         tuple(notes),
         warnings,
     )
-    work = Extraction(file, tuple(every), size)
+    work = Extraction(file, tuple(every), size, amendments)
     return Plan(report, inputs, (out,), Sealed(work), force, needed_bytes=size)
 
 
@@ -77,7 +80,9 @@ def run(plan: Plan[Extraction]) -> Outcome:
     with Staging(plan.inputs, force=plan.force) as staging, open_source(work.file) as source:
         source.verify()
         progress.begin("Extracting", work.size)
-        notes = write_objects(source.originals()[0], staging.add(output), work.paths)
+        notes = write_objects(
+            source.originals()[0], staging.add(output), work.paths, work.amendments
+        )
     headline = (
         f"Extracted {listed(work.paths, most=3)} to {output} ({format_size(output.stat().st_size)})"
     )

@@ -25,6 +25,7 @@ from h5studio.hdf5.repacking.rechunking import Rounding, write
 from h5studio.hdf5.repacking.targets import Chosen, find_changes
 from h5studio.ops.table import REPACK
 
+_UNCLOSED = "Its writer did not close this file. The copy holds only what had been flushed."
 _MOST_ZEROED = 0.01
 _INDEX_BYTES = 2000  # the least that a chunked dataset spends on finding its chunks
 
@@ -52,6 +53,7 @@ def plan(
         conventions.check_growth(opened, found.new_limits, options.axis)
         compression = options.compression.name if options.compression else ""
         amendments = conventions.repacking(opened, found.retyped, compression)
+        amendments.warnings += [_UNCLOSED] * opened.info().is_being_written
     changes, chosen, rows, notes = found.changes, found.chosen, found.rows, found.notes
     tried = [Compression(name) for name in COMPRESSIONS] if compare else []
     if options.compression and options.compression not in tried:

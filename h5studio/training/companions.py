@@ -34,6 +34,11 @@ def find_in_step(
             return opened()[1].find(path, axis, default=axis or 0)
 
         targets = find_targets(transaction, datasets, axes, filled)
+        if len(targets) < len(datasets) and transaction.path.exists():
+            with suppress(ReadError):  # it is still being made
+                for each in conventions_of(opened()[0], answering="check_new_dataset"):
+                    for path in sorted(set(datasets) - targets.keys()):
+                        each.check_new_dataset(path)
         if not targets:
             return {}, []
         source, in_use = opened()

@@ -26,9 +26,13 @@ def clone_file(
     skip: Skip | None = None,
     rewrite: Rewriter | None = None,
     finish: Callable[[h5py.File], None] | None = None,
+    even_if_unclosed: bool = False,
 ) -> list[str]:
     """Write a new file with all of `file` but what is skipped. Gives notes for users."""
-    with open_file(file) as source, create_file(path, like=source) as destination:
+    with (
+        open_file(file, even_if_unclosed=even_if_unclosed) as source,
+        create_file(path, like=source) as destination,
+    ):
         clone = Clone(destination)
         clone.copy(source, skip=skip, rewrite=rewrite)
         notes = clone.finish()
@@ -48,7 +52,7 @@ def create_file(path: Path, *, like: h5py.File | None = None) -> Iterator[h5py.F
             original, root = like.id.get_create_plist(), h5g.open(like.id, b"/")
             version = _FORMAT_OF_SUPERBLOCK.get(original.get_version()[0], h5f.LIBVER_V110)
             user_block = original.get_userblock()
-            if user_block and like.driver == "fileobj":
+            if user_block and not os.path.isfile(like.filename):
                 raise RefusedError("its user block cannot be read here", advice="Unpack the file")
             objects.carry_settings(root, creation, oldest_format=version == h5f.LIBVER_EARLIEST)
     creation.set_userblock(user_block)

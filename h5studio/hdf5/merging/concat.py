@@ -163,7 +163,7 @@ def prepare(
     )
     result.notes += amendments.notes
     result.warnings += amendments.warnings
-    if not (result.joined or amendments.datasets):
+    if not (result.joined or amendments.datasets or amendments.moved):
         where = "" if axis is None else f" that has an axis {axis}"
         raise RefusedError(
             f"the files have no dataset in common{where}, so there is nothing to join",
@@ -186,6 +186,7 @@ class _Planner:
         self._converted: list[str] = []
         self._repeated: list[str] = []
         self._spare_rows = 0
+        self._empty_lists: dict[str, int] = {}
         self.row_axes: Mapping[str, int | None] = {}
         self.amendments = Amendments()
 
@@ -194,6 +195,9 @@ class _Planner:
             return TakenOver(self.amendments.datasets[path])
         if not all(held.node.shape for held in rivals):
             return None
+        if not all(held.is_empty_list for held in rivals):
+            self._empty_lists[path] = sum(held.is_empty_list for held in rivals)
+            rivals = [held for held in rivals if not held.is_empty_list]
         fills = [self._filled(held.source, held.node.path) for held in rivals]
         counted_axes = list(dict.fromkeys(fill.axis for fill in fills if fill))
         axis = self._axis_of(rivals[0], counted_axes)
@@ -218,7 +222,7 @@ class _Planner:
             require_reachable(held.source, held.node.path)
         # Before the datasets are held open, which keeps external storage from being read.
         first, last = rivals[0], rivals[-1]
-        is_small = 0 < first.node.nbytes < regions.BLOCK_BYTES
+        is_small = first is not last and 0 < first.node.nbytes < regions.BLOCK_BYTES
         if is_small and not equality.difference(first.source, first.node, last.source, last.node):
             self._repeated.append(path)
         datasets = [held.source.h5[encode(held.node.path)] for held in rivals]
@@ -307,7 +311,11 @@ class _Planner:
             )
         if self._repeated:
             notes.append(f"Equal in the first and last file, yet joined: {listed(self._repeated)}.")
-        lacking = [path for path, one in self.result.joined.items() if len(one.shards) < count]
+        lacking = [
+            path
+            for path, one in self.result.joined.items()
+            if len(one.shards) + self._empty_lists.get(path, 0) < count
+        ]
         lacking += self._unmatched()
         if lacking:
             self.result.warnings.append(
@@ -323,6 +331,7 @@ class _Planner:
                 if node.kind is Kind.DATASET and node.shape and not node.same_as:
                     holders[node.path] = holders.get(node.path, 0) + 1
         settled = {*self.result.joined, *self.amendments.datasets, *self.amendments.removed}
+        settled.update(path for _, path in self.amendments.moved)
         lone = (path for path, count in holders.items() if count == 1)
         return [path for path in lone if settled.isdisjoint(paths.lineage(path))]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import xxhash
 
 from h5studio.core import paths, progress
-from h5studio.core.amendments import Amendments, Written
+from h5studio.core.amendments import USER_BLOCK, Amendments, Written
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, DataType, Kind, Node
 from h5studio.core.text import encode
@@ -38,6 +38,11 @@ class Held(NamedTuple):
     source: Hdf5Source
     node: Node
 
+    @property
+    def is_empty_list(self) -> bool:
+        """What `[]` is saved as. Its shape and type say nothing about the rows that it lacks."""
+        return self.node.shape == (0,) and self.node.dtype == "float64"
+
 
 class Joint(Protocol):
     """Datasets that become one, in place of being compared."""
@@ -55,8 +60,10 @@ class Share:
     file: Path
     root: str = paths.ROOT  # the destination of its root
     tops: Mapping[str, str] = field(default_factory=dict)  # buried objects, by top-level name
+    moved: dict[str, str] = field(default_factory=dict)  # by a convention, to their destinations
     skipped: set[str] = field(default_factory=set)
     duplicates: dict[str, str] = field(default_factory=dict)  # to the destination that stands in
+    forestalled: dict[str, str] = field(default_factory=dict)  # the same, where a later file has it
     dropped_attributes: set[tuple[str, str]] = field(default_factory=set)
     joints: dict[str, Joint] = field(default_factory=dict)
 
@@ -97,8 +104,8 @@ def overlay(
     overlaying = _Overlay(union, keep_last=on_conflict is OnConflict.LAST, join=join)
     overlaying.user_blocks(sources)
     if on_conflict is OnConflict.GROUP:
-        for share, name in zip(union.shares, _group_names(sources), strict=True):
-            share.root = paths.join(paths.ROOT, name)
+        for share, root in zip(union.shares, own_groups(sources), strict=True):
+            share.root = root
     else:
         overlaying.run(sources)
     return union
@@ -109,8 +116,14 @@ def _make_room(union: Union, amendments: Amendments) -> None:
     union.amendments = amendments
     for share in union.shares:
         share.skipped |= amendments.removed
+    for (number, path), to in amendments.moved.items():
+        union.shares[number].moved[path] = to
     for share in union.shares[1:]:
-        share.dropped_attributes |= amendments.settled | amendments.attributes.keys()
+        share.dropped_attributes |= amendments.settled
+        # One that is set on a moved object names its destination, which is another object here.
+        share.dropped_attributes |= {
+            key for key in amendments.attributes if key[0] not in share.moved
+        }
 
 
 @dataclass(frozen=True)
@@ -126,6 +139,11 @@ class TakenOver:
     def _fill(self, files: Sequence[Any], dataset: Any) -> None:
         with all_open([Path(file.filename) for file in files], Hdf5Source) as sources:
             fill(self.written, sources, dataset)
+
+
+def own_groups(sources: Sequence[Hdf5Source]) -> list[str]:
+    """Where each file goes when they are kept apart."""
+    return [paths.join(paths.ROOT, name) for name in _group_names(sources)]
 
 
 def _group_names(sources: Sequence[Hdf5Source]) -> Iterator[str]:
@@ -170,7 +188,8 @@ class _Overlay:
         owners: dict[str, list[Held]] = {}
         for held in groups if len(groups) > 1 else ():
             for name in held.source.names(held.node.path):
-                owners.setdefault(name, []).append(held)
+                if paths.join(held.node.path, name) not in self._shares[held.number].moved:
+                    owners.setdefault(name, []).append(held)
         for name, parents in owners.items():
             if len(parents) > 1:
                 progress.advance(0)
@@ -189,7 +208,11 @@ class _Overlay:
         """Decide among objects of one name. Gives those that are groups to be merged."""
         are_datasets = all(held.node.kind is Kind.DATASET for held in rivals)
         joint = self._join(path, rivals) if self._join and are_datasets else None
-        kept = rivals if joint else self._winners(path, rivals)
+        kept = (
+            sorted(rivals, key=lambda held: held.is_empty_list)
+            if joint
+            else self._winners(path, rivals)
+        )
         if kept[0].node.kind is Kind.GROUP:
             return kept if len(kept) > 1 else []
         if joint:
@@ -200,9 +223,11 @@ class _Overlay:
         else:
             self._union.duplicates += len(kept) - 1
         for held in kept[1:]:
-            self._shares[held.number].skipped.add(held.node.path)
+            share = self._shares[held.number]
+            share.skipped.add(held.node.path)
             if not held.node.link:
-                self._shares[held.number].duplicates[held.node.path] = path
+                is_later = held.number > kept[0].number
+                (share.duplicates if is_later else share.forestalled)[held.node.path] = path
         if len(kept) > 1 and not kept[0].node.link:
             self._attributes(path, kept)
         return []
@@ -255,7 +280,7 @@ class _Overlay:
         blocks = {at: _digest(sources[at].file, size) for at, size in sizes.items() if size}
         if blocks:
             self._union.model = list(blocks)[self._winner]
-        if len(set(blocks.values())) > 1:
+        if len(set(blocks.values())) > 1 and USER_BLOCK not in self._union.amendments.settled:
             self._note(paths.ROOT, "the user block differs", blocks)
 
     def _note(self, path: str, what: str, numbers: Iterable[int]) -> None:
@@ -296,7 +321,7 @@ def write(union: Union, out: Path, finish: Callable[[Any, Clone], None] | None =
         for share, file in zip(union.shares, files, strict=True):
             _copy(share, file, files, clone)
         for share, file in zip(union.shares, files, strict=True):
-            for path, to in share.duplicates.items():
+            for path, to in (share.duplicates | share.forestalled).items():
                 clone.copy_attributes(file, path, to, keep=partial(share.keeps, path))
         if finish:
             finish(destination, clone)
@@ -318,7 +343,9 @@ def _copy(share: Share, file: Any, files: Sequence[Any], clone: Clone) -> None:
 
     for path, to in share.duplicates.items():
         clone.alias(file, path, to)
-    left_out = share.skipped | {paths.join(paths.ROOT, name) for name in share.tops}
+    left_out = (
+        share.skipped | share.moved.keys() | {paths.join(paths.ROOT, name) for name in share.tops}
+    )
     copy = partial(
         clone.copy,
         file,
@@ -330,3 +357,5 @@ def _copy(share: Share, file: Any, files: Sequence[Any], clone: Clone) -> None:
     for name, path in share.tops.items():
         if path not in share.skipped:
             copy(path, paths.join(share.root, name))
+    for path, to in share.moved.items():
+        copy(path, to, skip=share.skipped.__contains__)

@@ -1,4 +1,4 @@
-"""Opening an HDF5 file for reading, in whatever state it is. No lock is ever taken."""
+"""Opening an HDF5 file for reading, in whatever state it is. No lock is ever held."""
 
 import atexit
 import io
@@ -15,8 +15,10 @@ import hdf5plugin  # noqa: F401  (registers its filters)
 from h5studio.core import progress
 from h5studio.core.errors import FetchError, ReadError, StrPath, reason
 from h5studio.core.sizes import format_size
+from h5studio.files.drivers import driver_refusal
 from h5studio.files.journal import recover
 from h5studio.files.location import FileSpan, OpenSpan
+from h5studio.files.locks import has_writer
 from h5studio.files.spans import Span
 from h5studio.files.unrecognised import HEAD_BYTES, unrecognised
 from h5studio.files.urls import Url, local
@@ -39,19 +41,24 @@ _FETCH_AGAIN = "Download or copy it again; if it was cut into pieces, join them 
 _BEING_WRITTEN = "another program is writing this file, or stopped without closing it"
 
 
-def open_file(path: StrPath, span: Span | None = None) -> Any:
-    """An `h5py.File` for reading. Unlike a `Source`, it refuses a file that is not complete."""
+def open_file(path: StrPath, span: Span | None = None, *, even_if_unclosed: bool = False) -> Any:
+    """An `h5py.File` for reading. Unlike a `Source`, it refuses a file that is not complete.
+
+    `even_if_unclosed` accepts one whose writer has died. A read then fails if it changes after all.
+    """
     file = OpenFile(local(path), span)
     if file.is_truncated:
         file.close()
         raise ReadError(file.truncation, file=path, advice=_FETCH_AGAIN)
     if span is None and not file.is_native:
         file.close()
-        raise ReadError(
-            _BEING_WRITTEN,
-            file=path,
-            advice="Wait until it has finished; if it has died, run `h5clear -s` on the file",
-        )
+        if has_writer(file.path):
+            advice = "Wait until it has finished"
+            raise ReadError("another program is writing this file", file=path, advice=advice)
+        if even_if_unclosed:
+            return open_file(path, FileSpan(file.path))
+        advice = "If it has stopped, Repack makes a sound copy: h5studio repack FILE -o OUT"
+        raise ReadError(_BEING_WRITTEN, file=path, advice=advice)
     file.release_span()
     return file.h5
 
@@ -85,9 +92,11 @@ class OpenFile:
             self.superblock = self._read_superblock()
             self.h5 = self._open()
         except HDF5_ERRORS as error:
-            self.release_span()
-            problem, advice = self.explain(error, "the file cannot be opened")
-            raise ReadError(problem, file=path, advice=advice) from None
+            try:
+                problem, advice = self.explain(error, "the file cannot be opened")
+            finally:
+                self.release_span()
+            raise driver_refusal(path) or ReadError(problem, file=path, advice=advice) from None
         except BaseException:
             self.release_span()
             raise
@@ -109,13 +118,20 @@ class OpenFile:
             # This process may have the file open already, and then the flags have to agree.
             for locking in (False, None):
                 try:
-                    return h5py.File(self.path, "r", locking=locking, swmr=state.is_swmr)
+                    h5 = h5py.File(self.path, "r", locking=locking, swmr=state.is_swmr)
+                    is_shared = locking is None or h5.id.get_intent() & h5py.h5f.ACC_RDWR
+                    return h5 if is_shared else _reopened_apart(h5)
                 except OSError as error:
                     if "flag values don't match" not in str(error):
                         break
         self._window = _OpenEnded(self._read_some)
         _through_python.add(self)
-        return h5py.File(self._window, "r")
+        if self.is_remote or not isinstance(self._span, FileSpan):
+            return h5py.File(self._window, "r")
+        # Under its own name, by which a copy finds its user block and the files that it names.
+        access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+        access.set_fileobj_driver(h5py.h5fd.fileobj_driver, self._window)
+        return h5py.File(h5py.h5f.open(os.fsencode(self.path), h5py.h5f.ACC_RDONLY, access))
 
     @property
     def is_native(self) -> bool:
@@ -213,6 +229,17 @@ class OpenFile:
     def __del__(self) -> None:
         if hasattr(self, "_own"):
             self.release_span()
+
+
+def _reopened_apart(h5: Any) -> Any:
+    """HDF5 shares a file within a process, and h5py's locking would then clash with ours.
+
+    It does not share between drivers. The log driver, told to log nothing, reads as the usual one.
+    """
+    name, intent, access = h5.id.name, h5.id.get_intent(), h5.id.get_access_plist()
+    h5.id.close()
+    access.set_fapl_log(os.fsencode(os.devnull), 0, 0)
+    return h5py.File(h5py.h5f.open(name, intent, access))
 
 
 _through_python: weakref.WeakSet[OpenFile] = weakref.WeakSet()

@@ -81,7 +81,8 @@ def write(
             fill=fill if is_recoded and is_plain(dataset) else None,
         )
 
-    return clone_file(file, out, rewrite=rewrite, finish=partial(amend, amendments=amendments))
+    finish = partial(amend, amendments=amendments)
+    return clone_file(file, out, rewrite=rewrite, finish=finish, even_if_unclosed=True)
 
 
 def read_block(dataset: h5py.Dataset, region: Region, *, as_floats: bool) -> NDArray[Any]:

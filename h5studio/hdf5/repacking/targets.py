@@ -102,7 +102,7 @@ def find_changes(file: Path, options: Options) -> RepackTargets:
     kept: dict[str, list[str]] = {}
     progress.begin("Looking at the datasets", unit="objects")
     try:
-        with open_file(file) as source:
+        with open_file(file, even_if_unclosed=True) as source:
             if RESERVED_GROUP in source:
                 raise RefusedError(
                     "this is a part of a split file, and a repacked part could not be merged",

@@ -60,7 +60,7 @@ class Sample:
         if not chosen:
             return
         progress.begin("Trying a sample", unit="pieces")
-        with open_file(file) as source:
+        with open_file(file, even_if_unclosed=True) as source:
             for number, where in _places([each.plain_bytes for each in chosen]):
                 path = chosen[number].path
                 progress.working_on(file, path)

@@ -74,8 +74,9 @@ def _concatenated(sources: list[Hdf5Source], choices: Choices) -> Prepared:
     warnings = [*result.warnings, *([f"{_FOLDS}."] if _are_folds(sources) else [])]
     warnings += conventions.check_concatenation(sources)
     count = len(result.joined) + len(result.union.amendments.datasets)
+    what = counted(count, "dataset") if count else "the objects"
     report = Report(
-        f"Join {counted(count, 'dataset')} from {counted(len(sources), 'file')}",
+        f"Join {what} from {counted(len(sources), 'file')}",
         facts=(("Order", listed([source.file.name for source in sources])),),
         tables=(result.table,),
         notes=tuple(result.notes),
@@ -104,7 +105,8 @@ def _united(sources: list[Hdf5Source], choices: Choices) -> Prepared:
         raise RefusedError(
             "files kept under their own groups make no model to restore", advice=f"Leave out {LIKE}"
         )
-    result = union.overlay(sources, choices.on_conflict, tops=tops)
+    amendments = conventions.uniting(sources, union.own_groups(sources) if is_apart else ())
+    result = union.overlay(sources, choices.on_conflict, tops=tops, amendments=amendments)
     findings = Findings(case, tuple(result.conflicts))
     if result.conflicts:
         are_folds = _are_folds(sources)
@@ -163,7 +165,7 @@ def _union_report(
         rows.append((source.file.name, format_size(source.file.stat().st_size), place))
     tables = [Table("Files", ("File", "Size", "Holds"), tuple(rows))]
     moves = [(path, f"/{name}") for share in result.shares for name, path in share.tops.items()]
-    notes, warnings = [], []
+    notes, warnings = [*result.amendments.notes], [*result.amendments.warnings]
     if moves:
         tables.insert(0, Table("Extra levels removed", ("From", "To"), tuple(moves)))
     if result.duplicates:

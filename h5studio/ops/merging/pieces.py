@@ -13,6 +13,7 @@ from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
 from h5studio.files.buffers import new_buffer
+from h5studio.files.drivers import driver_refusal
 from h5studio.files.location import FileSpan, OpenSpan, files_in, read_head
 from h5studio.files.new_file import CheckedWriter
 from h5studio.files.spans import Joined
@@ -73,7 +74,7 @@ def _is_cut_short(file: Path) -> bool:
         if head.startswith(_ZIP):
             return not zipfile.is_zipfile(span.stream())
         if superblock := read_superblock(span):
-            return span.size < superblock.file_size
+            return span.size < superblock.file_size and not driver_refusal(file)
     return head.startswith(SIGNATURE) or (_is_tensor_file(head) and not _opens(file))
 
 
@@ -94,6 +95,8 @@ def _opens(file: Path) -> bool:
 def prepare(given: Sequence[Path]) -> Prepared:
     """Put pieces in order and check that none is missing. One alone brings its siblings."""
     files = (siblings(given[0]) if len(given) == 1 else []) or list(given)
+    if refusal := driver_refusal(files[0]):
+        raise refusal
     series = common_series(files) if len(files) > 1 else None
     if series:
         files = series.ordered(files)

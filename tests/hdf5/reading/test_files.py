@@ -162,3 +162,18 @@ def test_a_file_that_grows_under_a_reader_is_not_called_damaged(tmp_path):
         with pytest.raises(ReadError, match="another program is writing"):
             source.read("/x")
         assert source.info().is_being_written
+
+
+@pytest.mark.parametrize("locking", [None, False])
+def test_h5py_reads_beside_a_source_in_either_order(tmp_path, locking):
+    path = tmp_path / "a.h5"
+    with h5py.File(path, "w") as file:
+        file["d"] = [1, 2]
+    with open_source(path) as source:
+        with h5py.File(path, locking=locking) as file:
+            assert file["d"][1] == 2
+        assert source.read("/d", 0) == 1
+    with h5py.File(path, locking=locking) as file:
+        with open_source(path) as source:
+            assert source.read("/d", 0) == 1
+        assert file["d"][1] == 2
