@@ -12,7 +12,7 @@ from h5studio.core.amendments import Amendments
 from h5studio.core.changes import Field
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.records import Link, Node
-from h5studio.edits import attributes, incoming, keras_names, origins, review, structure
+from h5studio.edits import attributes, incoming, keras_names, origins, real_names, review, rewriting, structure
 from h5studio.edits import value_edits as values
 from h5studio.edits.history import History
 from h5studio.edits.pending import Pending, overlay
@@ -25,7 +25,7 @@ from h5studio.formats.detect import open_source
 
 
 def edit(path: StrPath) -> "Editor":
-    """Edit an HDF5 file in a `with` statement. A clean exit saves all of it; an error, nothing."""
+    """Edit a file in a `with` statement. A clean exit saves all of it; an error, nothing."""
     return Editor(local(path))
 
 
@@ -160,6 +160,10 @@ class Editor:
         """`update_keras` keeps `layer_names`, `weight_names` and `model_config` true."""
         self._add(structure.move(self._pending, path, to), update_keras)
 
+    def rename(self, name: str, to: str) -> None:
+        """By the name that the tree shows: of a layer, a tensor, or a block such as `encoder.0`."""
+        self._add(real_names.rename(self._pending, name, to), update_keras=True)
+
     def delete(self, path: str, *, update_keras: bool = False) -> None:
         self._add(structure.delete(self._pending, path), update_keras)
 
@@ -210,6 +214,7 @@ class Editor:
     def _add(self, step: Step, update_keras: bool = False) -> None:
         if update_keras:
             step = keras_names.kept_true(self._pending, step) or step
+        step = rewriting.held(self._pending, step)
         self._pending.apply(step)
         try:
             with self._pending.naming(step.changes[0].path if step.changes else "/"):

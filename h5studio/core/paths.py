@@ -8,6 +8,8 @@ def parts(path: str) -> list[str]:
 
 
 def normalize(path: str) -> str:
+    if path.startswith(ROOT) and not path.endswith("/") and "//" not in path:
+        return path
     return ROOT + "/".join(parts(path))
 
 

@@ -211,6 +211,8 @@ class Trait(Flag):
     ONNX_RUNTIME = auto()  # onnxruntime can run the file as it is
     UNTRAINED = auto()  # a graph whose trained weights are in another file
     TABLE = auto()  # text in rows and columns, whose types were worked out
+    REWRITTEN = auto()  # it can be edited, and its format's writer saves that as a new file
+    ANNOTATED = auto()  # its root takes attributes, if they are text
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,9 +252,22 @@ class FileInfo:
             return "A file at a URL is read-only. Download it to change it."
         if self.is_part:
             return "A part is read-only, because a change would break its set. Merge it first."
-        if Trait.NATIVE not in self.traits:
-            return f"Only HDF5 files can be edited ({self.title}). Convert it to HDF5 first."
+        if not self.traits & (Trait.NATIVE | Trait.REWRITTEN):
+            return f"This format is read-only ({self.title}). Convert it to HDF5 or safetensors."
         return ""
+
+    @property
+    def cannot_add(self) -> str:
+        """Why a file that can be edited takes no new objects, or nothing if it does."""
+        if self.traits & (Trait.NATIVE | Trait.CLONEABLE):
+            return ""
+        return (
+            f"In this format ({self.title}), tensors can be changed, renamed and deleted, but "
+            "nothing can be added. Convert it to HDF5 first."
+        )
+
+    def takes_attributes(self, path: str) -> bool:
+        return not self.cannot_add or (path == paths.ROOT and Trait.ANNOTATED in self.traits)
 
 
 @dataclass(frozen=True, slots=True)

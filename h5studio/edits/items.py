@@ -43,8 +43,8 @@ class Item:
     def history(self) -> list[AttributeChange | Recipe]:
         return [edit for item, end in self.lineage() for when, edit in item.edits if when < end]
 
-    def bindings(self) -> list[tuple[str, bool]]:
-        """Each name that was added (True) or removed, in order."""
+    def bindings(self) -> list[tuple[int, bool, str]]:
+        """When each name was added (True) or removed, in order."""
         events = [
             (when, entry is not None, name)
             for item, end in self.lineage()
@@ -52,7 +52,7 @@ class Item:
             for when, entry in log
             if when < end
         ]
-        return [(name, is_added) for _, is_added, name in sorted(events)]
+        return sorted(events)
 
     def entry(self, name: str, until: float = NOW) -> "Entry | None":
         for when, entry in reversed(self.links.get(name, ())):

@@ -7,9 +7,9 @@ import numpy as np
 from h5studio.core import paths
 from h5studio.core.changes import Delete, Move, moved
 from h5studio.core.errors import RefusedError
-from h5studio.core.records import Attribute, Family
+from h5studio.core.records import Attribute, Family, Trait
 from h5studio.core.text import decode, encode, listed
-from h5studio.edits import attributes
+from h5studio.edits import attributes, real_names
 from h5studio.edits.pending import Pending
 from h5studio.edits.steps import Step, joined
 from h5studio.models.keras import config_edits, legacy
@@ -18,6 +18,8 @@ from h5studio.models.records import portable
 
 def kept_true(before: Pending, step: Step) -> Step | None:
     """The step with the edits added that Keras needs, or None if it needs none."""
+    if numbered := real_names.without_layers(before, step):
+        return numbered
     trial, steps, is_needed = before.fork(), [], False
     for change in step.changes:
         for repair in _repairs(trial, change) if isinstance(change, Move | Delete) else ():
@@ -97,6 +99,8 @@ def warnings(before: Pending, after: Pending, changes: list[Move | Delete]) -> l
             f"{listed(missing)}."
         )
     in_layers = any(paths.is_within(portable(change.path), "/layers") for change in changes)
+    if Trait.NUMBERED in before.info().traits:
+        in_layers |= any(not paths.is_within(portable(c.path), "/optimizer") for c in changes)
     if in_layers and legacy.find_node(before, "/vars"):
         found.append("Keras finds these weights by their paths, and may not load the file.")
     return found

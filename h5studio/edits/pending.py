@@ -1,9 +1,9 @@
 """A file as it will be once its pending changes are saved."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,9 @@ from h5studio.core.records import (
     Node,
     Reference,
     Shape,
+    Roles,
     Storage,
+    Trait,
 )
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
@@ -130,7 +132,12 @@ class Pending(Source):
 
     def info(self) -> FileInfo:
         info = self.base.info()
-        return replace(info, warnings=(*info.warnings, *self.problems))
+        now, roles = partial(self.tree.current_path, holder=self.item(paths.ROOT)), info.roles
+        roles = Roles(now(roles.model), (*map(now, roles.optimizers),), (*map(now, roles.records),))
+        return replace(info, warnings=(*info.warnings, *self.problems), roles=roles)
+
+    def word_lists(self) -> dict[str, Sequence[str]]:
+        return self.base.word_lists()
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = paths.normalize(path)
@@ -153,12 +160,20 @@ class Pending(Source):
             stored = item.source.names(item.path, more) if item.source else []
         if not bindings:
             return stored
-        names = dict.fromkeys(stored)
-        for name, is_added in bindings:
-            names.pop(name, None)
+        places = {name: place for place, name in enumerate(stored)}
+        freed: dict[int, int] = {}
+        for place, (when, is_added, name) in enumerate(bindings, len(stored)):
+            was = places.pop(name, place)
             if is_added:
-                names[name] = None
-        return list(names)[:limit]
+                places[name] = freed.get(when, place)
+            elif self._renames_in_place:
+                freed[when] = was
+        return sorted(places, key=places.__getitem__)[:limit]
+
+    @cached_property
+    def _renames_in_place(self) -> bool:
+        """HDF5 counts a new name as a new link, which comes last."""
+        return not self.base.info().traits & (Trait.NATIVE | Trait.CLONEABLE)
 
     def keeps_order(self, path: str) -> bool:
         item = self.item(path)
@@ -286,5 +301,5 @@ def _described(item: Item, path: str, follow: bool) -> Node:
     node = item.node
     if follow and node.link and item.source and not node.link.leads_to:
         node = item.source.node(item.path)
-    added = sum(1 if is_added else -1 for _, is_added in item.bindings())
+    added = sum(1 if is_added else -1 for _, is_added, _ in item.bindings())
     return replace(node, path=path, children=node.children + added)

@@ -14,7 +14,7 @@ from h5studio.core.json_text import indented
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode
-from h5studio.edits import attributes, incoming, literals, structure
+from h5studio.edits import attributes, incoming, literals, real_names, structure
 from h5studio.edits.forms import TEXT, TEXT_LIST, AttributeForm
 from h5studio.edits.pending import Pending, proposing
 from h5studio.edits.review import review
@@ -106,6 +106,10 @@ def new_dataset(source: Source, path: str, shape: str, type: str) -> Step:
 
 def rename(source: Source, path: str, to: str) -> Review:
     return review(source, structure.move(source, path, to))
+
+
+def rename_named(source: Source, key: str, to: str) -> Review:
+    return review(source, real_names.rename(source, key, to))
 
 
 def move_into(source: Source, chosen: Sequence[str], group: str) -> Review:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from h5studio.conventions import table as conventions
-from h5studio.core.changes import Delete, Move
+from h5studio.core.attribute_names import CONFIG
+from h5studio.core.changes import Delete, Move, SetAttribute
 from h5studio.core.source import Source
 from h5studio.edits import dangling, keras_names
 from h5studio.edits.pending import Pending, as_pending, overlay
@@ -16,11 +17,16 @@ def warnings(before: Pending, steps: Sequence[Step]) -> list[str]:
     if not removals:
         return []
     after = overlay(before.base, [*before.steps, *steps])
+    alone = changes_of(step for step in steps if not _edits_config(step))
     return [
         *dangling.warnings(before, after),
-        *keras_names.warnings(before, after, removals),
+        *keras_names.warnings(before, after, [c for c in alone if isinstance(c, Move | Delete)]),
         *conventions.check_removal(before, [change.path for change in removals]),
     ]
+
+
+def _edits_config(step: Step) -> bool:
+    return any(isinstance(c, SetAttribute) and c.name == CONFIG for c in step.changes)
 
 
 def review(source: Source, step: Step) -> Review:

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from h5studio.core import changes as records
@@ -23,22 +24,27 @@ from h5studio.hdf5.editing import limits
 from h5studio.hdf5.editing import stored_values as stored
 
 
-def vacancy(pending: Pending, path: str) -> tuple[str, tuple[Change, ...], list[tree.Way]]:
+def vacancy(pending: Pending, path: str) -> tuple[str, tuple[Change, ...], tree.Way]:
     """A free place: its true path, the groups to make for it, and the way to those that exist."""
     names = paths.parts(path)
     if not names or "." in names:
         raise RefusedError("that is no name for an object", advice="Choose another name")
+    way = pending.tree.way(paths.ROOT)
+    # A group that was just made or used is the usual parent, and spares the walk down to it.
+    for up in (above := paths.parent(paths.normalize(path)), paths.parent(above)):
+        if pending.tree.known(up):
+            way, names = pending.tree.own_way(up), paths.parts(paths.normalize(path)[len(up) :])
+            break
     for name in names:
         limits.require_name(name, "an object")
-    way = pending.tree.way(paths.ROOT)
     while names and way.item.node.is_group and way.item.entry(names[0]) is not None:
         if len(names) == 1:
             raise tree.taken(paths.normalize(path))
         way = pending.tree.own_way(paths.join(way.path, names.pop(0)))
     if not way.item.node.is_group:
         raise RefusedError(f"{way.path} is not a group", advice="Choose a place in a group")
-    places = [paths.join(way.path, "/".join(names[: end + 1])) for end in range(len(names))]
-    return places[-1], tuple(map(records.NewGroup, places[:-1])), way.stops
+    places = list(accumulate(names, paths.join, initial=way.path))[1:]
+    return places[-1], tuple(map(records.NewGroup, places[:-1])), way
 
 
 def free_name(source: Source, group: str, name: str) -> str:
@@ -131,8 +137,8 @@ def _link_path(pending: Pending, path: str, verb: str) -> str:
 def _vacancy_outside(
     pending: Pending, path: str, to: str, verb: str
 ) -> tuple[str, tuple[Change, ...]]:
-    place, parents, stops = vacancy(pending, to)
-    if any(stop.item is pending.tree.entry(path) for stop in stops):
+    place, parents, way = vacancy(pending, to)
+    if any(stop.item is pending.tree.entry(path) for stop in way.stops):
         raise RefusedError(f"a group cannot be {verb} into itself", advice="Choose another place")
     return place, parents
 

@@ -1,5 +1,6 @@
 """Applying changes to the tree of objects, and finding an object in it by path."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ class Way(NamedTuple):
     """The hard links that lead from the root to an object."""
 
     item: Item
-    name: str = ""
     above: "Way | None" = None
+    path: str = paths.ROOT
 
     @property
     def stops(self) -> list["Way"]:
@@ -31,10 +32,6 @@ class Way(NamedTuple):
         while above := stops[-1].above:
             stops.append(above)
         return stops[::-1]
-
-    @property
-    def path(self) -> str:
-        return paths.ROOT + "/".join(stop.name for stop in self.stops[1:])
 
 
 class Tree:
@@ -56,12 +53,16 @@ class Tree:
             path = paths.parent(path)
         way = self._groups.get(path, self._root)
         if len(self._groups) > _MOST_REMEMBERED:
-            self._groups.clear()
+            self._groups = {path: way}
         for path in reversed(missing):
             way = self._step(way, paths.name(path), [0])
             if way.item.node.kind is Kind.GROUP:
                 self._groups[path] = way
         return way
+
+    def known(self, path: str) -> Way | None:
+        """The way to a group, if that was found a moment ago."""
+        return self._groups.get(path)
 
     def entry(self, path: str) -> Entry:
         """What the last name of `path` stands for, without following it."""
@@ -72,7 +73,7 @@ class Tree:
     def _step(self, way: Way, name: str, hops: list[int]) -> Way:
         entry = _entry(way, name)
         if isinstance(entry, Item):
-            return Way(entry, name, way)
+            return Way(entry, way, paths.join(way.path, name))
         hops[0] += 1
         if hops[0] > MAX_LINKS_IN_A_ROW:
             raise BrokenLinkError(
@@ -97,6 +98,11 @@ class Tree:
             if when >= since:
                 stored = records.moved(stored, old, new)
         return stored
+
+    def changed_identities(self) -> set[Hashable]:
+        """Of the stored datasets that have edits. One that has none is known by its stored path."""
+        edited = (item for item in self._changed if item.edits and item.node.is_dataset)
+        return {item.node.identity or item.path for item in edited}
 
     def apply(self, change: Change) -> None:
         """Raises if the change does not suit the tree, which then stays as it was."""

@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import progress, recipes, regions
 from h5studio.core.cells import cell_text
 from h5studio.core.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
 from h5studio.core.errors import RefusedError
-from h5studio.core.fit import fit, number
+from h5studio.core.fit import fit, misfit, number
 from h5studio.core.plans import Sealed
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Source
-from h5studio.core.text import counted, listed, printable
+from h5studio.core.text import counted, decode, listed, printable
 from h5studio.edits.origins import NewValues
 from h5studio.edits.pending import Pending, proposing
 from h5studio.edits.scanning import spelled_out
@@ -29,11 +30,30 @@ _WHOLE = Field()
 
 
 @dataclass(frozen=True)
+class _AsRead:
+    """What `StoredType` is to HDF5, for a format that stores values as NumPy has them."""
+
+    described: DataType
+
+    def member(self, names: tuple[str, ...]) -> "_AsRead":
+        return _AsRead(next(t for leaf, t in recipes.leaves(self.described) if leaf.names == names))
+
+    def kept(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.described.encoding != "utf-32":
+            return values
+        room, texts = self.described.itemsize // 4, [decode(item) for item in values.flat]
+        for text in texts:
+            if len(text) > room:
+                misfit(text, f"is too long: it has {len(text):,} characters of {room:,}")
+        return np.array(texts, f"U{room}").reshape(values.shape)
+
+
+@dataclass(frozen=True)
 class ChosenValues:
     """The chosen values of a dataset that may be changed."""
 
     path: str
-    stored: StoredType
+    stored: StoredType | _AsRead
     region: Region
     finish: tuple[int | slice, ...]  # as `regions.resolve` gives it
     is_whole: bool
@@ -81,10 +101,12 @@ def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
     if node.shape is None:
         raise RefusedError("this dataset is null and has no room for values", advice="Replace it")
     way = pending.tree.own_way(path)
+    assert node.type
+    stored: StoredType | _AsRead
     if isinstance(way.item.source, NewValues):
         stored = way.item.source.type
     else:
-        stored = limits.writable_type(way.item.source, way.item.path)
+        stored = limits.writable_type(way.item.source, way.item.path) or _AsRead(node.type)
     region, finish = regions.resolve(selection, node.shape)
     is_whole = region == regions.whole(node.shape)
     return ChosenValues(way.path, stored, region, finish, is_whole)

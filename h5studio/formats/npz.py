@@ -4,22 +4,23 @@ import functools
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from h5studio.core import progress
+from h5studio.core import progress, regions
 from h5studio.core.errors import ReadError
 from h5studio.core.output_values import OutputTensor
-from h5studio.core.records import FileInfo
+from h5studio.core.records import FileInfo, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import listed
 from h5studio.files.spans import Checked, DamageError, Span, damage_text
 from h5studio.files.zip_members import Member, list_members
-from h5studio.formats.npy import array_tensor, read_header, write_array
+from h5studio.files.zip_rewriting import Replacement, rewrite_zip
+from h5studio.formats.npy import Header, array_tensor, read_header, write_array
 from h5studio.formats.npy_types import npy_element
 from h5studio.formats.selected import Selected
 from h5studio.formats.tensor_tree import (
@@ -29,7 +30,7 @@ from h5studio.formats.tensor_tree import (
     total_size,
     with_faults,
 )
-from h5studio.formats.writing import Writer, safe_paths
+from h5studio.formats.writing import Edits, Writer, safe_paths
 from h5studio.formats.zip_names import zip_names
 
 _UNSAFE_IN_ZIP = re.compile(r"[\x00\\\ud800-\udfff]|(?<![^/])\.\.(?=/)|(?<=^/[A-Za-z]):")
@@ -54,6 +55,7 @@ def open_source(file: Path) -> TensorSource:
     if others := [name for name in members if not name.endswith(".npy")]:
         notes.append(f"Members that are not arrays are not shown: {listed(others)}.")
     info = FileInfo(file, "npz", "NumPy archive", total_size([file]), (file,), tuple(notes))
+    info = replace(info, traits=Trait.REWRITTEN)
     if repeated := [name for name, member in members.items() if member.is_repeated]:
         fault = f"It holds {listed(repeated)} more than once, and only the last is read."
         info = with_faults(info, [f"{fault} Save the arrays under different names."])
@@ -92,6 +94,31 @@ class NpzWriter(Writer):
 
     def write(self, source: Source, file: Path, tensors: Mapping[str, OutputTensor]) -> None:
         write_npz(file, tensors.values())
+
+    def save_edits(self, source: Source, file: Path, edits: Edits) -> list[str]:
+        assert isinstance(source, TensorSource)
+        members, tensors = list_members(source.file), source.tensors()
+        changed = set(edits.alterations.replaced)
+        names: dict[str, str | None] = {}
+        replaced: dict[str, Replacement] = {}
+        for tensor, path in zip(tensors, source.paths_of(tensors), strict=True):
+            member, name = f"{tensor.name}.npy", edits.name_for(path, tensor.name)
+            names[member] = None if name is None else f"{name}.npy"
+            if path in changed:
+                header = read_header(members[member].open())
+                replaced[member] = len(header.raw) + header.data_bytes, _edited(header, path, edits)
+        rewrite_zip(source.file, file, names, replaced)
+        return []
+
+
+def _edited(header: Header, path: str, edits: Edits) -> Iterator[bytes]:
+    """The array keeps its header, and so its order of axes."""
+    assert edits.read
+    yield header.raw
+    step = -1 if header.fortran else 1
+    for block in regions.blocks(regions.whole(header.shape)[::step], header.dtype.itemsize):
+        values = edits.read(path, block[::step]).astype(header.dtype, copy=False)
+        yield values.tobytes("F" if header.fortran else "C")
 
 
 writer = NpzWriter

@@ -101,3 +101,10 @@ def is_shard_index(path: Path, head: bytes, ending: str) -> bool:
         return True
     is_named = path.name.lower().endswith((f"{ending}.index.json", ending.replace(".h5", ".json")))
     return is_named and path.suffix.lower() == ".json" and "{" in text
+
+
+def indexes_naming(shard: Path) -> list[Path]:
+    """The indexes beside a file that make it one of a set."""
+    name = json.dumps(shard.name).encode()
+    found = (index for index in shard.parent.glob("*.index.json") if index.is_file())
+    return [index for index in found if name in read_head(index, 1 << 20)]

@@ -2,16 +2,41 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from h5studio.core.errors import RefusedError
 from h5studio.core.output_values import Alterations, OutputTensor
+from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.formats.selected import Selected
+from h5studio.formats.tensor_tree import MAX_NAME
 
 ENUM_NAMES_LOST = "an enum keeps its numbers but not their names"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The editor's changes, by the paths in the file. `dropped` names every object that goes."""
+
+    alterations: Alterations
+    texts: Mapping[str, str] | None = None  # the root's attributes of text, if any have changed
+    read: Callable[[str, Region], NDArray[Any]] | None = None  # the values as they are to be
+    # In place of `alterations`, where the file holds HDF5: makes the changes in a private copy of
+    # that, but for those to some attributes of the root. Gives the bytes freed, and notes.
+    make_in: Callable[[Path, Collection[str]], tuple[int, Sequence[str]]] | None = None
+
+    def name_for(self, path: str, stored: str) -> str | None:
+        """A tensor's name in a flat list, or None if it is deleted."""
+        if path in self.alterations.dropped:
+            return None
+        new = self.alterations.new_path(path)
+        return stored if new == path else new[1:]
 
 
 class Writer:
@@ -44,6 +69,20 @@ class Writer:
     ) -> list[str]:
         """Copy, writing each of `outputs` to the temporary file that `add` gives for it."""
         return self.copy(source, add(output), alterations)
+
+    def check_edits(self, source: Source, edits: Edits) -> dict[str, str]:
+        """Refuse now what `save_edits` would. Gives warnings about new values, by their paths."""
+        altered = edits.alterations
+        below = (node.path for path in altered.renamed for node in source.walk(path))
+        new = {altered.new_path(path) for path in (*altered.renamed, *below)}
+        unfit = [path for path in new if len(path) > MAX_NAME or _SURROGATE.search(path)]
+        if unfit or self.renamed(new):
+            raise RefusedError("this format cannot hold that name", advice="Choose a plainer one")
+        return {}
+
+    def save_edits(self, source: Source, file: Path, edits: Edits) -> list[str]:
+        """Given `Trait.REWRITTEN`: a copy in which all that was not edited is as it was."""
+        return self.copy(source, file, edits.alterations)
 
     def name_problem(self, name: str) -> str:
         """Why the format's own library would not load a file of this name, or nothing."""

@@ -48,4 +48,9 @@ class MoveObjects:
     group: str
 
 
-Intent = TypeInCell | PasteCells | EditAttribute | DeleteAttribute | MoveObjects
+@dataclass(frozen=True)
+class ExplainReadOnly:
+    file: Path
+
+
+Intent = TypeInCell | PasteCells | EditAttribute | DeleteAttribute | MoveObjects | ExplainReadOnly

@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec
 
 from h5studio.analysis.describe import Description
 from h5studio.core.outline import Entry, is_stored
-from h5studio.core.records import Document, FileInfo, Node
+from h5studio.core.records import Document, FileInfo, Node, Trait
 from h5studio.core.source import Source
 from h5studio.files.stamps import Stamp
 from h5studio.workers.calls import Call, Result, call, opened
@@ -45,6 +45,11 @@ class OpenFile:
         if checkpoint := self.document.checkpoint:
             return f"It shows one checkpoint of a run. Open {checkpoint.name} itself to edit it."
         return self.info.read_only if self.is_readable else "This file could not be opened."
+
+    @property
+    def is_writable_hdf5(self) -> bool:
+        """Whether it can be appended to, repacked and compacted."""
+        return not self.read_only and Trait.NATIVE in self.info.traits
 
 
 @dataclass(frozen=True)

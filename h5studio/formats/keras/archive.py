@@ -23,7 +23,7 @@ from h5studio.hdf5.reading.source import Hdf5Source
 MAX_JSON_BYTES = 256 << 20
 # Up to here the weights' checksum is verified on opening; `verify` takes any size.
 _VERIFIED_BYTES = 32 << 20
-_DOCUMENTS = {CONFIG: "config.json", METADATA: "metadata.json"}
+DOCUMENTS = {CONFIG: "config.json", METADATA: "metadata.json"}
 
 
 class Contents:
@@ -47,8 +47,8 @@ class Contents:
         if KERAS_WEIGHTS not in weights and len(weights) > 1:
             raise ReadError("this archive holds several models", file=path, advice="Unpack it")
         # Someone who unzips a model and zips its folder adds a level.
-        self._prefix = min(weights, key=len).removesuffix(KERAS_WEIGHTS)
-        self.names = [name[len(self._prefix) :] for name in names if name.startswith(self._prefix)]
+        self.prefix = min(weights, key=len).removesuffix(KERAS_WEIGHTS)
+        self.names = [name[len(self.prefix) :] for name in names if name.startswith(self.prefix)]
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -56,12 +56,12 @@ class Contents:
 
     @property
     def is_deflated(self) -> bool:
-        return not self.is_folder and self._members[self._prefix + KERAS_WEIGHTS].is_deflated
+        return not self.is_folder and self._members[self.prefix + KERAS_WEIGHTS].is_deflated
 
     def open(self, name: str, *, checked: bool = True) -> Span:
         if self.is_folder:
             return FileSpan(self.path / name)
-        member = self._members[self._prefix + name]
+        member = self._members[self.prefix + name]
         return member.open_checked() if checked else member.open()
 
     def weights(self) -> Span:
@@ -97,7 +97,7 @@ class KerasArchive(Hdf5Source):
             notes = ["A .keras model holds its configuration and its weights."]
         else:
             notes = ["It has no config.json, so the order and settings of its layers are unknown."]
-        if others := sorted({*contents.names} - {KERAS_WEIGHTS, *_DOCUMENTS.values()}):
+        if others := sorted({*contents.names} - {KERAS_WEIGHTS, *DOCUMENTS.values()}):
             notes.append(f"Its other files are neither shown nor converted: {listed(others)}.")
         traits = Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED
         packing = "zip, deflated" if contents.is_deflated else "zip"
@@ -111,7 +111,7 @@ class KerasArchive(Hdf5Source):
             warnings=(*inner.warnings, *self._verified()),
             facts=(("Packed as", "folder" if contents.is_folder else packing), *inner.facts),
             is_part=False,
-            traits=traits if contents.is_folder else traits | Trait.ARCHIVE,
+            traits=traits if contents.is_folder else traits | Trait.ARCHIVE | Trait.REWRITTEN,
             unconverted=tuple(notes[1:]),
         )
 
@@ -153,14 +153,14 @@ class KerasArchive(Hdf5Source):
             return found
         documents = {
             name: self._document(name, member)
-            for name, member in _DOCUMENTS.items()
+            for name, member in DOCUMENTS.items()
             if member in self.contents.names
         }
         return [*documents.values(), *(item for item in found if item.name not in documents)]
 
     def attribute_names(self, path: str) -> list[str]:
         is_root = paths.normalize(path) == paths.ROOT
-        own = [name for name, member in _DOCUMENTS.items() if member in self.contents.names]
+        own = [name for name, member in DOCUMENTS.items() if member in self.contents.names]
         return list(dict.fromkeys([*own * is_root, *super().attribute_names(path)]))
 
     def _document(self, name: str, member: str) -> Attribute:

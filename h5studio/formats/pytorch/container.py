@@ -227,6 +227,12 @@ class Container:
             raise DamageError("its storage has another length than its pickle says")
         return self.span.part(start, storage.nbytes)
 
+    def extras(self) -> dict[str, Span]:
+        """What someone has put into the archive beside PyTorch's own members."""
+        own = ("data.pkl", "byteorder", "version")
+        names = (name for name in self._members if not name.startswith((".", "data/")))
+        return {name: self._member(name) for name in names if name not in own}
+
     def verify(self, key: str) -> None:
         if isinstance(span := self.open(key), Checked):
             span.verify()
@@ -267,6 +273,8 @@ def write(file: Path, root: Any, contents: Contents, like: Container | None, pro
         members: list[tuple[str, int, Iterable[bytes | memoryview]]]
         members = [(name, len(raw), [raw]) for name, raw in small.items()]
         members += [(f"data/{key}", each.nbytes, contents(each)) for key, each in used.values()]
+        extras = like.extras() if like and not like.is_script else {}
+        members += [(name, span.size, span.blocks()) for name, span in extras.items()]
         _write_zip(file, members)
         return
     sizes = Built(pairs=[["short", 2], ["int", 4], ["long", 4]])

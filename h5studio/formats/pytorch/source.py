@@ -189,7 +189,7 @@ def _info(file: Path, container: Container, entries: list[Entry]) -> FileInfo:
         container.span.size,
         (file,),
         tuple(notes),
-        traits=Trait.MODEL,
+        traits=Trait.MODEL if container.is_script else Trait.MODEL | Trait.REWRITTEN,
         unconverted=("The script's code is not converted.",) * container.is_script,
         roles=_roles(entries),
         not_averageable=refusal,

@@ -29,7 +29,7 @@ from h5studio.formats.pytorch.tensors import (
     swapped,
 )
 from h5studio.formats.selected import Selected, UnfitError
-from h5studio.formats.writing import ENUM_NAMES_LOST, Writer
+from h5studio.formats.writing import ENUM_NAMES_LOST, Edits, Writer
 
 _PARAMETER = Name("torch._utils", "_rebuild_parameter")
 
@@ -48,6 +48,32 @@ class TorchWriter(Writer):
                     path=path,
                     advice="Convert the file to safetensors first",
                 )
+
+    def check_edits(self, source: Source, edits: Edits) -> dict[str, str]:
+        assert isinstance(source, TorchSource)
+        altered, entries = edits.alterations, list(source.outline.walk())
+        self.check_copy(source, altered.replaced)
+        _require_places(source.file, entries, altered)
+        _rearranging(source.file, entries, altered)
+        warnings = super().check_edits(source, edits)
+        for entry in entries:
+            if entry.path not in altered.replaced:
+                continue
+            if isinstance(entry.value, Storage):
+                raise _refusal(source.file, entry, "it is a bare storage, and no tensor")
+            if not isinstance(view := entry.leaf, View):
+                if any(other.value is entry.value for other in entries if other is not entry):
+                    raise _refusal(source.file, entry, "this array has several names")
+            elif others := [
+                path
+                for path, leaf in source.leaves.items()
+                if isinstance(leaf, View) and leaf != view and leaf.storage.key == view.storage.key
+            ]:
+                warnings[entry.path] = (
+                    f"It shares its memory with {listed(others, most=3)}, whose values stay as "
+                    "they are. It will have memory of its own."
+                )
+        return warnings
 
     def copy(self, source: Source, file: Path, alterations: Alterations) -> list[str]:
         self.check_copy(source, alterations.replaced)
@@ -100,7 +126,8 @@ class _Copy:
             lone = self._outline.stored is None and self._outline.members
             root, protocol = self._plain(lone[0] if lone else self._outline), 2
         else:
-            self._rearrange()
+            for act in _rearranging(self._file, self._entries, self._alterations):
+                act()
             root, protocol = self._container.root, self._container.protocol
         container.write(output, root, self._contents, self._container, protocol)
         if self._flattened:
@@ -157,7 +184,7 @@ class _Copy:
         if isinstance(call, Built):
             call.maker, call.args = new.maker, _with_flag(new, call.args)
         elif not self._is_plain:
-            raise self._refusal(entry, "it is a bare storage, and no tensor")
+            raise _refusal(self._file, entry, "it is a bare storage, and no tensor")
 
     def _refill(self, entry: Entry, old: np.ndarray[Any, Any]) -> None:
         blocks = partial(self._alterations.values, entry.path)
@@ -168,51 +195,6 @@ class _Copy:
             call.args = (bytearray(raw), *call.args[1:3], "C")
         else:
             call.state = (*call.state[:3], False, raw)
-
-    def _refusal(self, entry: Entry, problem: str) -> RefusedError:
-        advice = "Convert the file to safetensors first"
-        return RefusedError(problem, file=self._file, path=entry.path, advice=advice)
-
-    def _rearrange(self) -> None:
-        """Drop and rename, in the dicts and lists themselves."""
-        drops, new_path = self._alterations.drops, self._alterations.new_path
-        kept = [entry for entry in self._entries if not drops(entry.path)]
-        dicts = {new_path(e.path): e.value.pairs for e in kept if is_dict(e.value)}
-        fates: dict[tuple[int, int], tuple[Entry, tuple[int, str] | None]] = {}
-        taken: dict[int, tuple[list[Any], set[int]]] = {}
-        for group in kept:
-            for entry in group.members or ():
-                parent, path = new_path(group.path), new_path(entry.path)
-                stays = path == paths.join(parent, entry.path[len(group.path) :].lstrip("/"))
-                fate: tuple[int, str] | None = (0, "") if drops(entry.path) else None
-                if not fate and not stays:
-                    ups = [*paths.lineage(path)[1:], paths.ROOT]
-                    home = next((up for up in ups if up == parent or up in dicts), None)
-                    is_own = home == parent and not isinstance(group.value, list)
-                    pairs = entry.holder if is_own else dicts.get(home or "")
-                    if home is None or pairs is None:
-                        raise self._refusal(entry, "only what lies in a dict can be renamed")
-                    key = path[len(home) :].lstrip("/")
-                    fate = (id(pairs), key)
-                    if entry.holder and pairs is entry.holder:
-                        entry.holder[entry.place][0] = key
-                    else:
-                        pairs.append([key, entry.stored])
-                if entry.holder is None:
-                    if fate:
-                        raise self._refusal(entry, "it is part of a tuple or of a module")
-                    continue
-                other, same = fates.setdefault((id(entry.holder), entry.place), (entry, fate))
-                if same != fate:
-                    raise self._refusal(entry, f"it lies in one object with {other.path}")
-                if fate and fate[0] != id(entry.holder):
-                    taken.setdefault(id(entry.holder), (entry.holder, set()))[1].add(entry.place)
-        lists = {id(entry.value) for entry in kept if isinstance(entry.value, list)}
-        for holder, places in taken.values():
-            for place in sorted(places, reverse=True):
-                # What follows in a list keeps its position, and so its path.
-                is_inner = id(holder) in lists and place < len(holder) - 1
-                holder[place : place + 1] = [None] * is_inner
 
     def _plain(self, entry: Entry) -> Any:
         """The same tree, of nothing but tensors, dicts, lists, numbers and texts."""
@@ -228,7 +210,7 @@ class _Copy:
                 return Built(_PARAMETER, (pickled(leaf), flag, Built(ORDERED_DICT)))
             return pickled(leaf)
         if leaf is not None:
-            raise self._refusal(entry, "it is quantised or cannot be read, and so is not written")
+            raise _refusal(self._file, entry, "it is quantised or cannot be read, and so is not written")
         if entry.members is None:
             if not isinstance(value, list):
                 return _plain_scalar(value)
@@ -245,6 +227,75 @@ class _Copy:
         if entry.is_module or value.maker == ORDERED_DICT:
             return Built(ORDERED_DICT, pairs=pairs, state=_versions(value))
         return Built(pairs=pairs)
+
+
+def _rearranging(file: Path, entries: list[Entry], how: Alterations) -> list[Callable[[], None]]:
+    """What to do to the dicts and lists themselves, to drop and rename. It changes nothing yet."""
+    drops, new_path = how.drops, how.new_path
+    kept = [entry for entry in entries if not drops(entry.path)]
+    dicts = {new_path(e.path): e.value.pairs for e in kept if is_dict(e.value)}
+    acts: list[Callable[[], None]] = []
+    fates: dict[tuple[int, int], tuple[Entry, tuple[int, str] | None]] = {}
+    taken: dict[int, tuple[list[Any], set[int]]] = {}
+    for group in kept:
+        for entry in group.members or ():
+            parent, path = new_path(group.path), new_path(entry.path)
+            stays = path == paths.join(parent, entry.path[len(group.path) :].lstrip("/"))
+            fate: tuple[int, str] | None = (0, "") if drops(entry.path) else None
+            if not fate and not stays:
+                ups = [*paths.lineage(path)[1:], paths.ROOT]
+                home = next((up for up in ups if up == parent or up in dicts), None)
+                is_own = home == parent and not isinstance(group.value, list)
+                pairs = entry.holder if is_own else dicts.get(home or "")
+                if home is None or pairs is None:
+                    raise _refusal(file, entry, "only what lies in a dict can be renamed")
+                key = path[len(home) :].lstrip("/")
+                fate = (id(pairs), key)
+                if entry.holder and pairs is entry.holder:
+                    acts.append(partial(entry.holder[entry.place].__setitem__, 0, key))
+                else:
+                    acts.append(partial(pairs.append, [key, entry.stored]))
+            if entry.holder is None:
+                if fate:
+                    raise _refusal(file, entry, "it is part of a tuple or of a module")
+                continue
+            other, same = fates.setdefault((id(entry.holder), entry.place), (entry, fate))
+            if same != fate:
+                raise _refusal(file, entry, f"it lies in one object with {other.path}")
+            if fate and fate[0] != id(entry.holder):
+                taken.setdefault(id(entry.holder), (entry.holder, set()))[1].add(entry.place)
+    lists = {id(entry.value) for entry in kept if isinstance(entry.value, list)}
+    return acts + [partial(_take, *each, id(each[0]) in lists) for each in taken.values()]
+
+
+def _take(holder: list[Any], places: set[int], is_list: bool) -> None:
+    for place in sorted(places, reverse=True):
+        # What follows in a list keeps its position, and so its path.
+        holder[place : place + 1] = [None] * (is_list and place < len(holder) - 1)
+
+
+def _refusal(file: Path, entry: Entry, problem: str) -> RefusedError:
+    advice = "Convert the file to safetensors first"
+    return RefusedError(problem, file=file, path=entry.path, advice=advice)
+
+
+def _require_places(file: Path, entries: list[Entry], how: Alterations) -> None:
+    """Numbers and texts show as attributes, but have keys in the same dicts as the tensors."""
+    kept: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.path in how.renamed and how.drops(entry.path):
+            problem = f"{entry.path} was moved out of a group that is being deleted"
+            raise RefusedError(problem, file=file, advice="Save first, and then delete the group")
+        path = how.new_path(entry.path)
+        if not how.drops(entry.path) and kept.setdefault(path, entry) is not entry:
+            problem = f"{path} is taken by a value, which is shown as an attribute"
+            raise RefusedError(problem, file=file, advice="Choose another name")
+    for entry in entries:
+        if to := how.renamed.get(entry.path):
+            home = next((kept[up] for up in paths.lineage(to)[1:] if up in kept), entries[0])
+            holds = any(each is entry for each in home.members or ())
+            if not (holds or is_dict(home.value)):
+                raise _refusal(file, entry, f"{home.path} is no dict, and takes no new keys")
 
 
 def _with_flag(new: Built, old: Sequence[Any]) -> tuple[Any, ...]:

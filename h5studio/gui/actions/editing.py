@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from h5studio.core.records import Family
+from h5studio.core.records import Family, Trait
 from h5studio.gui.actions.action import ANY_ROW, DATASET, FILE, GROUP, OBJECT, Action
 from h5studio.gui.editing.editor import Editor
 from h5studio.gui.editing.objects import ObjectCommands
@@ -26,6 +26,9 @@ def _saving_and_history(editor: Editor, saving: Saving) -> list[Action]:
 
     def is_edited() -> bool:
         return saving.is_edited(editor.file)
+
+    def is_rewritten(file: Path) -> bool:
+        return Trait.REWRITTEN in editor.workspace.files[file].info.traits
 
     return [
         Action(
@@ -61,7 +64,7 @@ def _saving_and_history(editor: Editor, saving: Saving) -> list[Action]:
             "File/3",
             on_file(saving.compact),
             tip="Rewrite the file without the room that deleted objects took",
-            enabled=lambda: editor.file,
+            enabled=lambda: editor.file and not is_rewritten(editor.file),
         ),
         Action(
             "undo",
@@ -117,7 +120,7 @@ def _objects(objects: ObjectCommands, editor: Editor) -> list[Action]:
         in_tree("paste", "&Paste", objects.paste, "Ctrl+V", lambda: objects.copied),
         in_tree("duplicate", "Dupl&icate", objects.duplicate, "Ctrl+D", lambda: objects.chosen),
         in_tree(
-            "rename", "Rena&me or Move…", objects.rename, "F2", lambda: len(objects.chosen) == 1
+            "rename", "Rena&me or Move…", objects.rename, "F2", lambda: len(objects.chosen) == 1 or objects.named
         ),
         in_tree("delete", "&Delete", objects.delete, "Del", lambda: objects.chosen),
         new("new-group", "New &Group…", objects.new_group, "group", "Ctrl+Shift+N"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from PySide6.QtCore import QLocale, QObject, QTimer
 from PySide6.QtWidgets import QMessageBox
@@ -18,10 +18,16 @@ from h5studio.edits.steps import Review, Step, changed_paths
 from h5studio.files.stamps import Stamp
 from h5studio.formats.delimited.numbers import UNSURE, TwoReadingsError, readings_of
 from h5studio.gui.editing.panel import PendingPanel
-from h5studio.gui.subject import WAYS_OUT
+from h5studio.gui.subject import WAYS_OUT, OpenFile
 from h5studio.gui.widgets import dialogs, faults
 from h5studio.gui.workspace import Workspace
-from h5studio.workers.calls import Call, opened
+from h5studio.workers.calls import Call, call, opened
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.edits import rewriting
+else:
+    rewriting = remote("h5studio.edits.rewriting")
 
 Check = Callable[[Source], Call[Any]]  # which gives a Step or a Review
 Answer = TypeVar("Answer")
@@ -83,7 +89,7 @@ class Editor(QObject):
     def history(self, file: Path | None) -> History:
         return self._histories.setdefault(file, History()) if file else History()
 
-    def may_edit(self, file: Path, *, anew: bool = True) -> bool:
+    def may_edit(self, file: Path, *, anew: bool = True, adding: bool = False) -> bool:
         """Says why, if not. Edits that exist can be undone or saved, whatever is on disk now."""
         if (entry := self.workspace.files.get(file)) is None:
             return False
@@ -93,10 +99,21 @@ class Editor(QObject):
         elif anew and entry.has_outdated_edits():
             self.tell(f"{file.name} has changed or gone on disk.", WAYS_OUT)
         elif entry.read_only and (anew or not is_edited):
-            self.tell(f"{file.name} cannot be edited.", entry.read_only)
+            self._offer_conversion(entry, f"{file.name} cannot be edited.", entry.read_only)
+        elif adding and entry.info.cannot_add:
+            self._offer_conversion(entry, f"{file.name} was not changed.", entry.info.cannot_add)
         else:
             return True
         return False
+
+    def _offer_conversion(self, entry: OpenFile, headline: str, reason: str) -> None:
+        def convert() -> None:
+            from h5studio.gui.wizards.convert import ConvertWizard
+
+            ConvertWizard(self.workspace, [entry.document.file]).show()
+
+        answers = [("Convert…", convert)] * ("Convert it" in reason)
+        dialogs.ask(self.workspace.window, headline, reason, answers, cancel="OK")
 
     def tell(self, headline: str, explanation: str) -> QMessageBox:
         return dialogs.ask(self.workspace.window, headline, explanation, [], cancel="OK")
@@ -165,11 +182,12 @@ class Editor(QObject):
         if not self.may_edit(proposal.file):
             self._finish(proposal.dropped)
             return
-        call = proposal.check(opened(self.workspace.files[proposal.file].document))
+        source = opened(self.workspace.files[proposal.file].document)
+        check = call(rewriting.checked, source, proposal.check(source))
         if proposal.nbytes <= QUICK_BYTES:
-            self._lane.ask(call, self._checked, self._refused)
+            self._lane.ask(check, self._checked, self._refused)
             return
-        job = self.workspace.backend.start(call, "Checking the edit")
+        job = self.workspace.backend.start(check, "Checking the edit")
         job.finished.connect(self._checked)
         job.failed.connect(self._refused)
         job.cancelled.connect(lambda: self._finish(proposal.dropped))
@@ -240,8 +258,8 @@ class Editor(QObject):
         warnings, answers = list(step.warnings), [("Do it anyway", step)]
         if kept_true:
             warnings = [
-                "Keras finds layers and weights by the names in layer_names, weight_names and "
-                "model_config. Unless those are updated too, it may not load this file.",
+                "Keras finds layers and weights by the lists of names and the configuration in "
+                "the file. Unless those are updated too, it may not load this file.",
                 *kept_true.warnings,
             ]
             answers = [("Update them", kept_true), ("Leave them", step)]

@@ -17,7 +17,7 @@ from h5studio.gui import intents
 from h5studio.gui.editing.editor import Editor, Proposal
 from h5studio.gui.editing.form import Form, typed_path
 from h5studio.gui.editing.saving import Saving
-from h5studio.gui.subject import Place
+from h5studio.gui.subject import Place, Subject
 from h5studio.gui.widgets import dialogs
 from h5studio.workers.calls import Call, call
 from h5studio.workers.remote import remote
@@ -66,6 +66,19 @@ class ObjectCommands:
             return None
         return subject.file, subject.path if subject.node.is_group else paths.parent(subject.path)
 
+    @property
+    def named(self) -> Subject | None:
+        """The selected layer or block, if its name is not the last part of a stored path."""
+        subject = self._workspace.subject
+        if subject is None or subject.entry is None:
+            return None
+        outline = self._workspace.outlines.shown(subject.file)
+        is_numbered = subject.is_layer and f"{subject.path}/vars" in outline.skipped
+        is_alone = self._workspace.selection == [
+            (subject.file, path) for path in subject.holds or [subject.path]
+        ]
+        return subject if is_alone and (is_numbered or not subject.is_stored) else None
+
     def new_group(self) -> None:
         if started := self._start("New Group"):
             form, path = started
@@ -104,7 +117,7 @@ class ObjectCommands:
         form.offer(check)
 
     def _start(self, title: str) -> tuple[Form, Callable[[], str]] | None:
-        if self.group is None or not self._editor.may_edit(self.group[0]):
+        if self.group is None or not self._editor.may_edit(self.group[0], adding=True):
             return None
         file, group = self.group
         form = Form(self._editor, file, title, f"In {file.name} › {group}", "Add")
@@ -117,7 +130,7 @@ class ObjectCommands:
 
             ImportDialog(self._editor, file, group, chosen[0])
 
-        if (place := self.group) and self._editor.may_edit(place[0]):
+        if (place := self.group) and self._editor.may_edit(place[0], adding=True):
             dialogs.choose_files(
                 self._workspace.window,
                 "Import",
@@ -127,7 +140,22 @@ class ObjectCommands:
                 mode=QFileDialog.FileMode.ExistingFile,
             )
 
+    def _rename_named(self, subject: Subject) -> None:
+        file, key, name = *subject.place, subject.entry.name if subject.entry else ""
+        if not self._editor.may_edit(file):
+            return
+        tensors = f" · {counted(len(subject.holds), 'tensor')}" * bool(subject.holds)
+        form = Form(self._editor, file, "Rename", f"{file.name} › {name}{tensors}", "Rename")
+        to = form.line("&Name", paths.name(name), "empty removes this prefix" * bool(tensors))
+        form.offer(
+            lambda source: call(requests.rename_named, source, key, to().strip()),
+            lambda: self._size(file),
+        )
+
     def rename(self) -> None:
+        if subject := self.named:
+            self._rename_named(subject)
+            return
         ((file, path),) = self.chosen
         if not self._editor.may_edit(file):
             return
@@ -147,7 +175,8 @@ class ObjectCommands:
 
     def duplicate(self) -> None:
         for file, chosen in self._by_file(self.chosen).items():
-            self._propose(file, requests.duplicate, chosen)
+            if self._editor.may_edit(file, adding=True):
+                self._propose(file, requests.duplicate, chosen)
 
     def copy(self) -> None:
         self.copied = self._on_disk(_outermost(self._workspace.selection))
@@ -173,7 +202,7 @@ class ObjectCommands:
         return [(self._workspace.on_disk(file), path) for file, path in places]
 
     def _paste(self, places: Sequence[Place], file: Path, group: str) -> None:
-        if not self._editor.may_edit(file):
+        if not self._editor.may_edit(file, adding=True):
             return
         sources = self._by_file(places)
         if edited := [

@@ -1,5 +1,6 @@
 """The commands that change attributes and values."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +49,8 @@ class ValueCommands:
             if isinstance(intent, intents.TypeInCell):
                 edit = replace(edit, after_refusal=intent.retry)
             propose(edit)
+        elif isinstance(intent, intents.ExplainReadOnly):
+            editor.may_edit(intent.file)
         elif isinstance(intent, intents.EditAttribute):
             self.edit_attribute(intent.file, intent.path, intent.name)
         elif isinstance(intent, intents.DeleteAttribute):
@@ -62,7 +65,8 @@ class ValueCommands:
         def show(old: AttributeForm | None) -> None:
             AttributeDialog(self._editor, file, path, old)
 
-        if not self._editor.may_edit(file):
+        entry = self._workspace.files.get(file)
+        if not self._editor.may_edit(file, adding=not (entry and entry.info.takes_attributes(path))):
             return
         if name is None:
             show(None)
@@ -111,7 +115,7 @@ class _ValuesForm(Form):
     def __init__(self, editor: Editor, subject: Subject, verb: str) -> None:
         super().__init__(editor, subject.file, verb, f"{subject.file.name} › {subject.path}", verb)
         cells, shown = editor.workspace.cells, editor.workspace.slice
-        count = subject.node.count
+        count = math.prod(subject.description.shape or ())
         scopes: dict[str, Cells | None] = {f"The whole dataset ({count:,})": None}
         if shown is not None and regions.count_of(shown) != count:
             scopes[f"The slice that is shown ({regions.count_of(shown):,})"] = Cells(shown)

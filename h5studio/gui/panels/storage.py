@@ -83,7 +83,7 @@ class StoragePanel(ScrollingColumn):
         for place, advice in enumerate(found.advice):
             column.insertWidget(2 * place, Banner("warning", advice.text))
             button = push_button("Repack…", partial(self._repack, subject, advice))
-            button.setEnabled(not subject.owner.read_only)
+            button.setEnabled(subject.owner.is_writable_hdf5)
             column.insertWidget(2 * place + 1, button, 0, Qt.AlignmentFlag.AlignLeft)
         _add_facts(column, [*found.facts[len(leading) :], *found.type_facts, *_link(subject)])
 

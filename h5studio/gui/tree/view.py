@@ -356,7 +356,7 @@ class TreeView(QTreeView):
         if event.mimeData().hasFormat(_OBJECTS):
             is_own = (item.file, item.path) in self._workspace.selection
             return item if item.node.is_group and item.is_stored and not is_own else None
-        is_editable = not self._workspace.files[item.file].read_only
+        is_editable = self._workspace.files[item.file].is_writable_hdf5
         return item if item.node.is_dataset and item.node.shape and is_editable else None
 
     def _mark_target(self, item: Item | None) -> None:

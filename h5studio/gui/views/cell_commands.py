@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QLineEdit
 from h5studio.analysis.previews.cells import Rectangle, copy_text, read_cell
 from h5studio.core.text import counted
 from h5studio.edits.forms import Cells
-from h5studio.gui.intents import PasteCells, TypeInCell
+from h5studio.gui.intents import ExplainReadOnly, PasteCells, TypeInCell
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.dialogs import passing_menu
 from h5studio.gui.widgets.grid import Grid
@@ -28,7 +28,7 @@ _GO_TO = QKeySequence("Ctrl+J")
 class Selected:
     subject: Subject
     area: Rectangle
-    cells: Cells | None  # None inside the elements of an array type, which edits cannot address
+    cells: Cells
     target: str  # where the current cell's reference leads
 
 
@@ -77,7 +77,7 @@ class CellCommands(QObject):
 
     def paste(self) -> None:
         selected, text = self._editable(), QGuiApplication.clipboard().text()
-        if selected and selected.cells and text:
+        if selected and text:
             intent = PasteCells(*selected.subject.place, selected.cells, text)
             self._workspace.edit_requested.emit(intent)
 
@@ -138,7 +138,7 @@ class CellCommands(QObject):
     def _commit(self, down: int = 0, across: int = 0) -> None:
         selected, text = self._editing, self.editor.text()
         self.cancel()
-        if selected and selected.cells and text != self._original:
+        if selected and text != self._original:
             retry = partial(self._reopen, selected, text)
             intent = TypeInCell(*selected.subject.place, selected.cells, text, retry)
             self._workspace.edit_requested.emit(intent)
@@ -147,8 +147,8 @@ class CellCommands(QObject):
 
     def _editable(self) -> Selected | None:
         selected = self._selected()
-        if selected and (reason := _why_not_editable(selected)):
-            self._workspace.message.emit(reason)
+        if selected and selected.subject.owner.read_only:
+            self._workspace.edit_requested.emit(ExplainReadOnly(selected.subject.file))
             return None
         return selected
 
@@ -168,7 +168,7 @@ class CellCommands(QObject):
             menu.addSeparator()
         menu.addAction("Copy\tCtrl+C", lambda: self.copy())
         menu.addAction("Copy with Headers", lambda: self.copy(headers=True))
-        can_edit = not _why_not_editable(selected)
+        can_edit = not selected.subject.owner.read_only
         menu.addAction("Paste\tCtrl+V", self.paste).setEnabled(can_edit)
         menu.addAction("Edit\tF2", lambda: self.edit()).setEnabled(can_edit)
         menu.addSeparator()
@@ -214,8 +214,3 @@ class CellCommands(QObject):
         commanding = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier
         is_typed = text.strip() and text.isprintable() and not event.modifiers() & commanding
         return (lambda: self.edit(text)) if is_typed else None
-
-
-def _why_not_editable(selected: Selected) -> str:
-    inside = "The values inside an array type cannot be edited one by one."
-    return selected.subject.owner.read_only or ("" if selected.cells else inside)

@@ -232,13 +232,9 @@ class TableView(SlicedView):
             return None
         cursor, shown = self.grid.selection, self.slicing.shown
         area = Rectangle(self.slicing, cursor.rows, cursor.columns)
-        cells = None
-        if self.subject.description.shape == self.subject.node.shape:
-            names = tuple(
-                field.name for field in self._fields[area.columns.start : area.columns.stop]
-            )
-            axes = (*shown, None, None)
-            cells = Cells(self.slicing.region(area.rows, area.columns), axes[0], axes[1], names)
+        names = tuple(field.name for field in self._fields[area.columns.start : area.columns.stop])
+        axes = (*shown, None, None)
+        cells = Cells(self.slicing.region(area.rows, area.columns), axes[0], axes[1], names)
         target = self.sheet.targets.get(cursor.anchor, "") if self.sheet else ""
         return Selected(self.subject, area, cells, target)
 

@@ -10,7 +10,7 @@ from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import decode, encode, listed
 from h5studio.hdf5.clone.datasets import lossy_filters, virtual_sources
-from h5studio.hdf5.editing.stored_values import StoredType, type_of
+from h5studio.hdf5.editing.stored_values import StoredType, as_dtype, type_for, type_of
 from h5studio.hdf5.reading.filters import missing_text, pipeline
 from h5studio.hdf5.reading.source import Hdf5Source
 
@@ -54,9 +54,10 @@ def _stored_object(source: Source | None, path: str) -> Any:
     return source.h5[encode(path)] if isinstance(source, Hdf5Source) else None
 
 
-def writable_type(source: Source | None, path: str) -> StoredType:
-    """The type of a dataset whose values can be changed with no harm to the others."""
-    dataset = _stored_object(source, path)
+def writable_type(source: Source | None, path: str) -> StoredType | None:
+    """The type of a dataset whose values can be changed with no harm to the others, if HDF5's."""
+    if (dataset := _stored_object(source, path)) is None:
+        return None
     require_changeable(dataset)
     return type_of(dataset)
 
@@ -69,7 +70,11 @@ def virtual_sources_within(source: Source | None, path: str) -> set[str]:
 
 
 def attribute_type(source: Source | None, path: str, name: str) -> StoredType:
-    return StoredType(h5a.open(_stored_object(source, path).id, encode(name)).get_type())
+    """One that HDF5 does not store, such as a model's config.json, is text of any length."""
+    holder = _stored_object(source, path)
+    if holder is None or not h5a.exists(holder.id, encode(name)):
+        return type_for(as_dtype(str))
+    return StoredType(h5a.open(holder.id, encode(name)).get_type())
 
 
 def require_attribute_room(

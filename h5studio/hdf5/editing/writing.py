@@ -61,12 +61,16 @@ def _place(transaction: Transaction, path: str) -> NewName:
     name = paths.name(path)
     is_plain = name.isascii() or encode(name) != name.encode(errors="replace")
     encoding = h5t.CSET_ASCII if is_plain else h5t.CSET_UTF8
-    return NewName(transaction.locate(paths.parent(path)).id, encode(name), encoding)
+    parent = paths.parent(path)
+    group = transaction.new_groups.get(parent) or transaction.locate(parent).id
+    return NewName(group, encode(name), encoding)
 
 
 def _change_link(transaction: Transaction, change: Change) -> None:
     at = _place(transaction, change.path)
     links = at.group.links
+    if isinstance(change, records.Delete | records.Move) or len(transaction.new_groups) > 64:
+        transaction.new_groups.clear()
     if isinstance(change, records.Delete):
         at.group.unlink(at.name)
     elif isinstance(change, records.Move):
@@ -75,7 +79,7 @@ def _change_link(transaction: Transaction, change: Change) -> None:
             to = to._replace(encoding=links.get_info(at.name).cset)
         links.move(at.name, to.group, to.name, lcpl=to.properties)
     elif not isinstance(change, records.NewLink):
-        at.new_group()
+        transaction.new_groups[change.path] = at.new_group()
     elif change.link.kind == "hard":
         at.link(transaction.locate(change.link.target).id)
     elif change.link.kind == "soft":

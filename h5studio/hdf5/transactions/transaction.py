@@ -39,6 +39,8 @@ class Transaction:
     `in_place` forces the journal (True) or prefers the copy (False). `create` makes a missing
     file, which appears at the first commit. With `copy_of`, `file` is made from that file, and
     replaced if it exists. `expected` is the state in which the file to be read must still be.
+    With `scratch`, that private file is changed in its stead, and putting it in place is left to
+    the caller.
     """
 
     file: h5py.File
@@ -51,7 +53,10 @@ class Transaction:
         create: bool = False,
         copy_of: Path | None = None,
         expected: Stamp | None = None,
+        scratch: Path | None = None,
     ) -> None:
+        self._scratch = scratch
+        self.new_groups: dict[str, Any] = {}  # by path, to spare a walk from the root for each
         self.path = Path(file)
         self._real = Path(os.path.realpath(file))
         self._held = contextlib.ExitStack()
@@ -72,6 +77,10 @@ class Transaction:
     ) -> None:
         import hdf5plugin  # noqa: F401  (registers its filters)
 
+        if self._scratch:
+            self._guard = GuardedFile(RawFile(self._scratch), is_private=True)
+            self._open("r+")
+            return
         if self._real.exists() or not (create or copy_of):
             self._original = Hold(self.path, may_replace=not in_place)
             self._held.callback(self._original.close)
@@ -126,6 +135,7 @@ class Transaction:
         return GuardedFile(raw, is_private=True)
 
     def _open(self, mode: str) -> None:
+        self.new_groups.clear()
         # With no chunk cache, each write reaches the file object at once and nothing is left over.
         self.file = h5py.File(self._guard, mode, rdcc_nbytes=0)
         self._keeps_free_space = bool(self.file.id.get_create_plist().get_file_space_strategy()[1])
@@ -228,7 +238,7 @@ class Transaction:
             raise guard.failure
         if self._staged:
             self._rename(guard, self._staged)
-        else:
+        elif not self._scratch:
             guard.commit()
 
     def _rename(self, guard: GuardedFile, staged: Path) -> None:

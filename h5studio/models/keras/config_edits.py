@@ -1,10 +1,10 @@
 """Renaming or removing a layer in the JSON with which Keras describes a whole model.
 
-Only the outermost model is touched: a nested one has names of its own. An empty new name removes.
+Only one model is touched: a nested one has names of its own. An empty new name removes.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from h5studio.core.attribute_names import CONFIG
@@ -17,13 +17,22 @@ class _CannotRemoveError(Exception):
     pass
 
 
-def edited(name: str, text: str, renamed: Mapping[str, str]) -> tuple[str, list[str]]:
-    """The new text of one of the `EDITORS`' attributes, or nothing if it stays; and warnings."""
+def edited(
+    name: str, text: str, renamed: Mapping[str, str], within: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    """The new text of one of the `EDITORS`' attributes, or nothing if it stays; and warnings.
+
+    `within` names the nested models that lead to the layers.
+    """
     config, warnings = json.loads(text), []
     untouched = json.dumps(config)
     for old, new in renamed.items():
         try:
-            EDITORS[name](config, old, new)
+            model = config
+            for outer in within:
+                model = {item["config"].get("name"): item for item in entries_of(model)}[outer]
+            EDITORS[name](model, old, new)
+            _edit_training(settings_of(model, "compile_config"), old, new)
         except _CannotRemoveError as error:
             warnings.append(f"model_config still holds the layer {old}, because {error}.")
         except (AttributeError, LookupError, TypeError):
