@@ -12,7 +12,16 @@ from h5studio.core.amendments import Amendments
 from h5studio.core.changes import Field
 from h5studio.core.errors import RefusedError, ResultWarning, StrPath
 from h5studio.core.records import Link, Node
-from h5studio.edits import attributes, incoming, keras_names, origins, real_names, review, rewriting, structure
+from h5studio.edits import (
+    attributes,
+    incoming,
+    keras_names,
+    origins,
+    real_names,
+    review,
+    rewriting,
+    structure,
+)
 from h5studio.edits import value_edits as values
 from h5studio.edits.history import History
 from h5studio.edits.pending import Pending, overlay

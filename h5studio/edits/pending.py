@@ -28,8 +28,8 @@ from h5studio.core.records import (
     Link,
     Node,
     Reference,
-    Shape,
     Roles,
+    Shape,
     Storage,
     Trait,
 )

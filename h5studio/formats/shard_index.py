@@ -11,7 +11,7 @@ from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute
 from h5studio.core.sizes import format_size
 from h5studio.core.text import listed
-from h5studio.files.location import FileSpan
+from h5studio.files.location import FileSpan, read_head
 from h5studio.formats.tensor_tree import Tensor, beyond_limit
 
 MAX_INDEX_BYTES = 100_000_000

@@ -210,7 +210,9 @@ class _Copy:
                 return Built(_PARAMETER, (pickled(leaf), flag, Built(ORDERED_DICT)))
             return pickled(leaf)
         if leaf is not None:
-            raise _refusal(self._file, entry, "it is quantised or cannot be read, and so is not written")
+            raise _refusal(
+                self._file, entry, "it is quantised or cannot be read, and so is not written"
+            )
         if entry.members is None:
             if not isinstance(value, list):
                 return _plain_scalar(value)

@@ -120,7 +120,11 @@ def _objects(objects: ObjectCommands, editor: Editor) -> list[Action]:
         in_tree("paste", "&Paste", objects.paste, "Ctrl+V", lambda: objects.copied),
         in_tree("duplicate", "Dupl&icate", objects.duplicate, "Ctrl+D", lambda: objects.chosen),
         in_tree(
-            "rename", "Rena&me or Move…", objects.rename, "F2", lambda: len(objects.chosen) == 1 or objects.named
+            "rename",
+            "Rena&me or Move…",
+            objects.rename,
+            "F2",
+            lambda: len(objects.chosen) == 1 or objects.named,
         ),
         in_tree("delete", "&Delete", objects.delete, "Del", lambda: objects.chosen),
         new("new-group", "New &Group…", objects.new_group, "group", "Ctrl+Shift+N"),

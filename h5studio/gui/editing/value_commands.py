@@ -66,7 +66,9 @@ class ValueCommands:
             AttributeDialog(self._editor, file, path, old)
 
         entry = self._workspace.files.get(file)
-        if not self._editor.may_edit(file, adding=not (entry and entry.info.takes_attributes(path))):
+        if not self._editor.may_edit(
+            file, adding=not (entry and entry.info.takes_attributes(path))
+        ):
             return
         if name is None:
             show(None)

@@ -112,7 +112,9 @@ class AttributesPanel(QWidget):
         row, subject = self.table.current, self._subject
         self._reading.cancel()
         can_edit = subject is not None and not subject.owner.read_only and not subject.node.problem
-        has_room = subject and subject.is_stored and subject.owner.info.takes_attributes(subject.path)
+        has_room = (
+            subject and subject.is_stored and subject.owner.info.takes_attributes(subject.path)
+        )
         for button in (self.add, self.edit, self.delete):
             button.setVisible(can_edit and bool(has_room))
         for button in (self.edit, self.delete):

@@ -9,13 +9,21 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QMessageBox, QPushButton
+from PySide6.QtWidgets import (
+    QApplication,
+    QComboBox,
+    QFileDialog,
+    QLineEdit,
+    QMessageBox,
+    QPushButton,
+)
 
 from h5studio.gui.editing.attribute_form import likely_type
 from h5studio.gui.editing.form import Form
 from h5studio.gui.intents import MoveObjects
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.views.table import TableView
+from h5studio.gui.wizards.convert import ConvertWizard
 from tests.gui.driving import select, settle, shown, text_of, wait_for
 from tests.samples import DEMO
 
@@ -292,10 +300,43 @@ def test_cancelling_a_save_and_compacting(window, path):
 
 
 def test_other_formats_say_why_not(window, tmp_path):
-    np.savez(tmp_path / "a.npz", x=[1])
-    select(window.workspace, tmp_path / "a.npz", "/x")
+    np.save(tmp_path / "a.npy", [1])
+    table = table_of(window, tmp_path / "a.npy", "/array")
     do(window, "delete")
     assert "Convert it to HDF5" in answer(window, "OK")
+    QTest.keyClick(table.grid, "7")
+    assert "read-only" in answer(window, "Convert…")
+    wait_for(lambda: any(isinstance(w, ConvertWizard) for w in QApplication.topLevelWidgets()))
+
+
+def test_cells_of_an_array_type(window, tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (3,), ("i2", (4,)))
+    table = table_of(window, path, "/x")
+    type_in(window, table, (1, 2), "7")
+    table.land((2, 1))
+    QGuiApplication.clipboard().setText("8\t9\n")
+    QTest.keyClick(table.grid, Qt.Key.Key_V, Qt.KeyboardModifier.ControlModifier)
+    do(window, "save")
+    with h5py.File(path) as file:
+        assert file["x"][()].tolist() == [[0, 0, 0, 0], [0, 0, 7, 0], [0, 8, 9, 0]]
+
+
+def test_a_dotted_block_is_renamed_with_all_its_tensors(window, tmp_path):
+    names = [f"{block}.{n}.{role}" for block in "ab" for n in "01" for role in ("weight", "bias")]
+    np.savez(path := tmp_path / "a.npz", **{n: np.ones((2, 2) if "w" in n else 2) for n in names})
+    type_in(window, table_of(window, path, "/a.0.weight"), (0, 1), "5")
+    wait_for(lambda: "//a" in window.workspace.outlines.of(path).entries)
+    window.workspace.go_to(path, "//a")
+    settle(window.workspace)
+    do(window, "rename")
+    submit(window, Name="trunk")
+    do(window, "new-group")
+    assert "nothing can be added" in answer(window, "OK")
+    do(window, "save")
+    with np.load(path) as saved:
+        assert saved.files == [name.replace("a.", "trunk.") for name in names]
+        assert saved["trunk.0.weight"].tolist() == [[1, 5], [1, 1]]
 
 
 def test_the_type_follows_what_is_typed():

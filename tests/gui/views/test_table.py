@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QScrollBar
 from h5studio.core.errors import RefusedError
 from h5studio.core.slicing import Slicing
 from h5studio.edits.forms import Cells
-from h5studio.gui.intents import PasteCells, TypeInCell
+from h5studio.gui.intents import ExplainReadOnly, PasteCells, TypeInCell
 from h5studio.gui.widgets.cursor import typed_index
 from tests.gui.driving import settle, text_of, wait_for
 
@@ -132,9 +132,9 @@ def test_typing_and_pasting_ask_for_edits(look, workspace, zoo):
 def test_other_formats_say_why_they_are_read_only(look, workspace, tmp_path, qtbot):
     np.save(tmp_path / "x.npy", np.arange(3))
     view = look("/array", file=tmp_path / "x.npy")
-    with qtbot.waitSignal(workspace.message) as said:
+    with qtbot.waitSignal(workspace.edit_requested) as said:
         QTest.keyClick(view.grid, Key.Key_7)
-    assert "Only HDF5" in said.args[0]
+    assert said.args == [ExplainReadOnly(tmp_path / "x.npy")]
     assert not view.commands.editor.isVisible()
 
 
