@@ -7,7 +7,7 @@ from h5studio.core import paths
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.changes import Delete, Move
 from h5studio.core.errors import NotFoundError, RefusedError
-from h5studio.core.outline import Outline, is_stored
+from h5studio.core.outline import is_stored
 from h5studio.core.source import Source
 from h5studio.core.text import counted, decode, encode, listed
 from h5studio.edits import attributes, structure
@@ -15,8 +15,8 @@ from h5studio.edits.pending import Pending, proposing
 from h5studio.edits.steps import Step, joined
 from h5studio.hdf5.editing import limits
 from h5studio.models.keras import config_edits, legacy
-from h5studio.models.outline import read_outline
-from h5studio.models.reading import known_model
+from h5studio.models.outline import outline_of
+from h5studio.models.reading import list_objects, read_model
 from h5studio.models.records import Graph, Layer
 
 _Way = list[tuple[Graph, Layer]]  # to a layer, through the nested models around it
@@ -25,11 +25,12 @@ _Way = list[tuple[Graph, Layer]]  # to a layer, through the nested models around
 def rename(source: Source, name: str, to: str) -> Step:
     """`name` is a key of the outline, or what the tree calls a layer, a block or a tensor."""
     with proposing(source, name) as pending:
-        outline = read_outline(pending) or Outline()
+        model = read_model(pending, nodes := list_objects(pending))
+        outline = outline_of(model, nodes, keeps_order=pending.keeps_order(paths.ROOT))
         key = outline.key_named(name)
         entry = outline.entries.get(key)
         if entry and entry.layer and entry.children is not None:
-            way = next(w for w in _ways(known_model(pending).graph) if w[-1][1].name == entry.layer)
+            way = next(w for w in _ways(model.graph) if w[-1][1].name == entry.layer)
             if way[-1][1].path and legacy.find_node(pending, f"{way[-1][1].path}/vars"):
                 return _rename_numbered(pending, way, to)
         if entry is None or not is_stored(key):
@@ -116,7 +117,7 @@ def without_layers(before: Pending, step: Step) -> Step | None:
     is_numbered = all(legacy.find_node(before, f"{path}/vars") for path in gone)
     if len(gone) < len(step.changes) or not is_numbered or CONFIG not in before.attrs():
         return None
-    ways = [way for way in _ways(known_model(before).graph) if way[-1][1].path in gone]
+    ways = [way for way in _ways(read_model(before).graph) if way[-1][1].path in gone]
     if not ways or len(ways) < len(gone) or not all(_is_on_every_path(*way[-1]) for way in ways):
         return None
     try:

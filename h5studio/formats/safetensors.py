@@ -12,6 +12,7 @@ import numpy as np
 
 from h5studio.core import cells, paths, progress
 from h5studio.core.attribute_names import STORED_NAME
+from h5studio.core.errors import RefusedError
 from h5studio.core.numpy_types import named_type, numpy_dtype
 from h5studio.core.output_values import OutputTensor
 from h5studio.core.records import DataType, Family, FileInfo, Trait
@@ -21,6 +22,7 @@ from h5studio.core.text import counted, decode, printable
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.formats.raw_arrays import read_array
+from h5studio.formats.safetensors_edits import write_edited
 from h5studio.formats.selected import Selected, UnfitError
 from h5studio.formats.shard_index import Shard, is_shard_index, read_shards
 from h5studio.formats.tensor_tree import (
@@ -33,7 +35,7 @@ from h5studio.formats.tensor_tree import (
     total_size,
     with_faults,
 )
-from h5studio.formats.writing import ENUM_NAMES_LOST, Writer, safe_paths, write_values
+from h5studio.formats.writing import ENUM_NAMES_LOST, Edits, Writer, safe_paths, write_values
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own
 METADATA_KEY = "__metadata__"
@@ -74,7 +76,7 @@ def open_source(file: Path) -> TensorSource:
         total_size([file]),
         (file,),
         (_NOTE,),
-        traits=Trait.MODEL,
+        traits=Trait.MODEL | Trait.REWRITTEN | Trait.ANNOTATED,
     )
     return TensorSource(with_faults(info, faults), tensors, lambda: attributes)
 
@@ -196,6 +198,23 @@ class SafetensorsWriter(Writer):
 
     def renamed(self, held: Collection[str]) -> dict[str, str]:
         return safe_paths(held, _UNSAFE_TEXT, f"/{METADATA_KEY}")
+
+    def check_edits(self, source: Source, edits: Edits) -> dict[str, str]:
+        assert isinstance(source, TensorSource)
+        # Values of an unknown type cannot be read, but can be carried over.
+        unread = (tensor.type for tensor in source.tensors() if tensor.problem)
+        if source.info().faults or any(not t or t.family is not Family.OPAQUE for t in unread):
+            problem = "the file is damaged, and saving it would lose or hide some of its bytes"
+            raise RefusedError(problem, advice="Convert it, and edit the result")
+        if sum(map(len, (edits.texts or {}).values())) > _MOST_METADATA_BYTES:
+            limit = format_size(_MOST_METADATA_BYTES)
+            raise RefusedError(f"its attributes would take over {limit}", advice="Shorten them")
+        return super().check_edits(source, edits)
+
+    def save_edits(self, source: Source, file: Path, edits: Edits) -> list[str]:
+        assert isinstance(source, TensorSource)
+        write_edited(source, file, edits, METADATA_KEY)
+        return []
 
     def metadata(self, source: Source) -> dict[str, str]:
         found, room = {}, _MOST_METADATA_BYTES

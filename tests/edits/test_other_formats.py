@@ -118,6 +118,43 @@ def test_save_as_keeps_the_format_and_a_changed_file_is_not_replaced(arrays):
         save.save(arrays, steps, stamp)
 
 
+def test_safetensors_keeps_its_order_types_and_metadata(tmp_path):
+    library = pytest.importorskip("safetensors.numpy")
+    tensors = {"b.w": np.arange(3, dtype="f2"), "a": np.eye(2), "b.n": np.array(3), "z": np.ones(1)}
+    library.save_file(tensors, path := tmp_path / "a.safetensors", {"format": "pt"})
+    (tmp_path / "m.index.json").write_text('{"weight_map": {"a": "a.safetensors"}}')
+    with h5studio.edit(path) as file:
+        file.scale("/b.w", ..., 2)
+        with pytest.warns(ResultWarning, match="m.index.json lists"):
+            file.rename("b", "c")
+        file.delete("/z")
+        file.set_attr("/", "note", "größer")
+        with pytest.raises(RefusedError, match="one text"):
+            file.set_attr("/", "epoch", 3)
+        with pytest.raises(RefusedError, match="cannot hold that name"):
+            file.move("/a", "/__metadata__")
+    left = {"c.n": np.array(3), "a": np.eye(2), "c.w": np.float16([0, 2, 4])}
+    np.testing.assert_equal(library.load_file(path), left)
+    raw = path.read_bytes()
+    header = json.loads(raw[8 : 8 + int.from_bytes(raw[:8], "little")])
+    assert header.pop("__metadata__") == {"format": "pt", "note": "größer"}
+    assert list(header) == list(left)
+
+
+def test_an_edit_and_its_opposite_give_the_same_bytes(tmp_path):
+    mixed = PROJECT / "tests/formats/models/variants/mixed.safetensors"
+    path = shutil.copyfile(mixed, tmp_path / mixed.name)
+    for is_changed in (True, False):
+        with h5studio.edit(path) as file:
+            for node in list(file.walk()):
+                if node.is_dataset and "float" in node.type.name:
+                    file.scale(node.path, ..., -1)
+        assert (path.read_bytes() != mixed.read_bytes()) == is_changed
+    path.write_bytes(mixed.read_bytes() + b"more")
+    with h5studio.edit(path) as file, pytest.raises(RefusedError, match="damaged"):
+        file.delete(node.path)
+
+
 def unpacked(path):
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}

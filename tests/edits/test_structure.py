@@ -114,9 +114,9 @@ def test_an_exception_saves_nothing(path):
 
 
 def test_other_formats_say_what_to_do(tmp_path):
-    np.savez(tmp_path / "a.npz", x=[1])
+    np.save(tmp_path / "a.npy", [1])
     with pytest.raises(h5studio.RefusedError, match="Convert it"):
-        h5studio.edit(tmp_path / "a.npz").__enter__()
+        h5studio.edit(tmp_path / "a.npy").__enter__()
 
 
 def test_new_datasets_and_links(path):

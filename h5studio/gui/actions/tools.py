@@ -156,7 +156,7 @@ class Tools:
 
     def _is_editable(self) -> bool:
         subject = self._workspace.subject
-        return subject is not None and not subject.owner.read_only
+        return subject is not None and subject.owner.is_writable_hdf5
 
 
 def _tool(
