@@ -13,9 +13,12 @@ from h5studio.analysis.browsing_records import Delivered, Summary
 from h5studio.analysis.summing.cluster import ClusterNumbers, connect
 from h5studio.analysis.summing.numbers import Numbers, can_summarize, numeric_columns
 from h5studio.analysis.summing.records import Binning
+from h5studio.conventions.decoded import decoding_of, notes_on
+from h5studio.conventions.decoding import Elementwise
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
+from h5studio.core.options import RAW
 from h5studio.core.records import Family, FileInfo, Kind, Node
 from h5studio.core.source import Source
 from h5studio.core.text import printable
@@ -83,6 +86,8 @@ def summarize_all(
 
 def _require_numbers(source: Source, node: Node) -> None:
     type = source.dataset(node.path).type
+    if (decoding := decoding_of(source, node.path)) and decoding.no_figures:
+        return
     if type and not can_summarize(type):
         raise RefusedError(
             f"values of the type {type.name} are not numbers",
@@ -114,6 +119,9 @@ def _summarize(
 ) -> Summary:
     if node.problem:
         return Summary(node, problem=node.problem, is_damaged=node.is_damaged)
+    decoding = decoding_of(source, node.path)
+    if decoding and decoding.no_figures:
+        return Summary(node, no_figures=decoding.no_figures)
     if not can_summarize(node.type):
         return Summary(node)
     assert node.type is not None
@@ -123,7 +131,9 @@ def _summarize(
                 return Summary(node, column, problem=warning)
         shape = in_use.trim(node).shape
         region = None if shape is None else regions.whole(shape)
-        if client is None:
+        # A cluster's workers read only stored values.
+        is_built = decoding and decoding.changes_values and not isinstance(decoding, Elementwise)
+        if client is None or is_built:
             numbers = Numbers(source, node.path, region, column, stage=True)
         else:
             numbers = ClusterNumbers(client, source, node.path, column, region)
@@ -138,4 +148,5 @@ def _summarize(
     except (ReadError, RefusedError) as error:
         is_damaged = isinstance(error, ReadError)
         return Summary(node, column, problem=error.explanation, is_damaged=is_damaged)
-    return Summary(node, column, found, notes, warnings)
+    said = notes_on(source, node.path, f"{RAW} gives the stored values.") if is_first else ()
+    return Summary(node, column, found, (*said, *notes), warnings)

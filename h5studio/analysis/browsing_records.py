@@ -27,6 +27,7 @@ class Summary:
     warnings: tuple[str, ...] = ()
     problem: str = ""
     is_damaged: bool = False
+    no_figures: str = ""  # why its numbers are no values
 
 
 @dataclass(frozen=True, slots=True)

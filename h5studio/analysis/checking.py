@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from h5studio.conventions.decoded import decoded, decoding_of
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import ReadError
@@ -85,8 +86,12 @@ def _findings(
         elif node.problem:
             yield Finding(node.path, "unreadable", node.problem)
     progress.begin("Checking values", sum(node.nbytes for node in datasets))
+    view = decoded(source)
     for node in datasets:
-        yield from _dataset_findings(source, node, model)
+        for finding in _dataset_findings(source, node, model):
+            decoding = decoding_of(view, node.path) if finding.kind == "nan" else None
+            if not (decoding and decoding.nan_is_missing):
+                yield finding
 
 
 def _dataset_findings(source: Source, node: Node, model: Model | None) -> Iterator[Finding]:

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.browsing import locate
 from h5studio.analysis.browsing_records import Rows, Section, Shown, link_text, node_json
+from h5studio.conventions.decoded import decoding_of, notes_on, stored
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.conventions.table import labelled_axes
 from h5studio.core import cells, paths, progress, regions
 from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.json_text import indented
+from h5studio.core.options import RAW
 from h5studio.core.records import Attribute, DataType, Family, Node, Storage
 from h5studio.core.sizes import format_size
 from h5studio.core.slicing import cell_name
@@ -34,6 +36,7 @@ def show(source: Source, path: str, selection: str | None, *, as_json: bool) -> 
         source.dataset(node.path)  # says that it has no values
     info = source.info()
     notes, warnings = [*info.notes], [*info.warnings]
+    notes += notes_on(source, node.path, f"{RAW} gives the stored values.")
     facts = list(_facts(source, node))
     if node.path == paths.ROOT:
         facts += [("Format", info.title), ("File size", format_size(info.size)), *info.facts]
@@ -50,9 +53,13 @@ def show(source: Source, path: str, selection: str | None, *, as_json: bool) -> 
     problem = ""
     if node.is_dataset and node.type:
         try:
-            storage = source.storage(node.path)
-            sections.append(Section("Storage", tuple(_storage_rows(storage, node))))
-            json["storage"] = _storage_json(storage, node.type)
+            decoding = decoding_of(source, node.path)
+            kept = decoding.stored if decoding and decoding.stored.is_dataset else node
+            storage = (source if kept is node else stored(source)).storage(node.path)
+            sections.append(Section("Storage", tuple(_storage_rows(storage, kept))))
+            json["storage"] = _storage_json(storage, kept.type or node.type)
+            if decoding and decoding.changes_values:
+                json |= {"decoded": True, "stored_dtype": decoding.stored.dtype}
             warnings += [text for text in storage.warnings if text != node.problem]
             if not node.problem:
                 _, spare, doubts = RowsInUse(source).remarks(node.path)
@@ -66,6 +73,9 @@ def show(source: Source, path: str, selection: str | None, *, as_json: bool) -> 
             else:
                 title = f"Values at [{chosen}]" if chosen else "Values"
                 sections.append(Section(title, _value_rows(values, node.type, labels)))
+            if decoding and values is not None and (dates := decoding.dates(np.asarray(values))):
+                json["dates"] = np.reshape(np.array(dates, object), np.shape(values)).tolist()
+                sections.append(Section("Dates", tuple(zip(_indices(labels), dates, strict=True))))
         except ReadError as error:
             problem = json["problem"] = error.explanation
     warnings = [text for text in warnings if text != problem]

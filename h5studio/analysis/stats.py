@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from h5studio.analysis.summing import bins as stats_bins
 from h5studio.analysis.summing.numbers import Numbers, Sample
 from h5studio.analysis.summing.records import Binning, Histogram, Stats
-from h5studio.analysis.summing.tally import Tally, distinct, tally
+from h5studio.analysis.summing.tally import Repeats, Tally, distinct, tally, weighted
+from h5studio.conventions.decoded import decoding_of
+from h5studio.conventions.decoding import Elementwise
 from h5studio.core import regions
-from h5studio.core.errors import ReadError, blamed_on
+from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 
@@ -41,9 +43,18 @@ def estimate(
 def measure(numbers: Numbers, binning: Binning) -> Stats:
     # Data too large to keep is read once where the histogram can come from fine cells.
     cells = 0 if binning.range or numbers.is_small else stats_bins.cells_for(binning.bins)
+    decoding, coding = decoding_of(numbers.source, numbers.path), None
     with blamed_on(numbers.source.file, numbers.path):
-        found = numbers.fold(partial(tally, cells=cells), Tally())
-        histogram = _histogram(numbers, found, binning)
+        if decoding and decoding.no_figures:
+            raise RefusedError(decoding.no_figures, advice="Choose another dataset")
+        kind = decoding and decoding.stored.type
+        if isinstance(decoding, Elementwise) and kind and kind.is_real and numbers.type.is_real:
+            # Decoded block by block as they are summed, since few of them may be distinct.
+            coding, numbers.source, numbers.type = decoding, decoding.source, kind
+        found = numbers.fold(partial(_tally, coding=coding, cells=cells), Tally())
+        histogram = _histogram(numbers, found, binning, coding)
+    if decoding and decoding.nan_is_missing and not coding:
+        found = replace(found, count=found.count - found.nan, nan=0, missing=found.nan)
     labels = sorted(found.labels.items()) if found.labels else []
     is_float = isinstance(found.least, float)
     return Stats(
@@ -61,10 +72,33 @@ def measure(numbers: Numbers, binning: Binning) -> Stats:
         value_counts=() if is_float and not 1 < len(labels) <= found.finite // 4 else tuple(labels),
         fill=found.fill,
         of="magnitude" * numbers.is_complex,
+        missing=found.missing,
     )
 
 
-def _histogram(numbers: Numbers, found: Tally, binning: Binning) -> Histogram:
+def _present(
+    numbers: NDArray[Any], fills: int, coding: Elementwise | None
+) -> tuple[NDArray[Any], Repeats, int]:
+    """Stored numbers decoded, without those that are missing; and how many those are."""
+    if coding is None:
+        return numbers, fills, 0
+    numbers, weights = weighted(numbers, fills)
+    gone, missing = coding.missing(numbers), 0
+    if gone is not None and gone.any():
+        missing = int(np.count_nonzero(gone) if weights is None else weights[gone].sum())
+        kept = ~gone
+        numbers, weights = numbers[kept], None if weights is None else weights[kept]
+    return coding.decode_present(numbers), fills if fills or weights is None else weights, missing
+
+
+def _tally(numbers: NDArray[Any], fills: int, *, coding: Elementwise | None, cells: int) -> Tally:
+    values, repeats, missing = _present(numbers, fills, coding)
+    return replace(tally(values, repeats, cells=cells), missing=missing)
+
+
+def _histogram(
+    numbers: Numbers, found: Tally, binning: Binning, coding: Elementwise | None
+) -> Histogram:
     if not found.finite:
         return Histogram()
     ends = whole = found.least, found.greatest
@@ -73,16 +107,20 @@ def _histogram(numbers: Numbers, found: Tally, binning: Binning) -> Histogram:
         edges = stats_bins.edges_between(float(low), float(high), binning.bins)
     else:
         if binning.robust:
-            ends = stats_bins.without_outliers(distinct(numbers.sample, 1)[0], *whole)
+            sample = distinct(_present(numbers.sample, 1, coding)[0], 1)[0]
+            ends = stats_bins.without_outliers(sample, *whole)
         edges = stats_bins.edges_for(*ends, binning.bins)
         if found.cells and ends == whole:
             return found.cells.histogram(edges)
-    counts = numbers.fold(partial(_count_on, edges=edges), np.zeros(len(edges) + 1, np.int64))
+    count_on = partial(_count_on, edges=edges, coding=coding)
+    counts = numbers.fold(count_on, np.zeros(len(edges) + 1, np.int64))
     if counts.sum() != found.finite:
         raise ReadError("it changed while it was being read", advice="Try again")
     below, *inside, above = counts.tolist()
     return Histogram(tuple(edges.tolist()), tuple(inside), below, above)
 
 
-def _count_on(numbers: NDArray[Any], fills: int, *, edges: stats_bins.Edges) -> stats_bins.Counts:
-    return stats_bins.count_on(*distinct(numbers, fills), edges)
+def _count_on(
+    numbers: NDArray[Any], fills: int, *, edges: stats_bins.Edges, coding: Elementwise | None
+) -> stats_bins.Counts:
+    return stats_bins.count_on(*distinct(*_present(numbers, fills, coding)[:2]), edges)

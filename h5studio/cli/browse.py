@@ -9,7 +9,7 @@ import click
 from h5studio.analysis.browsing_records import Delivered, Summary, link_text, node_json
 from h5studio.analysis.summing.records import MAX_BINS, Binning, Stats
 from h5studio.cli import printing
-from h5studio.cli.running import FILE, json_option, run, spare_rows_option
+from h5studio.cli.running import FILE, json_option, raw_option, run, spare_rows_option
 from h5studio.core.errors import ReadError
 from h5studio.core.records import FileInfo, Kind, Node
 from h5studio.core.sizes import format_size
@@ -117,13 +117,14 @@ def _conclude(info: FileInfo, damaged: list[str], as_json: bool) -> None:
 @click.argument("file", type=FILE)
 @click.argument("path", default="/")
 @click.option("--slice", "selection", metavar="INDEX", help='Values to print, as in NumPy: "0,:4".')
+@raw_option
 @json_option
-def show(file: Path, path: str, selection: str | None, as_json: bool) -> None:
+def show(file: Path, path: str, selection: str | None, raw: bool, as_json: bool) -> None:
     """Show the attributes, storage and values of the object at PATH.
 
     A large dataset shows one corner unless --slice chooses its values.
     """
-    shown = run(call(showing.show, opened(file), path, selection, as_json=as_json))
+    shown = run(call(showing.show, opened(file, decode=not raw), path, selection, as_json=as_json))
     if as_json:
         printing.print_json(shown.json)
     else:
@@ -149,6 +150,7 @@ def show(file: Path, path: str, selection: str | None, as_json: bool) -> None:
 @click.option("--robust", is_flag=True, help="Leave outliers out of the histogram's range.")
 @click.option("--scheduler", metavar="ADDRESS", help="Compute on this Dask cluster.")
 @spare_rows_option
+@raw_option
 @json_option
 def stats(
     file: Path,
@@ -157,6 +159,7 @@ def stats(
     robust: bool,
     scheduler: str | None,
     spare_rows: bool,
+    raw: bool,
     as_json: bool,
 ) -> None:
     """Give exact statistics of every dataset below PATH, however large.
@@ -167,7 +170,13 @@ def stats(
     delivered, summaries = Delivered(), list[Summary]()
     binning = Binning(bins, robust=robust)
     job = call(
-        browsing.summarize_all, opened(file), path, delivered, binning, scheduler, spare_rows
+        browsing.summarize_all,
+        opened(file, decode=not raw),
+        path,
+        delivered,
+        binning,
+        scheduler,
+        spare_rows,
     )
     try:
         info = _stream(job, delivered, summaries.extend)
@@ -197,7 +206,8 @@ def _print_stats_json(summaries: list[Summary]) -> None:
     for each in summaries:
         entry: dict[str, object] = {"path": json_text(each.node.path)}
         if each.stats is None:
-            why = each.problem or f"values of the type {each.node.dtype} are not numbers."
+            why = each.problem or each.no_figures
+            why = why or f"values of the type {each.node.dtype} are not numbers."
             report["skipped"].append(entry | {"reason": why})
         elif each.column or each.stats.of:
             entry |= {"column": json_text(each.column) or None, "of": each.stats.of or "value"}
@@ -208,7 +218,7 @@ def _print_stats_json(summaries: list[Summary]) -> None:
 
 
 def _stats_json(found: Stats) -> dict[str, object]:
-    figures = ("count", "min", "max", "mean", "std", "nan", "inf", "zeros", "fill")
+    figures = ("count", "min", "max", "mean", "std", "nan", "inf", "zeros", "fill", "missing")
     parts = ("edges", "counts", "below", "above")
     return {
         **{name: getattr(found, name) for name in figures},
@@ -221,7 +231,9 @@ def _print_stats(summaries: list[Summary]) -> None:
     done = [(each, each.stats) for each in summaries if each.stats]
     if done:
         heading = ("Dataset", "Type", "Count", "Min", "Max", "Mean", "Std", "NaN", "Inf", "Zeros")
-        printing.print_rows([heading, *(_stats_row(*pair) for pair in done)])
+        width = len(heading) + any(found.missing for _, found in done)
+        rows = [(*heading, "Missing"), *(_stats_row(*pair) for pair in done)]
+        printing.print_rows([row[:width] for row in rows])
     elif not summaries:
         printing.out("There are no datasets here.")
     if len(done) == len(summaries) == 1:
@@ -233,7 +245,11 @@ def _print_stats(summaries: list[Summary]) -> None:
             *each.notes,
         ):
             printing.out(f"{printable(_label(each))}: {note}")
-    if others := [printable(e.node.path) for e in summaries if not (e.stats or e.problem)]:
+    left = [each for each in summaries if not (each.stats or each.problem)]
+    for each in left:
+        if each.no_figures:
+            printing.out(printable(f"{each.node.path}: no figures: {each.no_figures}."))
+    if others := [printable(each.node.path) for each in left if not each.no_figures]:
         printing.out(f"Not numbers, so left out: {listed(others, most=20)}.")
 
 
@@ -243,7 +259,7 @@ def _stats_row(summary: Summary, found: Stats) -> tuple[str, ...]:
         summary.node.dtype or "",
         f"{found.count:,}",
         *map(_figure, (found.min, found.max, found.mean, found.std)),
-        *(f"{count:,}" for count in (found.nan, found.inf, found.zeros)),
+        *(f"{count:,}" for count in (found.nan, found.inf, found.zeros, found.missing)),
     )
 
 

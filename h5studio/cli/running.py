@@ -7,7 +7,7 @@ import click
 
 from h5studio.cli import printing
 from h5studio.cli.progress_bar import ProgressBar
-from h5studio.core.options import SPARE_ROWS, Kind, Option
+from h5studio.core.options import RAW, SPARE_ROWS, Kind, Option
 from h5studio.files.urls import locate
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.worker import Observer, Worker
@@ -53,6 +53,7 @@ def parameter(option: Option) -> click.Parameter:
     )
 
 
+raw_option = click.option(RAW.flag, is_flag=True, help=RAW.help)
 spare_rows_option = click.option(SPARE_ROWS.flag, is_flag=True, help=SPARE_ROWS.help)
 
 

@@ -40,6 +40,14 @@ def decoding_of(source: Source, path: str) -> Decoding | None:
     return source.decoding(path) if isinstance(source, Decoded) else None
 
 
+def notes_on(source: Source, path: str, advice: str = "") -> tuple[str, ...]:
+    """What was done to an object's values. `advice` is added where they are not the stored ones."""
+    found = decoding_of(source, path)
+    if not (found and found.note):
+        return ()
+    return (f"{found.note} {advice}" if advice and found.changes_values else found.note,)
+
+
 class Decoded(SourceView):
     """A decoded group is a dataset without members, though they can still be read by path."""
 

@@ -57,6 +57,14 @@ class Elementwise(Decoding):
     def decode(self, stored: NDArray[Any]) -> NDArray[Any]:
         raise NotImplementedError
 
+    def decode_present(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """The same for values of which none is missing, which may be quicker."""
+        return self.decode(stored)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """It goes to a cluster's workers without its file, which they open themselves."""
+        return vars(self) | {"source": None}
+
     def missing(self, stored: NDArray[Any]) -> NDArray[Any] | None:
         """Which of the stored values stand for no value. None if none can."""
         return None

@@ -84,6 +84,7 @@ SPARE_ROWS = switch(
     "Include spare rows",
     "Take the rows past last_index for data too.",
 )
+RAW = switch("raw", "--raw", "Stored values", "Give the stored values, without decoding them.")
 LOSSY = switch(
     "lossy",
     "--lossy",

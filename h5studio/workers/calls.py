@@ -37,9 +37,9 @@ def call(
     return Call(function, args, kwargs)
 
 
-def opened(document: "Document | Path") -> "Source":
+def opened(document: "Document | Path", *, decode: bool = False) -> "Source":
     """An argument that arrives in the child as the open `Source`, with its pending edits."""
-    return cast("Source", _Opened(document))
+    return cast("Source", _Decoded(document) if decode else _Opened(document))
 
 
 class _Opened:
@@ -57,3 +57,8 @@ class _Opened:
             document.generation,
             changes,
         )
+
+
+class _Decoded(_Opened):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.call, (open_sources.decoded_view, _Opened(self._document))

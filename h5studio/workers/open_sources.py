@@ -3,8 +3,10 @@
 import contextlib
 import pickle
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+from h5studio.conventions.decoded import decoded
 from h5studio.core import progress
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
@@ -42,6 +44,12 @@ def source_for(file: Path, generation: int, changes: bytes) -> Source:
     return entry.edited
 
 
+@lru_cache(maxsize=2)
+def decoded_view(source: Source) -> Source:
+    """Kept between calls, with what it has worked out."""
+    return decoded(source)
+
+
 def _open(file: Path, generation: int) -> _Entry:
     progress.working_on(file)
     # Stamped first, so that a write during the opening shows as a change next time.
@@ -51,6 +59,7 @@ def _open(file: Path, generation: int) -> _Entry:
 
 
 def release(file: Path) -> None:
+    decoded_view.cache_clear()
     if entry := _entries.pop(file, None):
         with contextlib.suppress(Error, OSError, RuntimeError):
             entry.source.close()

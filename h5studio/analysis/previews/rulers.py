@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.previews.pixels import plottable
 from h5studio.analysis.previews.sampling import GLANCE, Values
+from h5studio.conventions.decoded import decoding_of
 from h5studio.conventions.table import labelled_axes
 from h5studio.core import paths
 from h5studio.core.cells import texts
@@ -39,14 +40,16 @@ def read_ruler(dataset: Values, axis: int, positions: range) -> Ruler | None:
         return None
     for path in axes[axis].scales if axis < len(axes) and positions else ():
         try:
-            if ruler := _read(dataset.source, path, dataset.shape[axis], positions):
+            if ruler := _read(
+                dataset.source, path, dataset.shape[axis], positions, axes[axis].units
+            ):
                 return ruler
         except Error:
             continue  # the scale shows its own error when it is selected
     return None
 
 
-def _read(source: Source, path: str, size: int, positions: range) -> Ruler | None:
+def _read(source: Source, path: str, size: int, positions: range, units: str) -> Ruler | None:
     scale = Values.of(source, path)
     is_named = scale.element.family in (Family.TEXT, Family.ENUM)
     if scale.shape != (size,) or not (is_named or scale.element.is_real):
@@ -55,12 +58,13 @@ def _read(source: Source, path: str, size: int, positions: range) -> Ruler | Non
     if text_attribute(attrs.get("NAME")).startswith(_PLACEHOLDER):
         return None
     region = scale.thin((positions,), GLANCE)
-    units = text_attribute(attrs.get("units"))
+    units = text_attribute(attrs.get("units")) or units
     name = paths.name(path) + (f" ({units})" if units else "")
     if is_named:
         return Ruler(name, region[0], scale.read_texts(region, 60).tolist(), None)
     values = scale.read(region)
-    return Ruler(name, region[0], texts(values, scale.element), plottable(values))
+    dates = decoding.dates(values) if (decoding := decoding_of(source, path)) else None
+    return Ruler(name, region[0], dates or texts(values, scale.element), plottable(values))
 
 
 def text_attribute(value: Any) -> str:

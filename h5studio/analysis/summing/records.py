@@ -60,3 +60,4 @@ class Stats:
     exact: bool = True
     sampled: int = 0
     of: str = ""  # "magnitude" for complex numbers
+    missing: int = 0  # marked so by a convention, and left out of every other figure

@@ -17,6 +17,8 @@ MAX_LABELS = 1024
 _ROW = 1 << 8  # NumPy lets other threads run only during a call with over 500 rows
 
 Weights = NDArray[np.int64] | None
+# 0; or how often the numbers, which are the fill value, occur; or how often each of them does.
+Repeats = int | NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,7 @@ class Tally:
     squares: Fraction = Fraction(0)
     labels: Counter[int] | None = field(default_factory=Counter)  # None once they are not labels
     cells: Cells | None = None
+    missing: int = 0
 
     @property
     def finite(self) -> int:
@@ -67,11 +70,13 @@ class Tally:
             self.squares + other.squares,
             labels if labels is not None and len(labels) <= MAX_LABELS else None,
             self.cells + other.cells if self.cells and other.cells else self.cells or other.cells,
+            self.missing + other.missing,
         )
 
 
-def tally(numbers: NDArray[Any], fills: int = 0, *, cells: int = 0) -> Tally:
-    """Summarise a flat array. With `fills`, it is the fill value, which occurs that many times."""
+def tally(numbers: NDArray[Any], fills: Repeats = 0, *, cells: int = 0) -> Tally:
+    """Summarise a flat array."""
+    is_fill = not isinstance(fills, np.ndarray) and bool(fills)
     values, weights = distinct(numbers, fills)
     count = _count(values, weights)
     nan = inf = 0
@@ -83,7 +88,7 @@ def tally(numbers: NDArray[Any], fills: int = 0, *, cells: int = 0) -> Tally:
             inf = count - nan - _count(values, weights)
             ends = (values.min(), values.max()) if len(values) else ()
     if not ends:
-        return Tally(count, nan, inf, fill=count * bool(fills))
+        return Tally(count, nan, inf, fill=count * is_fill)
     least, greatest = (int(end) if values.dtype.kind in "iu" else float(end) + 0.0 for end in ends)
     if weights is None:
         values, weights = _as_labels(values, least, greatest)
@@ -93,7 +98,7 @@ def tally(numbers: NDArray[Any], fills: int = 0, *, cells: int = 0) -> Tally:
         nan,
         inf,
         zeros,
-        count * bool(fills),
+        count * is_fill,
         least,
         greatest,
         *_power_sums(values, weights, least, greatest),
@@ -102,17 +107,9 @@ def tally(numbers: NDArray[Any], fills: int = 0, *, cells: int = 0) -> Tally:
     )
 
 
-def distinct(numbers: NDArray[Any], fills: int) -> tuple[NDArray[Any], Weights]:
-    """The numbers in a type that NumPy computes well in, with how often each occurs if known.
-
-    Counting the bit patterns of a narrow type is quicker than any arithmetic on it.
-    """
-    weights: Weights = np.full(len(numbers), fills) if fills else None
-    if numbers.itemsize <= 2 and len(numbers) > CELLS and not fills:
-        bits = np.dtype(f"u{numbers.itemsize}")
-        table = _count_patterns(numbers.view(bits))
-        patterns = np.flatnonzero(table)
-        numbers, weights = patterns.astype(bits).view(numbers.dtype), table[patterns]
+def distinct(numbers: NDArray[Any], fills: Repeats) -> tuple[NDArray[Any], Weights]:
+    """The numbers in a type that NumPy computes well in, with how often each occurs if known."""
+    numbers, weights = weighted(numbers, fills)
     if numbers.dtype.kind in "iub":
         wide = numbers.dtype.newbyteorder("=") if numbers.itemsize > 2 else np.int32
         return numbers.astype(wide, copy=False), weights
@@ -123,6 +120,18 @@ def distinct(numbers: NDArray[Any], fills: int) -> tuple[NDArray[Any], Weights]:
             "it holds numbers beyond the range of float64", advice="Look at its values instead"
         )
     return floats, weights
+
+
+def weighted(numbers: NDArray[Any], fills: Repeats) -> tuple[NDArray[Any], Weights]:
+    """Counting the bit patterns of a narrow type is quicker than any arithmetic on it."""
+    if isinstance(fills, np.ndarray):
+        return numbers, fills
+    if fills or numbers.itemsize > 2 or len(numbers) <= CELLS:
+        return numbers, np.full(len(numbers), fills) if fills else None
+    bits = np.dtype(f"u{numbers.itemsize}")
+    table = _count_patterns(numbers.view(bits))
+    patterns = np.flatnonzero(table)
+    return patterns.astype(bits).view(numbers.dtype), table[patterns]
 
 
 def _count_patterns(bits: NDArray[Any]) -> NDArray[np.int64]:

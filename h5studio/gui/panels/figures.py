@@ -48,6 +48,10 @@ def share(part: int, whole: int) -> str:
 def remarks(stats: Stats, element: DataType) -> list[str]:
     found = ["Of the magnitudes." if stats.of else ""]
     whole, about = (stats.count, "") if stats.exact else (stats.sampled, "About ")
+    if stats.missing:
+        part = share(stats.missing, whole + stats.missing)
+        count = f"{stats.missing:,} ({part})" if stats.exact else f"about {part}"
+        found.append(f"Missing, and left out: {count}.")
     if stats.fill:
         found.append(f"{about}{share(stats.fill, whole)} is fill: values that were never written.")
     sample = "" if stats.exact else "In the sample: "

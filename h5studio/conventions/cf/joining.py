@@ -1,0 +1,211 @@
+"""Joining netCDF files along their record dimension."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from h5studio.conventions.cf import coding as codings
+from h5studio.conventions.cf.coding import CODING, Coding, Values, is_number
+from h5studio.conventions.cf.variables import BOOKKEEPING, Variables
+from h5studio.core import paths, progress, regions
+from h5studio.core.amendments import Amendments, Written
+from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
+from h5studio.core.records import Node
+from h5studio.core.source import Block, Source
+
+_OF_THE_FILE = ("_NCProperties", "_nc3_strict", "history")
+_SETTLED = (*BOOKKEEPING - {"REFERENCE_LIST"}, *CODING, "units", "calendar")
+_FLOAT = np.dtype(float)
+_UNPACKED = Coding(_FLOAT, _FLOAT, _FLOAT, marks_nan=True, is_marked=True)
+
+
+@dataclass(frozen=True)
+class _Share:
+    """What one file gives to a variable."""
+
+    node: Node
+    rows: int  # of its dimension, which a variable that was not written to the end lacks
+    coding: Coding | None
+    change: tuple[float, ...] | None
+
+
+def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
+    files, found = [Variables(source) for source in sources], Amendments()
+    found.settled |= {(paths.ROOT, name) for name in _OF_THE_FILE}
+    axes = files[0].row_axes(axis)
+    along = {path: files[0].dimensions(path)[at] for path, at in axes.items() if at is not None}
+    lengths = [_lengths(file, along, axes) for file in files]
+    for path in files[0].nodes:
+        progress.advance(0)
+        found.settled |= {(path, name) for name in _SETTLED}
+        if (at := axes.get(path, 0)) is None or not files[0].nodes[path].shape:
+            _require_same(files, path)
+        elif not files[0].is_bare(path):
+            rows = [each.get(along.get(path, "")) for each in lengths]
+            _join(files, path, at if axes else axis or 0, rows, found)
+    for file in files[1:]:
+        for path, at in file.row_axes(axis).items():
+            if at is not None and path not in files[0].nodes:
+                raise _lacking(files[0], path)
+    return found
+
+
+def _lacking(file: Variables, path: str) -> RefusedError:
+    return RefusedError(
+        "this variable is in another of the files, and not here",
+        file=file.source.file,
+        path=path,
+        advice="Extract the variables that all the files have, and join those",
+    )
+
+
+def _lengths(file: Variables, along: dict[str, str], axes: dict[str, Any]) -> dict[str, int]:
+    lengths: dict[str, int] = {}
+    for path, dimension in along.items():
+        if path not in file.nodes:
+            raise _lacking(file, path)
+        shape = (file.nodes[path].shape or ())[axes[path] :]
+        lengths[dimension] = max((lengths.get(dimension, 0), *shape[:1]))
+    return lengths
+
+
+def _share(files: Sequence[Variables], file: Variables, path: str, rows: int) -> _Share:
+    node, first = file.nodes[path], files[0]
+    with blamed_on(file.source.file, path):
+        if file.dimensions(path) != first.dimensions(path):
+            problem = f"it has other dimensions than in {first.source.file.name}"
+            raise RefusedError(problem, advice="Give both the same dimensions, in the same order")
+        attrs = file.attrs(path)
+        coding = Coding.of(node, attrs) if is_number(node) else None
+        return _Share(node, rows, coding, codings.unit_change(first.attrs(path), attrs))
+
+
+def _require_same(files: Sequence[Variables], path: str) -> None:
+    """Keeping either side of a coordinate that differs would put values in the wrong place."""
+    first = files[0]
+    ours = _share(files, first, path, 0)
+    for file in (each for each in files[1:] if path in each.nodes):
+        theirs = _share(files, file, path, 0)
+        is_alike = ours.node.shape == theirs.node.shape and ours.coding == theirs.coding
+        pairs = (
+            (block.values, file.source.read_region(path, block.region))
+            for block in _blocks(first.source, ours.node)
+        )
+        same = (np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
+        if is_alike and not theirs.change and all(same):
+            continue
+        raise RefusedError(
+            f"it is not on the record dimension, yet differs from {first.source.file.name}",
+            file=file.source.file,
+            path=path,
+            advice="Put both files on one grid first, or join along another axis",
+        )
+
+
+def _blocks(source: Source, node: Node) -> Iterator[Block]:
+    assert node.type
+    whole, path = regions.whole(node.shape or ()), node.path
+    cuts = regions.blocks(whole, max(8, node.type.itemsize), chunks=source.chunks(path))
+    for region in source.fitting(path, cuts):
+        progress.advance(0)
+        yield Block(region, source.read_region(path, region))
+
+
+def _join(
+    files: Sequence[Variables], path: str, axis: int, rows: list[int | None], found: Amendments
+) -> None:
+    try:
+        shapes = [file.source.node(path).shape or () for file in files]
+    except NotFoundError:
+        return  # without dimensions it is any dataset, and Merge warns of it
+    if any(not -len(shape) <= axis < len(shape) for shape in shapes):
+        return
+    axis %= len(shapes[0])
+    counts = [count or shape[axis] for count, shape in zip(rows, shapes, strict=True)]
+    shares = [_share(files, file, path, n) for file, n in zip(files, counts, strict=True)]
+    if len({str(file.attrs(path).get("actual_range")) for file in files}) > 1:
+        found.attributes[path, "actual_range"] = None
+    if files[0].dimensions(path) == (path,):
+        found.warnings += _out_of_order(files, shares)
+    to, is_short = shares[0].coding, counts != [shape[axis] for shape in shapes]
+    is_alike = all(share.coding == to and not share.change for share in shares)
+    if (is_alike and not is_short) or len({s[:axis] + s[axis + 1 :] for s in shapes}) > 1:
+        return  # copied as it is stored; or refused for its shapes, as any dataset is
+    dtype, how = None, "filled up to its dimension"
+    if not is_alike:
+        if to is None or not all(share.coding for share in shares):
+            problem = "it holds numbers in only some of the files"
+            raise RefusedError(problem, path=path, advice="Convert one of them first")
+        how = "converted"
+        if not _fits(files, shares, to):
+            to, dtype, how = _UNPACKED, _FLOAT, "unpacked to float64"
+            found.attributes |= {(path, name): None for name in CODING}
+            found.attributes[path, "_FillValue"] = np.array([np.nan])
+            _fits(files, shares, to, insist=True)
+        found.notes.append(f"{path} is stored in several ways, and is {how} to keep every value.")
+    fill = np.nan if dtype else files[0].source.storage(path).fill
+    shape = (*shapes[0][:axis], sum(counts), *shapes[0][axis + 1 :])
+    found.datasets[path] = Written(shape, dtype, partial(_joined, shares, to, axis, fill), how)
+
+
+def _converter(share: _Share, to: Coding | None) -> Callable[[Values], Values] | None:
+    return codings.converter(to, share.coding, share.change) if to and share.coding else None
+
+
+def _fits(
+    files: Sequence[Variables], shares: Sequence[_Share], to: Coding, *, insist: bool = False
+) -> bool:
+    for file, share in zip(files, shares, strict=True):
+        convert = _converter(share, to)
+        if convert is None or (insist and share.node.dtype not in ("int64", "uint64")):
+            continue
+        try:
+            with blamed_on(file.source.file, share.node.path):
+                for block in _blocks(file.source, share.node):
+                    convert(block.values)
+        except RefusedError:
+            if insist:
+                raise
+            return False
+    return True
+
+
+def _joined(
+    shares: Sequence[_Share], to: Coding | None, axis: int, fill: Any, sources: Sequence[Source]
+) -> Iterator[Block]:
+    start = 0
+
+    def placed(region: regions.Region) -> regions.Region:
+        rows = range(region[axis].start + start, region[axis].stop + start)
+        return (*region[:axis], rows, *region[axis + 1 :])
+
+    for source, share in zip(sources, shares, strict=True):
+        convert = _converter(share, to)
+        for block in _blocks(source, share.node):
+            yield Block(placed(block.region), convert(block.values) if convert else block.values)
+        rest = [*regions.whole(share.node.shape or ())]
+        rest[axis] = range(len(rest[axis]), share.rows)
+        for region in regions.blocks(tuple(rest), 8) if to and fill is not None else ():
+            yield Block(placed(region), np.full(regions.shape_of(region), fill))
+        start += share.rows
+
+
+def _out_of_order(files: Sequence[Variables], shares: Sequence[_Share]) -> list[str]:
+    ends: list[tuple[Any, ...]] = []
+    for file, share in zip(files, shares, strict=True):
+        if share.coding and share.node.count:
+            stored = np.array([file.source.read(share.node.path, at) for at in (0, -1)])
+            values = share.coding.decoded(stored)
+            a, b, c = share.change or (1, 0, 1)
+            ends.append((file.source.file.name, *((values * a + b) / c)))
+    sign = next((np.sign(last - first) for _, first, last in ends if first != last), 1)
+    return [
+        f"{shares[0].node.path} runs backwards or repeats where {name} follows {before}. "
+        "Check the order of the files, and whether they overlap."
+        for (before, _, last), (name, first, _) in pairwise(ends)
+        if (first - last) * sign <= 0
+    ]
