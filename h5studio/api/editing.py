@@ -101,11 +101,14 @@ class Editor:
         *,
         field: str | tuple[str, ...] = (),
         lossy: bool = False,
+        decode: bool = False,
     ) -> None:
-        """Assign as in NumPy. `field` names a member of a compound; a tuple, a nested one."""
-        self._add(
-            values.set_values(self._pending, path, selection, value, _field(field), lossy=lossy)
-        )
+        """Assign as in NumPy. `field` names a member of a compound; a tuple, a nested one.
+
+        With `decode`, the values are as `read(decode=True)` gives them, and are stored encoded.
+        """
+        source = decoded(self._pending) if decode else self._pending
+        self._add(values.set_values(source, path, selection, value, _field(field), lossy=lossy))
 
     def scale(
         self,

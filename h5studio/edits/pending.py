@@ -1,6 +1,7 @@
 """A file as it will be once its pending changes are saved."""
 
 import contextlib
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.conventions.decoded import Decoded
 from h5studio.core import paths, recipes, regions
 from h5studio.core.changes import (
     AttributeChange,
@@ -53,6 +55,10 @@ def overlay(source: Source, steps: Iterable[Step]) -> "Pending":
 
 
 def as_pending(source: Source) -> "Pending":
+    if isinstance(source, Decoded):
+        pending = copy.copy(as_pending(source.source))
+        pending.view = source
+        return pending
     return source if isinstance(source, Pending) else Pending(source)
 
 
@@ -68,6 +74,7 @@ class Pending(Source):
     def __init__(self, base: Source) -> None:
         self.file = base.file
         self.base = base
+        self.view: Decoded | None = None  # if values are given as it shows them
         self.tree = Tree(base)
         self.steps: list[Step] = []
         self.problems: list[str] = []

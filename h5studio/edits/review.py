@@ -1,9 +1,10 @@
 """What else a move or a deletion would affect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from h5studio.conventions import table as conventions
+from h5studio.core.amendments import Amendments
 from h5studio.core.attribute_names import CONFIG
 from h5studio.core.changes import Delete, Move, SetAttribute
 from h5studio.core.source import Source
@@ -37,3 +38,17 @@ def review(source: Source, step: Step) -> Review:
 
     kept_true = keras_names.kept_true(before, step)
     return Review(warned(step), kept_true and warned(kept_true))
+
+
+def kept_true(source: Source, propose: Callable[[], Step | Review]) -> Step | Review:
+    """An edit with what the file's conventions say about it, unless one of them refuses it."""
+    proposed, before = propose(), as_pending(source)
+    step = proposed.step if isinstance(proposed, Review) else proposed
+    concerned = conventions.conventions_of(before.base, answering="editing")
+    if not (concerned and step.changes):
+        return proposed
+    after = overlay(before.base, [*before.steps, step])
+    with before.naming(step.changes[0].path):
+        found = Amendments.of(each.editing(step.changes, after) for each in concerned)
+    step = replace(step, warnings=(*step.warnings, *found.warnings))
+    return replace(proposed, step=step) if isinstance(proposed, Review) else step

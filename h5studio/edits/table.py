@@ -18,7 +18,7 @@ from h5studio.core.text import counted, decode, listed
 from h5studio.edits import literals
 from h5studio.edits import value_edits as values
 from h5studio.edits.forms import Cells
-from h5studio.edits.pending import proposing
+from h5studio.edits.pending import as_pending, proposing
 from h5studio.edits.steps import Step, joined
 from h5studio.formats.delimited.pasted import parse_pasted
 
@@ -30,13 +30,14 @@ class _Grid:
     """A dataset as the table lays it out. An array type's axes follow the dataset's own."""
 
     def __init__(self, source: Source, path: str, chosen: Cells | None) -> None:
+        coding = values.coding_of(as_pending(source), path)
         node = source.dataset(path)
         assert node.type
         self.rank = len(node.shape or ())
         self.shape = (*(node.shape or ()), *node.type.shape)
         self.region = chosen.region if chosen else regions.whole(node.shape or ())
         self.axes = (chosen.row_axis, chosen.column_axis) if chosen else (None, None)
-        self.columns = cells.columns(node.type)
+        self.columns = cells.columns(coding.type or node.type if coding else node.type)
         self.picked = [
             c for c in self.columns if chosen and c.name in chosen.columns
         ] or self.columns

@@ -1,13 +1,14 @@
 """Checked edits of a dataset's values. Each function gives a step, or refuses with the reason."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.conventions.decoding import Elementwise
 from h5studio.core import progress, recipes, regions
 from h5studio.core.cells import cell_text
 from h5studio.core.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
@@ -27,6 +28,7 @@ from h5studio.hdf5.editing.stored_values import StoredType
 
 _NUMBERS = (Family.FLOAT, Family.INTEGER, Family.COMPLEX)
 _WHOLE = Field()
+_MOST_RECODED = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,10 @@ class ChosenValues:
     region: Region
     finish: tuple[int | slice, ...]  # as `regions.resolve` gives it
     is_whole: bool
+    coding: Elementwise | None = None  # where values are given decoded
 
     def type_of(self, field: Field) -> DataType:
-        type = self.stored.described
+        type = (self.coding and self.coding.type) or self.stored.described
         axes: Shape = ()
         for name in field.names:
             members = dict((type.base if type.shape and type.base else type).fields)
@@ -109,7 +112,37 @@ def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
         stored = limits.writable_type(way.item.source, way.item.path) or _AsRead(node.type)
     region, finish = regions.resolve(selection, node.shape)
     is_whole = region == regions.whole(node.shape)
-    return ChosenValues(way.path, stored, region, finish, is_whole)
+    return ChosenValues(way.path, stored, region, finish, is_whole, coding_of(pending, path))
+
+
+def coding_of(pending: Pending, path: str) -> Elementwise | None:
+    """None where the values that are given are the ones to store."""
+    found = pending.view.decoding(path) if pending.view else None
+    if found and found.changes_values and not isinstance(found, Elementwise):
+        problem = "these values are put together from what is stored, and cannot be changed here"
+        raise RefusedError(problem, advice="Switch to the stored values")
+    return found if isinstance(found, Elementwise) else None
+
+
+def _recoded(
+    pending: Pending, target: ChosenValues, change: Callable[[NDArray[Any]], NDArray[Any]]
+) -> list[ValueChange]:
+    """Change the decoded values, and store those that differ."""
+    assert target.coding
+    if regions.count_of(target.region) > _MOST_RECODED:
+        raise RefusedError(
+            f"at most {_MOST_RECODED:,} decoded values can be changed at once",
+            advice="Choose fewer, or switch to the stored values",
+        )
+    values = np.array(pending.read_region(target.path, target.region))
+    old = target.coding.decode(values)
+    new = np.asarray(change(old))
+    differs = (new != old) & ~(np.isnan(new) & np.isnan(old))
+    values[differs] = target.coding.encode(new[differs])
+    type = target.stored.described
+    return [SetValues(target.path, target.region, _WHOLE, type, Sealed(values))] * bool(
+        differs.any()
+    )
 
 
 def set_values(
@@ -125,7 +158,10 @@ def set_values(
     with proposing(source, path) as pending:
         target = target_of(pending, path, selection)
         type = target.type_of(field)
-        values = _arranged(fit(value, type, lossy=lossy), target, type.shape)
+        values = given = _arranged(fit(value, type, lossy=lossy), target, type.shape)
+        if target.coding:
+            values = np.asarray(target.coding.encode(given))
+            given, target = target.coding.decode(values), replace(target, coding=None)
         changes = [
             SetValues(
                 target.path,
@@ -142,7 +178,7 @@ def set_values(
         ]
     what = f"{'.'.join(field.names)} of {target}" if field.names else str(target)
     if values.size == 1 and type.family is not Family.COMPOUND and not type.shape:
-        what += f" to {printable(cell_text(values.flat[0], type), limit=40)}"
+        what += f" to {printable(cell_text(given.flat[0], type), limit=40)}"
     return target.step(f"Set {what}", changes)
 
 
@@ -182,6 +218,9 @@ def scale(
         if not exact.is_finite() or abs(exact.adjusted()) > 300:
             raise RefusedError(f"{exact} is no factor", advice="Give one from 1e-300 to 1e300")
         leaves = _having(target, fields, _NUMBERS, "numbers")
+        if target.coding:
+            recoded = _recoded(pending, target, lambda old: old * float(exact))
+            return target.step(f"Multiply {target} by {exact}", recoded)
         changes = [Scale(target.path, target.region, *leaf, exact, lossy) for leaf in leaves]
         _try_out(pending, target, changes)
     return target.step(f"Multiply {target} by {exact}", changes)
@@ -197,6 +236,12 @@ def replace_non_finite(
     """`replacements` are for NaN, +Inf and -Inf. None leaves those as they are."""
     with proposing(source, path) as pending:
         target = target_of(pending, path, selection)
+        if target.coding:
+            _having(target, fields, (Family.FLOAT,), "floats")
+            pairs = zip(replacements, (np.nan, np.inf, -np.inf), strict=True)
+            a, b, c = (old if value is None else float(number(value)) for value, old in pairs)
+            recoded = _recoded(pending, target, lambda old: np.nan_to_num(old, True, a, b, c))
+            return target.step(f"Replace the missing, NaN or Inf values in {target}", recoded)
         changes = []
         for field, type in _having(target, fields, (Family.FLOAT,), "floats"):
             kept = target.stored.member(field.names).kept

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from h5py import h5a, h5d, h5p, h5s, h5t
+from h5py import h5a, h5d, h5g, h5p, h5s, h5t
 
 from h5studio.core import changes as records
 from h5studio.core import paths, progress, regions
@@ -87,6 +87,14 @@ def _change_link(transaction: Transaction, change: Change) -> None:
     else:
         ends = encode(change.link.file), encode(change.link.target)
         links.create_external(at.name, *ends, lcpl=at.properties)
+
+
+def _ordered_like(parent: Any) -> Any:
+    """netCDF cannot write to a file in which a group does not track the order of creation."""
+    given, settings = h5g.open(parent, b".").get_create_plist(), h5p.create(h5p.GROUP_CREATE)
+    settings.set_link_creation_order(given.get_link_creation_order())
+    settings.set_attr_creation_order(given.get_attr_creation_order())
+    return settings
 
 
 def _create_dataset(
