@@ -115,7 +115,7 @@ def _against_constant(
         near = max(limits.min, min(math.floor(constant), limits.max))
         exact = Decimal(near)
     # No value of the type lies between the two, so only those equal to `near` are in doubt.
-    return np.where(values == near, compare(exact, constant), compare(values, near))
+    return np.asarray(np.where(values == near, compare(exact, constant), compare(values, near)))
 
 
 def _nearest(constant: Decimal, dtype: np.dtype[Any]) -> tuple[Any, Decimal]:

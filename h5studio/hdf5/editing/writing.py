@@ -79,7 +79,7 @@ def _change_link(transaction: Transaction, change: Change) -> None:
             to = to._replace(encoding=links.get_info(at.name).cset)
         links.move(at.name, to.group, to.name, lcpl=to.properties)
     elif not isinstance(change, records.NewLink):
-        transaction.new_groups[change.path] = at.new_group()
+        transaction.new_groups[change.path] = at.new_group(_ordered_like(at.group))
     elif change.link.kind == "hard":
         at.link(transaction.locate(change.link.target).id)
     elif change.link.kind == "soft":
