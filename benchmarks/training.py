@@ -164,8 +164,25 @@ def mixing(bench):
         bench.note(f"Mixing {classes:,} sorted classes", figure)
 
 
+def from_csv(bench):
+    csv, file = bench.folder / "rows.csv", bench.folder / "rows.h5"
+    values = np.random.default_rng(0).normal(size=(max(5000, int(200_000 * bench.scale)), 32))
+
+    def clear():
+        with h5py.File(file, "w") as out:
+            out.create_dataset("x", (1, 32), "f4", maxshape=(None, 32), chunks=(4096, 32))
+
+    for style in ("%.6f", "%.18e"):
+        np.savetxt(csv, values, style, ",")
+        work = f"append.run(append.plan({str(file)!r}, {{'/x': [{str(csv)!r}]}}))"
+        ours = bench.python(work, setup="from h5studio.ops import append", before=clear)
+        theirs = bench.python(f"np.loadtxt({str(csv)!r}, delimiter=',')", setup=IMPORTS)
+        title = f"Append {len(values):,} x 32 numbers from CSV, written as {style}"
+        bench.at_most(title, ours.seconds, theirs.seconds, 3, "np.loadtxt")
+
+
 def run(bench: Bench):
-    for part in (batches, first_batch, appending, repacking, mixing):
+    for part in (batches, first_batch, appending, from_csv, repacking, mixing):
         if bench.wants(part.__name__):
             part(bench)
             for file in bench.folder.iterdir():

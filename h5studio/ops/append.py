@@ -11,6 +11,7 @@ from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError, StrPath, blamed_on
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
+from h5studio.core.source import Source
 from h5studio.core.text import counted, listed, shape_text
 from h5studio.files.journal import recover
 from h5studio.files.plan import Plan
@@ -40,6 +41,7 @@ class Work:
     compression: Compression | None
     rows: int
     recodes: Mapping[tuple[str, str | Path], Any]  # by the dataset and the data
+    tables: Mapping[tuple[str, str | Path], Source]
 
 
 @protected
@@ -71,13 +73,15 @@ def plan(
             f"{falling_behind(left, targets.values())} If their rows belong together, append to "
             f"all at once: {options}."
         )
-    added, recodes = dict.fromkeys(datasets, 0), {}
+    added, recodes, tables = dict.fromkeys(datasets, 0), {}, {}
     for path, files in zip(datasets, data.values(), strict=True):
         for each in files:
             with IncomingRows(each, path, targets.get(path), axes.get(path), how) as incoming:
                 stamps.update({one: Stamp.of(one) for one in incoming.source.info().files})
                 targets[path] = incoming.target
                 added[path] += incoming.count
+                if incoming.is_table:
+                    tables[path, each] = incoming.source
                 if not incoming.target.is_new:
                     with open_source(file) as source, blamed_on(incoming.file, incoming.node.path):
                         origin = incoming.source, incoming.node.path
@@ -111,7 +115,7 @@ def plan(
         tuple(warnings),
     )
     feeds = tuple(zip(map(targets.__getitem__, datasets), data.values(), strict=True))
-    work = Work(file, expected, feeds, how, compression, rows, recodes)
+    work = Work(file, expected, feeds, how, compression, rows, recodes, tables)
     inputs = tuple(dict.fromkeys([*filter(None, [expected]), *stamps.values()]))
     needed, exists = 0 if compression else size, expected is not None
     return Plan(
@@ -155,7 +159,10 @@ def run(plan: Plan[Work]) -> Outcome:
         for target, files in work.feeds:
             writer = RowWriter(transaction, target, work.compression)
             for each in files:
-                with IncomingRows(each, target.path, target, target.axis, work.how) as incoming:
+                known = work.tables.get((target.path, each))
+                with IncomingRows(
+                    each, target.path, target, target.axis, work.how, known
+                ) as incoming:
                     incoming.recode = work.recodes.get((target.path, each))
                     progress.begin(
                         f"Appending {incoming.file.name}", incoming.count * target.row_bytes

@@ -49,12 +49,19 @@ class IncomingRows:
     """An open file of rows. If `target` is None, one is planned to suit them."""
 
     def __init__(
-        self, data: str | Path, path: str, target: Target | None, axis: int | None, how: RowOptions
+        self,
+        data: str | Path,
+        path: str,
+        target: Target | None,
+        axis: int | None,
+        how: RowOptions,
+        source: Source | None = None,
     ) -> None:
+        """`source` is a table that was opened for the plan; opening one reads all of it."""
         self.file, name = file_and_dataset(data)
         self._lossy = how.lossy
         self.recode: Callable[[NDArray[Any]], NDArray[Any]] | None = None  # set by a convention
-        self.source = open_incoming(self.file, _csv_for(target, how))
+        self.source = source or open_incoming(self.file, _csv_for(target, how))
         try:
             self._measure(name, path, target, axis, how.one_row)
         except BaseException as error:

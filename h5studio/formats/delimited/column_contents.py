@@ -54,6 +54,14 @@ class ColumnContents:
                 for line, cell in zip(lines[part], cells[part], strict=True):
                     self._add_cell(line, cell)
 
+    def add_numbers(self, count: int, fractional: bool, padded: bool, negative: bool) -> None:
+        """Cells that were parsed as a block, in a table whose fractions have a point."""
+        self.is_blank = False
+        self.numbers += count
+        self.fractional |= {"."} if fractional else set()
+        self.has_leading_zeros |= padded
+        self.has_negatives |= negative
+
     def _add_ordinary(self, cells: Sequence[str]) -> bool:
         """Take a block at once, if no cell in it could tell anything new."""
         joined = "\n".join(cells) + "\n"

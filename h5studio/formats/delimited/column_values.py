@@ -24,7 +24,7 @@ _MAY_VANISH = re.compile("[eE]-[0-9]{3}|0{99}")
 def convert(
     lines: Sequence[int], cells: Sequence[str], dtype: np.dtype[Any], how: CsvOptions, column: str
 ) -> NDArray[Any]:
-    type, decimal = _described(dtype), how.decimal or "."
+    type, decimal = described(dtype), how.decimal or "."
     with contextlib.suppress(MisfitError):
         if (values := _convert_ordinary(cells, type, decimal)) is not None:
             return values
@@ -43,7 +43,7 @@ def convert(
     return values
 
 
-def _described(dtype: np.dtype[Any]) -> DataType:
+def described(dtype: np.dtype[Any]) -> DataType:
     type, label = data_type(dtype), labels_of(dtype)
     if "enum" in label:
         return replace(type, family=Family.ENUM, enum=tuple(label["enum"].items()), base=type)
@@ -64,11 +64,20 @@ def _convert_ordinary(cells: Sequence[str], type: DataType, decimal: str) -> NDA
         if type.family is Family.INTEGER:
             return fit(np.array(list(map(int, cells)), np.int64), type)
         wide = np.array(list(map(float, cells)))
-        values = fit(wide, type)
-        is_doubtful = (np.abs(wide) >= 1 << 53) | ((values != wide) & (wide == np.rint(wide)))
-        has_vanished = not wide.all() and _MAY_VANISH.search(joined)
-        if type.itemsize <= 8 and not is_doubtful.any() and not has_vanished:
-            return values
+        if wide.all() or not _MAY_VANISH.search(joined):
+            return convert_parsed(wide, type, are_whole=False)
+    return None
+
+
+def convert_parsed(wide: NDArray[Any], type: DataType, *, are_whole: bool) -> NDArray[Any] | None:
+    """None if the way in which a cell was written could matter, or one does not fit."""
+    with contextlib.suppress(MisfitError):
+        if type.family is Family.INTEGER and are_whole:
+            return fit(wide.astype(np.int64), type)
+        if type.family is Family.FLOAT and type.itemsize <= 8:
+            values = fit(wide, type)
+            is_doubtful = (np.abs(wide) >= 1 << 53) | ((values != wide) & (wide == np.rint(wide)))
+            return None if is_doubtful.any() else values
     return None
 
 

@@ -19,13 +19,15 @@ from h5studio.core.options import DECIMAL, DELIMITER, HEADER_ROW, TEXT_COLUMN
 from h5studio.core.regions import Region
 from h5studio.core.text import counted, listed, printable
 from h5studio.formats.delimited.column_contents import TEXT_DTYPE, ColumnContents
-from h5studio.formats.delimited.column_values import convert
+from h5studio.formats.delimited.column_values import convert, convert_parsed, described
 from h5studio.formats.delimited.layout import SETTLE_HEADER
 from h5studio.formats.delimited.numbers import MARKS, choose_decimal
 from h5studio.formats.delimited.options import CsvOptions, at_line
+from h5studio.formats.delimited.plain_numbers import spelling_of
 from h5studio.formats.delimited.rows import trimmed
 from h5studio.formats.delimited.text_file import (
     SETTLE_ENCODING,
+    NumberBlock,
     Place,
     RowBlock,
     TextFile,
@@ -61,6 +63,7 @@ class Table:
         self._cached: tuple[int, NDArray[Any]] | None = None
         self._surveys: list[ColumnContents] = []
         self._gaps, self._first_gap = 0, 0
+        self._plain: dict[int, bool] = {}  # blocks of plain numbers: are they known to fit?
         self._survey()
         header = text.layout.header
         names = [restored(name) for name in header] + [""] * (len(self._surveys) - len(header))
@@ -84,7 +87,8 @@ class Table:
         if wanted is not None or any(survey.is_extreme for survey in self._surveys):
             progress.begin("Checking the values", len(self._places), "blocks")
             for number in range(len(self._places)):
-                self._block(number)
+                if not self._plain.get(number):
+                    self._block(number)
                 progress.advance()
 
     def _survey(self) -> None:
@@ -94,10 +98,16 @@ class Table:
         shortest: tuple[int, int, list[str]] | None = None
         blocks = self.text.blocks(most_rows=self._most_rows)
         for block in itertools.islice(blocks, 1 if self._most_rows else None):
-            width = self._width(block)
-            self._surveys += [ColumnContents(marks) for _ in range(width - len(self._surveys))]
-            for survey, cells in zip(self._surveys, _columns(block, width), strict=True):
-                survey.add(block.lines, cells)
+            count = len(block.rows if isinstance(block, RowBlock) else block.numbers)
+            is_surveyed = isinstance(block, NumberBlock) and self._survey_numbers(block)
+            if isinstance(block, NumberBlock):
+                only = slice(-1 if is_surveyed else 0, None)
+                block = block.as_rows(self.text.layout.delimiter, only)
+            if not is_surveyed:
+                width = self._width(block)
+                self._surveys += [ColumnContents(marks) for _ in range(width - len(self._surveys))]
+                for survey, cells in zip(self._surveys, _columns(block, width), strict=True):
+                    survey.add(block.lines, cells)
             row = min(block.rows, key=len)
             if shortest is None or len(row) < shortest[0]:
                 shortest = len(row), block.lines[block.rows.index(row)], row
@@ -106,7 +116,7 @@ class Table:
             if not self._places:
                 self._first_row = block.lines[0], block.rows[0]
             self._places.append(block.start)
-            self._starts.append(self._starts[-1] + len(block.rows))
+            self._starts.append(self._starts[-1] + count)
             progress.advance(block.bytes_read - done)
             done = block.bytes_read
             self._last_row = block.lines[-1], block.rows[-1]
@@ -114,6 +124,28 @@ class Table:
             raise RefusedError("there are no rows below the header", advice=SETTLE_HEADER)
         if shortest[0] < len(self._surveys):
             raise self._uneven(shortest[1], shortest[2], len(self._surveys))
+
+    def _survey_numbers(self, block: NumberBlock) -> bool:
+        """False, having done nothing, where the cells might tell more than their values do."""
+        rows, width = block.numbers.shape
+        if width != len(self._surveys) or self._options.text:
+            return False
+        spelling = spelling_of(block.text, self.text.layout.delimiter, width)
+        if spelling is None or not all(one.is_numeric and not one.words for one in self._surveys):
+            return False
+        is_whole = not spelling.fractional.any()
+        has_point = any("." in survey.evidence.only for survey in self._surveys)
+        if not (is_whole or has_point):
+            return False
+        traits = spelling.fractional, spelling.leading_zeros, (block.numbers < 0).any(axis=0)
+        for survey, own in zip(self._surveys, np.transpose(traits).tolist(), strict=True):
+            survey.add_numbers(rows, *own)
+        wanted = (
+            None if self._options.dtype is None else described(np.dtype(self._options.dtype).base)
+        )
+        values = wanted and convert_parsed(block.numbers, wanted, are_whole=is_whole)
+        self._plain[len(self._places)] = values is not None
+        return True
 
     def _refuse_doubtful_rows(self) -> None:
         """A dropped line puts every later row beside the wrong label; a sum is no example."""
@@ -226,14 +258,45 @@ class Table:
     def _block(self, number: int) -> NDArray[Any]:
         if self._cached is None or self._cached[0] != number:
             block = next(self.text.blocks(self._places[number], self._most_rows))
-            columns = _columns(block, self._kept[-1] + 1)
-            values = np.zeros((len(block.rows), *self.shape[1:]), self.dtype)
-            how = replace(self._options, decimal=self.decimal)
-            for (_, target), at in zip(_leaves(values), self._order, strict=True):
-                cells = columns[self._kept[at]]
-                target[:] = convert(block.lines, cells, target.dtype, how, self._label(at))
+            if isinstance(block, NumberBlock):
+                values = self._from_numbers(block.numbers) if number in self._plain else None
+                if values is None:
+                    values = self._from_cells(block.as_rows(self.text.layout.delimiter))
+            else:
+                values = self._from_cells(block)
             self._cached = number, values
         return self._cached[1]
+
+    def _from_numbers(self, numbers: NDArray[Any]) -> NDArray[Any] | None:
+        if numbers.shape[1] != len(self._kept):
+            return None
+        values = np.zeros((len(numbers), *self.shape[1:]), self.dtype)
+        are_whole = [not survey.fractional for survey in self._surveys]
+        parts = (
+            [(values, numbers.reshape(values.shape), all(are_whole))]
+            if self.dtype.names is None
+            else [
+                (leaf, numbers[:, at], are_whole[at])
+                for (_, leaf), at in zip(_leaves(values), self._order, strict=True)
+            ]
+        )
+        for target, wide, is_whole in parts:
+            if (found := convert_parsed(wide, described(target.dtype), are_whole=is_whole)) is None:
+                return None
+            target[:] = found
+        return values
+
+    def _from_cells(self, block: RowBlock) -> NDArray[Any]:
+        columns = _columns(block, self._kept[-1] + 1)
+        values = np.zeros((len(block.rows), *self.shape[1:]), self.dtype)
+        how = replace(self._options, decimal=self.decimal)
+        for (_, target), at in zip(_leaves(values), self._order, strict=True):
+            cells = columns[self._kept[at]]
+            target[:] = convert(block.lines, cells, target.dtype, how, self._label(at))
+        return values
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_cached": None}
 
     def read(self, region: Region) -> NDArray[Any]:
         values = np.empty(regions.shape_of(region), self.dtype)

@@ -9,17 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+from numpy.typing import NDArray
+
 from h5studio.core import progress
 from h5studio.core.encodings import WESTERN, read_text
 from h5studio.core.errors import RefusedError
 from h5studio.core.options import ENCODING
 from h5studio.files.location import FileSpan, OpenSpan
+from h5studio.formats.delimited import plain_numbers
 from h5studio.formats.delimited.layout import SAMPLE_ROWS, find_layout, is_comment
 from h5studio.formats.delimited.options import CsvOptions, at_line
 from h5studio.formats.delimited.rows import MAX_ROW_CHARACTERS, Rows, trimmed
 
 _BLOCK_CELLS = 1 << 17
 _BLOCK_CHARACTERS = 8 << 20
+_NUMBER_CHARACTERS = 1 << 18
+_FIRST_CHARACTERS = 1 << 13  # the first block is read cell by cell, to learn the decimal mark
 _SAMPLE_CHARACTERS = 1 << 18
 _SAMPLE_BYTES = 1 << 16
 _PREVIEW_SAMPLES = 512
@@ -44,6 +50,22 @@ class RowBlock:
     lines: list[int]
     rows: list[list[str]]
     gaps: list[int]  # for each row that has empty lines above it, the last of those
+
+
+@dataclass(frozen=True, slots=True)
+class NumberBlock:
+    """Lines of plain numbers, each of which is a row."""
+
+    start: Place
+    bytes_read: int
+    text: str
+    numbers: NDArray[np.float64]
+
+    def as_rows(self, delimiter: str, only: slice = slice(None)) -> RowBlock:
+        lines = [*range(self.start.line + 1, self.start.line + 1 + len(self.numbers))[only]]
+        text = io.StringIO("\n".join(self.text.splitlines()[only]))
+        rows = [row for _, row in Rows(text, delimiter)]
+        return RowBlock(self.start, self.bytes_read, lines, rows, [])
 
 
 class TextFile:
@@ -81,7 +103,7 @@ class TextFile:
 
     def blocks(
         self, start: Place | None = None, most_rows: int | None = None
-    ) -> Iterator[RowBlock]:
+    ) -> Iterator[RowBlock | NumberBlock]:
         """The rows of data: no titles, comments, empty rows or repeats of the header."""
         self.stamp.verify()
         with self._open() as stream:
@@ -89,6 +111,12 @@ class TextFile:
             stream.seek(place.position)
             reader = Rows(stream, self.layout.delimiter, place.line)
             while True:
+                if not most_rows and (block := self._take_numbers(stream, place)):
+                    yield block
+                    reader.line += len(block.numbers)
+                    place = Place(stream.tell(), reader.line)
+                    continue
+                stream.seek(place.position)
                 lines, rows, gaps = self._take(reader, most_rows)
                 if not rows:
                     return
@@ -105,6 +133,21 @@ class TextFile:
         if layout.header_line:
             next(iter(reader))  # a header can run over several lines
         return Place(stream.tell(), reader.line)
+
+    def _take_numbers(self, stream: "io.TextIOWrapper[Any]", place: Place) -> NumberBlock | None:
+        layout = self.layout
+        is_first = place.line < layout.first_line
+        text = stream.read(_FIRST_CHARACTERS if is_first else _NUMBER_CHARACTERS)
+        rest = stream.readline(MAX_ROW_CHARACTERS)
+        numbers = plain_numbers.parsed(text + rest, layout.delimiter)
+        if numbers is None or len(rest) == MAX_ROW_CHARACTERS:
+            return None
+        header = plain_numbers.parsed(layout.delimiter.join(layout.header), layout.delimiter)
+        if header is not None and (
+            header.shape[1] != numbers.shape[1] or (numbers == header).all(axis=1).any()
+        ):
+            return None  # a header of numbers may be repeated among the rows
+        return NumberBlock(place, stream.buffer.tell(), text + rest, numbers)
 
     def _take(
         self, reader: Rows, most_rows: int | None
