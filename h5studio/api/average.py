@@ -20,6 +20,10 @@ def average(
     method: str = "mean",
     decay: float | None = None,
     layers: str | Sequence[str] | None = None,
+    data: StrPath | None = None,
+    inputs: str | Sequence[str] | None = None,
+    labels: str | None = None,
+    score_data: StrPath | None = None,
     force: bool = False,
 ) -> Path:
     """Average the weights of two or more folds of one model into `out`, and give its path.
@@ -27,7 +31,10 @@ def average(
     `method` is `mean`, `median` or `ema` (oldest fold first, with `decay`). `layers` are patterns
     of the layers to average; the rest are copied from the first fold. `align` reorders hidden
     units first, by the graph in the folds or in `like`. `force` replaces an existing output.
-    Gives a `ResultWarning` where the result may be useless.
+
+    With the datasets `inputs` of the file `data`, BatchNormalization is measured again, and `align`
+    matches activations and refits each layer. With `labels`, the result is scored, on `score_data`
+    if that is given. Gives a `ResultWarning` where it may be useless, or is worse than a fold.
     """
     files = [local(folds)] if isinstance(folds, str | os.PathLike) else [*map(local, folds)]
     plan = operation.plan_as_typed(
@@ -39,6 +46,10 @@ def average(
         layers=layers,
         align=align,
         like=None if like is None else local(like),
+        data=None if data is None else Path(data),
+        inputs=inputs,
+        labels=labels,
+        score_data=None if score_data is None else Path(score_data),
         force=force,
     )
     return carry_out(plan, operation.run).outputs[0]

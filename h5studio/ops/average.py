@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.core.options import LIKE
+from h5studio.core.options import DATA, INPUTS, LABELS, LIKE
 from h5studio.core.placement import Run
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
@@ -23,6 +23,7 @@ from h5studio.formats.tensor_tree import total_size
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, Model, similarity
 from h5studio.models.alignment import aligning as align
+from h5studio.models.alignment.architecture import find_architecture
 from h5studio.models.pairing import Pairing, pair_strictly
 from h5studio.models.similarity import NonFinite
 from h5studio.ops import output_names as outputs
@@ -33,11 +34,15 @@ from h5studio.ops.averaging.fold import Fold
 from h5studio.ops.averaging.fold_contents import read_contents
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
+from h5studio.ops.averaging.trial import Trial, gathered
+from h5studio.ops.averaging.verdict import verdict
 from h5studio.ops.table import AVERAGE
 from h5studio.ops.tensor_list import Choice, can_copy
 
 MAX_FOLDS = 200
 _ALIGN = AVERAGE.option("align")
+_SCORE_DATA = AVERAGE.option("score_data")
+_FEW_ROWS = 200
 _UNCHANGED = Options()
 
 
@@ -54,6 +59,13 @@ class Averaging:
     choice: Choice | None  # None where the first fold is copied
     is_overlay: bool
     output: Path
+    trial: Trial | None
+    sampled_rows: int
+
+    @property
+    def is_refitted(self) -> bool:
+        """A refit aims at a mean of the folds, and so would undo any other method."""
+        return bool(self.trial and self.alignment) and self.method in (Method.MEAN, Method.EMA)
 
     @property
     def size(self) -> int:
@@ -72,8 +84,11 @@ def plan(
     labels = choices.labels_of(folds)
     with _opened(folds) as sources:
         infos = [source.info() for source in sources]
-        like = [options.like] if options.like else []
-        inputs = tuple(map(Stamp.of, [*(file for info in infos for file in info.files), *like]))
+        read = [*(file for info in infos for file in info.files), *filter(None, [options.like])]
+        for file in filter(None, (options.data, options.score_data)):
+            with open_source(file) as source:
+                read += source.info().files
+        inputs = tuple(map(Stamp.of, read))
         contents = read_contents(sources)
         models = [found.model for found in contents]
         runs = tuple(found.placement.runs for found in contents)
@@ -88,9 +103,15 @@ def plan(
         check_outputs(files, inputs, force=force)  # now, since aligning can take minutes
         with _as_folds(sources, runs) as stored:
             unaligned = likeness = similarity.measure(stored, selection.distinct)
-            alignment = None
+            alignment = trial = sample = data = None
+            if options.align or options.data:
+                architecture = find_architecture(sources, models, pairing.rows, options.like)
+            if options.data:
+                trial = Trial.of(architecture, pairing.rows, options, options.data)
+                sample, data = trial.checked(stored)
             if options.align:
-                alignment = align.align(stored, models, pairing.rows, options.like)
+                networks = trial.networks(stored) if trial else ()
+                alignment = align.align(architecture, stored, pairing.rows, networks, sample)
         if alignment:
             with _as_folds(sources, runs, alignment) as aligned:
                 likeness = similarity.measure(aligned, selection.distinct)
@@ -108,6 +129,8 @@ def plan(
             choice,
             target == form and overlay.is_possible(contents[0].placement, selection),
             output,
+            trial,
+            sample.count if sample else 0,
         )
         notes = [
             *pairing.notes,
@@ -125,14 +148,24 @@ def plan(
     facts = [("Tensors", report.tally(selection)), ("Likeness", report.likeness_text(unaligned))]
     if alignment:
         facts.append(("Once aligned", report.likeness_text(likeness)))
-        notes.append(
-            f"Aligned the units of {listed(alignment.layers)} to those of {labels[0]}. Expect "
-            "about one fold's accuracy at best: a mean does not reliably beat the best fold."
+        notes += report.alignment_notes(alignment, labels[0], has_data=bool(trial))
+    has_statistics = _has_statistics(selection)
+    if trial and data:
+        total = counted(len(data.rows[0]), "row")
+        share = (
+            total if work.sampled_rows == len(data.rows[0]) else f"{work.sampled_rows:,} of {total}"
         )
+        facts.append(("Data", f"{share} of {trial.data.name}"))
+        notes += [*data.notes, _data_note(work, "will be")]
+    elif has_statistics:
+        more = f" With {DATA} they are measured again." * first.layout.is_keras
+        notes.append(f"BatchNormalization's statistics are only averaged.{more}")
     warnings = [
         *unmatched,
         *unlike,
-        *cautions.of_alignment(alignment, unaligned),
+        *cautions.of_alignment(alignment, unaligned, is_stale=has_statistics and not trial),
+        *(data.warnings if data else ()),
+        *_few_rows(work),
         *cautions.of_non_finite(non_finite, labels),
         *cautions.of_copies(selection, labels[0]),
         *cautions.of_folds(infos, contents[0], labels, method),
@@ -142,7 +175,7 @@ def plan(
     shown = Report(
         f"Take the {method.noun} of {counted(len(folds), 'fold')} and write {output.name}",
         tuple(facts),
-        (_fold_table(work, labels, models), *report.tables(selection, pairing, labels)),
+        (_fold_table(work, labels, models), *report.tables(selection, pairing, labels, alignment)),
         tuple(notes),
         tuple(warnings),
     )
@@ -164,18 +197,61 @@ def run(plan: Plan[Averaging]) -> Outcome:
     with Staging(plan.inputs, force=plan.force) as staging, _opened(work.files) as sources:
         for source in sources:
             source.verify()
-        progress.begin(f"Averaging {counted(len(sources), 'fold')}", work.size)
         with (
             _as_folds(sources, work.runs, work.alignment) as folds,
             Blender(folds, weights) as blender,
         ):
+            scored = _try(work, work.trial, sources, folds, blender) if work.trial else Report("")
+            progress.begin(f"Averaging {counted(len(sources), 'fold')}", work.size)
             notes = _write(work, sources[0], blender, staging)
     found = [item for item in blender.non_finite if item not in work.known_non_finite]
     warnings = cautions.of_non_finite(found, labels)
     what = f"the {work.method.noun} of {counted(len(work.files), 'fold')}"
     headline = f"Wrote {what} to {work.output} ({format_size(total_size(plan.outputs))})"
     facts = (("Tensors", report.tally(work.selection)),)
-    return Outcome(Report(headline, facts, (), tuple(notes), tuple(warnings)), (work.output,))
+    said = (*scored.notes, *notes), (*scored.warnings, *warnings)
+    return Outcome(Report(headline, facts, scored.tables, *said), (work.output,))
+
+
+def _try(
+    work: Averaging, trial: Trial, sources: list[Source], folds: list[Fold], blender: Blender
+) -> Report:
+    """Fit the average to the data, hand the blender what has changed, and score the result."""
+    progress.begin("Reading the folds")
+    rows = work.selection.distinct
+    values = gathered(blender, rows)
+    blender.replaced = trial.fitted(folds, values, work.weights if work.is_refitted else None)
+    values |= blender.replaced
+    found = Report("")
+    if trial.labels:
+        with _as_folds(sources, work.runs) as stored:
+            scores = trial.compared(stored, rows, values, work.weights)
+        seen = work.sampled_rows if blender.replaced and trial.shares_rows else 0
+        found = verdict(scores, choices.labels_of(work.files), trial.score_data.name, seen)
+    return replace(found, notes=(*found.notes, _data_note(work, "was")))
+
+
+def _has_statistics(selection: Selection) -> bool:
+    return any(row[0].base_role in ("moving_variance", "running_var") for row in selection.averaged)
+
+
+def _data_note(work: Averaging, verb: str) -> str:
+    rows, has_statistics = counted(work.sampled_rows, "row"), _has_statistics(work.selection)
+    if work.is_refitted:
+        measured = ", and BatchNormalization measured again" * has_statistics
+        return f"Each layer {verb} refitted to the folds' mean on {rows}{measured}."
+    note = f"BatchNormalization {verb} measured again on {rows}. " * has_statistics
+    why = f"that would undo the {work.method.noun}" if work.alignment else f"that takes {_ALIGN}"
+    return f"{note}No layer {verb} refitted, as {why}."
+
+
+def _few_rows(work: Averaging) -> Iterator[str]:
+    is_fitted = work.is_refitted or _has_statistics(work.selection)
+    if is_fitted and 0 < work.sampled_rows < _FEW_ROWS:
+        yield (
+            f"The result is fitted to only {counted(work.sampled_rows, 'row')}, where a few "
+            "hundred are usually needed. Score it on other rows before you use it."
+        )
 
 
 def _write(work: Averaging, first: Source, blender: Blender, staging: Staging) -> list[str]:
@@ -216,11 +292,14 @@ def _check_request(folds: Sequence[Path], options: Options) -> None:
             file=folds[0] if len(folds) == 1 else None,
             advice="Give another fold" if len(folds) < 2 else "Average them in groups",
         )
-    if options.like and not options.align:
+    if options.like and not (options.align or options.data):
         raise RefusedError(
-            f"a configuration ({LIKE}) is used only for aligning",
-            advice=f"Add {_ALIGN}, or drop it",
+            f"a configuration ({LIKE}) is used only for aligning, or with data",
+            advice=f"Add {_ALIGN} or {DATA}, or drop it",
         )
+    for option, needed in ((DATA, INPUTS), (INPUTS, DATA), (LABELS, DATA), (_SCORE_DATA, LABELS)):
+        if getattr(options, option.name) and not getattr(options, needed.name):
+            raise RefusedError(f"{option} needs {needed}", advice="Give both, or neither")
 
 
 def _check_first(work: Averaging, first: Source, form: Format) -> list[str]:
@@ -241,7 +320,7 @@ def _obstacle(
 ) -> RefusedError | None:
     """Why these folds could not be aligned, if they could not."""
     try:
-        align.trace(sources, models, pairing.rows, None)
+        align.trace(find_architecture(sources, models, pairing.rows, None), sources)
     except RefusedError as error:
         return error
     return None

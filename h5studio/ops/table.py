@@ -12,6 +12,7 @@ from h5studio.core.options import (
     DATA,
     FORCE,
     INPUTS,
+    LABELS,
     LAYER,
     LIKE,
     LOSSY,
@@ -173,7 +174,8 @@ Examples:
   h5studio average fold*.weights.h5 -o mean.weights.h5 --weights 2,1,1
   h5studio average epoch{1,2,3}.keras -o ema.keras --method ema --decay 0.6
   h5studio average fold*.h5 -o mean.h5 --layers 'dense*' --dry-run
-  h5studio average seed*.weights.h5 -o mean.weights.h5 --align --like model.keras""",
+  h5studio average seed*.weights.h5 -o mean.weights.h5 --align --like model.keras
+  h5studio average seed*.keras -o mean.keras --align --data rows.h5 --inputs x --labels y""",
     (
         _input("Drop two or more folds here.", "folds", "Folds", "FOLD..."),
         _out(),
@@ -210,7 +212,26 @@ Examples:
             hint="All, or such as dense*, !dense_2",
         ),
         switch("align", "--align", "Align", "First reorder hidden units, so that the folds match."),
-        LIKE,
+        LIKE._replace(help="For folds of weights alone: the whole model, or its config.json."),
+        DATA._replace(
+            help="Rows on which to measure BatchNormalization again and, when aligning, to match "
+            "units and refit each layer.",
+            missing="",
+            hint="Optional: rows to fit and score the result on",
+        ),
+        INPUTS._replace(missing=""),
+        LABELS._replace(
+            help="The dataset of labels, to score the folds and the result.", missing=""
+        ),
+        Option(
+            "score_data",
+            "--score-data",
+            "Score on",
+            "Score on this file instead, which has the same datasets.",
+            "input",
+            "FILE",
+            hint="The same rows, or a file of held-out ones",
+        ),
         FORCE,
     ),
     planner="plan_as_typed",

@@ -108,16 +108,15 @@ def between(layer):
 @pytest.mark.parametrize(
     ("layers", "options", "message"),
     [
-        (RESIDUAL, {}, "branches: add takes dense and dense_1"),
         (RESIDUAL, {"layout": "weights"}, "list of layers shows a branch at add"),
-        (MLP, {"outputs": (1, 2)}, "several outputs"),
+        (MLP, {"outputs": (0, 1, 2)}, "no hidden units"),
         (between(Layer("Lambda")), {}, r"lambda \(Lambda\) may depend on the order"),
         (between(Layer("Reshape")), {"layout": "weights"}, "may move units"),
-        (between(Layer("Reshape", config={"target_shape": [2, 3]})), {}, "may move units"),
+        (between(Layer("Reshape", config={"target_shape": [6, 1]})), {}, "may move units"),
         (between(Layer("LSTM", {"kernel": (6, 24)})), {}, "cannot follow"),
         (between(batch_norm(6, axis=2)), {}, "along the channels alone"),
         ([dense(5, 6, "glu"), dense(3, 2)], {}, 'activation "glu"'),
-        ([conv(2, 4), conv(2, 4, groups=2), conv(4, 2)], {}, "works in groups"),
+        ([conv(2, 4), conv(2, 4, groups=2)], {}, "works in groups"),
         ([conv(2, 4, data_format="channels_first"), dense(4, 2)], {}, "along positions"),
         ([dense(5, 6), dense(12, 2)], {"layout": "weights"}, "takes 12 inputs where dense gives 6"),
         ([dense(5, 6)], {}, "nothing to align"),
@@ -131,6 +130,20 @@ def test_refusals_say_why(tmp_path, layers, options, message):
         h5studio.average(files, tmp_path / "o.h5", align=True)
     assert sorted(tmp_path.iterdir()) == files
     assert not average.plan(files, tmp_path / "o.h5").details.offers_alignment
+
+
+def test_what_cannot_be_aligned_is_named_and_the_rest_still_is(tmp_path):
+    layers = [dense(5, 6), Layer("Lambda"), dense(6, 7), dense(7, 7), Layer("Add", takes=(2, 3))]
+    layers.append(dense(7, 2))
+    first, order = folds.random_weights(layers, 0), np.roll(np.arange(7), 2)
+    second = [*first[:2], *(w[..., order] for w in first[2:6]), first[6][order], first[7]]
+    second[4] = second[4][order]
+    plan = average.plan(
+        saved(tmp_path, layers, [first, second]), tmp_path / "o.h5", Options(align=True)
+    )
+    why = "the layer lambda (Lambda) may depend on the order of its inputs"
+    assert {t.title: t.rows for t in plan.report.tables}["Not aligned"] == (("dense", why),)
+    assert all(map(np.array_equal, folds.load_legacy(average.run(plan).outputs[0], layers), first))
 
 
 def test_the_configuration_must_fit(tmp_path):

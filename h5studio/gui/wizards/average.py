@@ -14,6 +14,7 @@ from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.number_fitting import widen_with_text
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.base import Incomplete, Wizard
+from h5studio.gui.wizards.data_fields import DatasetPicker
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.likeness import LikenessPicture
 from h5studio.gui.workspace import Workspace
@@ -39,6 +40,11 @@ class AverageWizard(Wizard):
         self.layers = self.control("layers", QLineEdit)
         self.align = self.control("align", QCheckBox)
         self.like = self.control("like", PathField)
+        self.data = self.control("data", PathField)
+        self.inputs_picker = DatasetPicker(workspace.backend, AVERAGE.option("inputs").label)
+        self.score_data = self.control("score_data", PathField)
+        labels = AVERAGE.option("labels").label
+        self.labels_picker = DatasetPicker(workspace.backend, labels, is_labels=True)
         self.output = self.control("out", PathField)
         self.offer: QPushButton | None = None
 
@@ -47,10 +53,17 @@ class AverageWizard(Wizard):
         how = hbox(self.method, self._decay_label, self.decay, *layers, self.align, gap=10)
         self.form.addRow(self.method.accessibleName(), how)
         self.add_row(self.like)
+        self.add_row(self.data, self.inputs_picker)
+        self.add_row(self.score_data, self.labels_picker)
+        self._score_row = self.form.rowCount() - 1
         self.add_row(self.output)
+        self.watch(self.inputs_picker.changed, self.labels_picker.changed)
+        for field in (self.like, self.data, self.score_data):
+            field.changed.connect(self._show_fields)
         self.folds.changed.connect(self._adapt)
         self.method.currentIndexChanged.connect(self._adapt)
         self.align.toggled.connect(self._show_fields)
+        self._show_fields()
         self.take_files(list(files))
 
     @property
@@ -66,7 +79,29 @@ class AverageWizard(Wizard):
         self.folds.view.setColumnHidden(_WEIGHT_COLUMN, self._method is not Method.MEAN)
         for widget in (self._decay_label, self.decay):
             widget.setVisible(self._method is Method.EMA)
-        self.form.setRowVisible(self.like, self.align.isChecked())
+        data = self.data.path()
+        self.form.setRowVisible(self.like, self.align.isChecked() or bool(data))
+        self.form.setRowVisible(self._score_row, bool(data))
+        models = [*self.folds.files()[:1], *filter(None, [self.like.path()])]
+        self.inputs_picker.look_in(data, models)
+        self.labels_picker.look_in(data and (self.score_data.path() or data), models)
+
+    @property
+    def is_planning(self) -> bool:
+        pickers = self.findChildren(DatasetPicker)
+        return super().is_planning or any(picker.is_busy for picker in pickers)
+
+    def _datasets(self) -> dict[str, Any]:
+        if not self.data.path():
+            return {}
+        for picker in (self.inputs_picker, self.labels_picker):
+            if picker.is_busy:
+                raise Incomplete("Reading the data file.")
+            if picker.error:
+                raise picker.error
+        if None in (inputs := self.inputs_picker.paths()):
+            raise Incomplete("Choose the dataset for each of the model's inputs.")
+        return {"inputs": inputs, "labels": self.labels_picker.paths()[0]}
 
     def _weights(self) -> str | None:
         if self._method is not Method.MEAN:
@@ -83,7 +118,7 @@ class AverageWizard(Wizard):
     def values(self) -> dict[str, Any]:
         if len(self.folds.files()) == 1:
             raise Incomplete("Drop another fold here.")
-        return super().values() | {"weights": self._weights()}
+        return super().values() | {"weights": self._weights()} | self._datasets()
 
     def planned(self, plan: Plan[Any], view: ReportView) -> None:
         details: Details = plan.details

@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.core import progress, regions
+from h5studio.core import progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
-from h5studio.models.alignment.chain import WITHOUT_ALIGN
-from h5studio.models.alignment.units import Axis, Wiring
+from h5studio.models.alignment.architecture import WITHOUT_ALIGN
+from h5studio.models.alignment.wiring import Axis, Order, Wiring, moved, stored_path
 from h5studio.models.pairing import Row
+from h5studio.models.records import Weight
 
-Order = NDArray[np.intp]
-
-MAX_UNITS = 8192
 MAX_LAYER_BYTES = 8 << 30  # of all folds' weights around one layer, as float32
 _OPENING = 3  # rounds of matching to one fold
 _ROUNDS = 10  # of matching each fold to the rest
@@ -31,25 +29,30 @@ _STATISTICS = ("moving_mean", "moving_variance", "mean", "variance")
 def check_size(wiring: Wiring, sources: Sequence[Source]) -> None:
     for place, units in enumerate(wiring.units):
         size = 4 * len(sources) * sum(a.weight.count for a in wiring.axes if a.units == place)
-        if units.count > MAX_UNITS or size > MAX_LAYER_BYTES:
+        if size > MAX_LAYER_BYTES:
             raise RefusedError(
-                f"the layer {units.layer} has {units.count:,} units and needs {format_size(size)} "
-                f"to align; the limits are {MAX_UNITS:,} and {format_size(MAX_LAYER_BYTES)}",
+                f"the layer {units.layers[0]} needs {format_size(size)} "
+                f"to align; the limit is {format_size(MAX_LAYER_BYTES)}",
                 file=sources[0].file,
                 advice=WITHOUT_ALIGN,
             )
 
 
-def match(sources: Sequence[Source], rows: Mapping[str, Row], wiring: Wiring) -> list[list[Order]]:
-    """For each fold and each set of units, the new order. The first fold keeps its own.
+def match(
+    sources: Sequence[Source],
+    rows: Mapping[str, Row],
+    wiring: Wiring,
+    settled: Sequence[Mapping[int, Order]] = (),
+) -> list[list[Order]]:
+    """For each fold and each set of units, the new order. Those `settled` by data are kept.
 
     The search ends in a local optimum, so for a small model it starts from several folds in turn.
     """
     is_small = sum(axis.weight.count for axis in wiring.axes) * len(sources) <= _SMALL_VALUES
     anchors = range(min(len(sources), _MOST_STARTS) if is_small and len(sources) > 2 else 1)
-    steps = len(wiring.units) * len(sources)
+    searches = [_Search(sources, rows, wiring, settled) for _ in anchors]
+    steps = len(searches[0].places) * len(sources)
     progress.begin("Aligning the folds", len(anchors) * (_OPENING + _ROUNDS) * steps, "steps")
-    searches = [_Search(sources, rows, wiring) for _ in anchors]
     for anchor, search in enumerate(searches):
         for rounds, toward in ((_OPENING, anchor), (_ROUNDS, None)):
             while rounds:
@@ -57,21 +60,29 @@ def match(sources: Sequence[Source], rows: Mapping[str, Row], wiring: Wiring) ->
                 if not search.improve(toward):
                     break
             progress.advance(rounds * steps)
-    orders = max(searches, key=lambda search: search.agreement).orders
-    back = [np.argsort(order) for order in orders[0]]
-    return [[order[undo] for order, undo in zip(own, back, strict=True)] for own in orders]
+    return max(searches, key=lambda search: search.agreement).orders
 
 
 class _Search:
-    def __init__(self, sources: Sequence[Source], rows: Mapping[str, Row], wiring: Wiring) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        rows: Mapping[str, Row],
+        wiring: Wiring,
+        settled: Sequence[Mapping[int, Order]],
+    ) -> None:
         self._sources, self._rows, self._wiring = sources, rows, wiring
-        self.orders = [[np.arange(units.count) for units in wiring.units] for _ in sources]
+        self.orders = [
+            [known.get(place, np.arange(units.count)) for place, units in enumerate(wiring.units)]
+            for known in settled or [{}] * len(sources)
+        ]
+        self.places = [at for at in range(len(wiring.units)) if not (settled and at in settled[0])]
         self.agreement = 0.0  # the squared size of the folds' sum, which matching raises
 
     def improve(self, anchor: int | None) -> bool:
         """Match each fold, layer by layer, to the fold `anchor`, or else to all the others."""
         has_improved, self.agreement = False, 0.0
-        for place in range(len(self._wiring.units)):
+        for place in self.places:
             described = [self._describe(fold, place) for fold in range(len(self._sources))]
             total = np.zeros_like(described[0])
             for units, own in zip(described, self.orders, strict=True):
@@ -87,28 +98,43 @@ class _Search:
             self.agreement += float(np.linalg.norm(total)) ** 2
         return has_improved
 
+    def _read(self, fold: int, weight: Weight, place: int) -> NDArray[np.float32]:
+        """With all units but those of `place` in their present order."""
+        stored = self._sources[fold].read(self._rows[stored_path(weight)][fold].path)
+        with np.errstate(all="ignore"):
+            values = stored.astype(np.float32, copy=False)
+        return moved(values, [*self._wiring.moves(weight, self.orders[fold], place).items()])
+
     def _describe(self, fold: int, place: int) -> NDArray[np.float32]:
         """One line for each unit: its incoming weights, bias, scales and outgoing weights."""
-        axes, parts = self._wiring.axes, []
-        for axis in axes:
-            weight = axis.weight
-            if axis.units != place or weight.base_role in _STATISTICS:
-                continue
-            path = self._rows[weight.path][fold].path
-            stored = self._sources[fold].read_region(path, regions.whole(weight.shape))
-            with np.errstate(all="ignore"):
-                values = stored.astype(np.float32, copy=False)
-            for other in axes:
-                if other.weight.path == weight.path and other.units != place:
-                    values = values.take(other.indices(self.orders[fold][other.units]), other.axis)
-            parts.append(_by_unit(values, axis, self._wiring.units[place].count))
-        joined = np.concatenate(parts, axis=1)
+        units = self._wiring.units[place]
+        parts = [
+            _circuit(
+                *(self._read(fold, weight, place) for weight in pair),
+                units.count,
+                is_output=bool(at % 2),
+            )
+            for at, pair in enumerate(units.circuits)
+        ] or [
+            by_unit(self._read(fold, axis.weight, place), axis)
+            for axis in self._wiring.axes
+            if axis.units == place and axis.weight.base_role not in _STATISTICS
+        ]
+        joined = np.concatenate(parts or [np.zeros((units.count, 1), np.float32)], axis=1)
         # Neither a NaN nor a diverged fold may break the assignment.
         np.nan_to_num(joined, copy=False, posinf=0, neginf=0)
         return np.clip(joined, -1e9, 1e9, out=joined)
 
 
-def _assign(scores: NDArray[np.float32]) -> tuple[Order, Order]:
+def _circuit(first: NDArray[Any], second: NDArray[Any], count: int, *, is_output: bool) -> Any:
+    """For each head, queries times keys, or values times outputs."""
+    first = first.swapaxes(0, 1)
+    second = second if is_output else second.transpose(1, 2, 0)
+    first, second = (x.reshape(count, -1, *x.shape[1:]) for x in (first, second))
+    return (first @ second).reshape(count, -1)
+
+
+def assign(scores: NDArray[np.float32]) -> tuple[Order, Order]:
     """A wide layer takes many seconds, so it is solved in a thread while this one shows life."""
     from scipy.optimize import linear_sum_assignment
 
@@ -126,12 +152,11 @@ def _better(goal: NDArray[np.float32], units: NDArray[np.float32], old: Order) -
         rows = slice(start, start + _SCORED_ROWS)
         np.matmul(goal[rows], units.T, out=scores[rows])
         progress.advance(0)
-    slots, new = _assign(scores)
+    slots, new = assign(scores)
     before, after = (scores[slots, order].sum(dtype=float) for order in (old, new))
     return new if after - before > 1e-6 * abs(before) else None
 
 
-def _by_unit(values: NDArray[Any], axis: Axis, count: int) -> NDArray[Any]:
-    shape = values.shape
-    split = (*shape[: axis.axis], axis.outer, count, axis.inner, *shape[axis.axis + 1 :])
-    return np.moveaxis(values.reshape(split), axis.axis + 1, 0).reshape(count, -1)
+def by_unit(values: NDArray[Any], axis: Axis) -> NDArray[Any]:
+    merged = values.reshape(*values.shape[: axis.axis], axis.length, -1)
+    return np.moveaxis(merged, axis.axis, 0)[axis.places].reshape(len(axis.places), -1)

@@ -2,18 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from h5studio.core.computation import Dims
-from h5studio.models.alignment.wiring import Labels, Ledger, Wiring
-from h5studio.models.records import OUTSIDE, Call, Graph, Layer, Port, Weight, ports_in
-from h5studio.models.running.preparing import ACTIVATIONS, role_of
-
 from h5studio.models.alignment.visit import Flow, UnfollowedError, Visit
+from h5studio.models.records import Layer, Port, ports_in
 
 # Each treats all units alike. `glu`, for one, pairs them up by position.
 ALIKE = (
@@ -25,6 +20,8 @@ _ACROSS = "does not work along the channels alone"
 
 
 def _unchanged(visit: Visit) -> Flow:
+    if visit.layer.kind == "Softmax" and len(visit.inputs) > 1:
+        raise UnfollowedError("has a mask, which picks channels by their place")
     return visit.x
 
 
@@ -79,7 +76,9 @@ def _convolution(visit: Visit) -> Flow:
     if flow is visit.x or flow.labels is None:
         raise UnfollowedError("does not have the usual kernel and bias")
     visit.note(biases, 0, flow.labels)
-    return flow
+    return Flow(
+        flow.labels, axis, (None,) * (int(visit.layer.kind.removesuffix("Transpose")[-2]) + 2)
+    )
 
 
 def _spatial(visit: Visit) -> Flow:
@@ -99,8 +98,6 @@ def _normalization(visit: Visit) -> Flow:
     if not weights and visit.layer.kind != "GroupNormalization":
         return flow
     axis = axes[0]
-    if not flow.shape and flow.labels is not None and axis == 3 and flow.axis == -1:
-        axis = -1  # Keras 2 counts from the front, and a list of layers has no shapes
     if flow.labels is not None and flow.axis != flow.normal(axis):
         raise UnfollowedError(_ACROSS)
     labels = visit.along(flow, axis, weights[0].count if weights else flow.length(axis))
@@ -133,7 +130,7 @@ def _flatten(visit: Visit) -> Flow:
         # With channels first, Keras moves axis 1 to the end before it flattens.
         flow = Flow(_spatial(visit).labels, -1)
     is_inner = flow.axis != -1
-    if is_inner and flow.axis != 1:
+    if (is_inner and flow.axis != 1) or flow.repeats == "inner":
         raise UnfollowedError("may move units to another axis")
     flat = Flow(flow.labels, repeats="inner" if is_inner else "outer")
     sizes = (visit.x.shape or (None, None))[1:]
@@ -158,7 +155,7 @@ def _reshape(visit: Visit) -> Flow:
             visit.ledger.tie(first, other)
         return Flow(first)
     is_leading = flow.axis == 1 or len(flow.shape or ()) == 2
-    if is_leading and target[:1] == [count]:
+    if is_leading and target[:1] == [count] and visit.layer.kind != "op.reshape":
         return Flow(flow.labels, 1 if target[1:] else -1)
     raise UnfollowedError("may move units to another axis")
 
@@ -214,7 +211,9 @@ def _joined(visit: Visit, flows: Sequence[Flow]) -> Flow:
         if lead.axis != -1 and len(flow.shape or ()) != len(lead.shape or ()):
             raise UnfollowedError("joins tensors with different axes")
         is_single = flow.labels is not None and len(flow.labels) == 1 and flow.axis == lead.axis
-        if not is_single and not (flow.shape and flow.shape[lead.axis] == 1 and flow.labels is None):
+        if not is_single and not (
+            flow.shape and flow.shape[lead.axis] == 1 and flow.labels is None
+        ):
             visit.ledger.tie(lead.labels, visit.along(flow, lead.axis, len(lead.labels)))
     return Flow(lead.labels, lead.axis)
 
@@ -229,6 +228,7 @@ def _concatenate(visit: Visit) -> Flow:
     if lead is None:
         return Flow()
     axis = visit.get("axis", -1 if visit.layer.kind == "Concatenate" else 0)
+    axis = visit.call.argument(1, "axis", axis)
     if any(flow.repeats for flow in flows) or (axis >= 0 and not lead.shape):
         raise UnfollowedError("joins tensors whose shapes are not known")
     if lead.normal(axis) != lead.axis:
@@ -321,6 +321,12 @@ def _multi_head(visit: Visit) -> list[Flow]:
     # Several heads of queries may share one of keys and values, and then they move as one.
     count, name = key.shape[1], visit.layer.name
     heads = visit.ledger.fresh(name, count, ((query, key), (value, out)))
+    mask = visit.call.argument(3, "attention_mask")
+    shape = visit.flows[mask].shape if isinstance(mask, Port) else None
+    if mask is not None and not (shape and (len(shape) < 4 or shape[1] == 1)):
+        visit.ledger.pin(heads, f"the layer {name} may have a mask for each head")
+    if visit.get("return_attention_scores") and visit.flows[given[0]].rank != 3:
+        visit.ledger.pin(heads, f"the layer {name} gives its scores over several axes")
     asked, offered = ([visit.fresh(x.shape[2]) for _ in range(count)] for x in (key, value))
     for kernel, own, within in zip(
         (query, value, key, out), biases, (asked, offered, asked, offered), strict=True

@@ -1,20 +1,14 @@
 """Following hidden units through a graph. Where no rule applies, they keep their order."""
 
-import math
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from h5studio.core.computation import Dims
-from h5studio.models.alignment.wiring import Labels, Ledger, Wiring
-from h5studio.models.records import OUTSIDE, Call, Graph, Layer, Port, Weight, ports_in
-from h5studio.models.running.preparing import ACTIVATIONS, role_of
-
-from h5studio.models.alignment.visit import Flow, UnfollowedError, Visit
 from h5studio.models.alignment.rules import ALIKE, RULES, WEIGHTED
+from h5studio.models.alignment.visit import Flow, UnfollowedError, Visit
+from h5studio.models.alignment.wiring import Ledger, Wiring
+from h5studio.models.records import OUTSIDE, Call, Graph, Layer, Port, ports_in
+from h5studio.models.running.preparing import ACTIVATIONS
 
 _MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
@@ -71,6 +65,10 @@ def _followed(visit: Visit, custom: Collection[str]) -> list[Flow]:
                 raise UnfollowedError(problem)
         if rule not in WEIGHTED:
             visit.weights()
+        for name, given in visit.call.keywords.items():
+            masks = [visit.flows[port] for port in ports_in(given) if name.endswith("mask")]
+            if any(mask.labels is not None and len(mask.labels) > 1 for mask in masks):
+                raise UnfollowedError("takes hidden units as a mask")
         found = rule(visit)
         return found if isinstance(found, list) else [found]
     except UnfollowedError as error:
@@ -83,5 +81,3 @@ def _followed(visit: Visit, custom: Collection[str]) -> list[Flow]:
         if flow.labels is not None:
             visit.ledger.pin(flow.labels, why)
     return []
-
-

@@ -1,17 +1,15 @@
 """What the rule for a layer is given: one call, and the units that flow into it."""
 
-import math
-import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from h5studio.core.computation import Dims
-from h5studio.models.alignment.wiring import Labels, Ledger, Wiring
-from h5studio.models.records import OUTSIDE, Call, Graph, Layer, Port, Weight, ports_in
-from h5studio.models.running.preparing import ACTIVATIONS, role_of
+from h5studio.models.alignment.wiring import Labels, Ledger
+from h5studio.models.records import Call, Layer, Port, Weight, ports_in
+from h5studio.models.running.preparing import role_of
 
 
 class UnfollowedError(Exception):
@@ -93,7 +91,9 @@ class Visit:
         if flow.repeats:
             labels = labels.repeat(times) if flow.repeats == "inner" else np.tile(labels, times)
         if len(labels) != length:
-            raise UnfollowedError(f"takes {length} inputs where it is given {len(flow.labels)}")
+            raise UnfollowedError(
+                f"takes {length} inputs where {self.ledger.maker(flow.labels)} gives {len(flow.labels)}"
+            )
         if is_mixed and flow.port:
             self.ledger.watch(flow.port, flow.axis, labels)
         return labels
@@ -111,4 +111,3 @@ class Visit:
 
     def fresh(self, count: int) -> Labels:
         return self.ledger.fresh(self.layer.name, count)
-

@@ -123,6 +123,9 @@ class Ledger:
         self.pin(labels, _TIED)
         return labels
 
+    def maker(self, labels: Labels) -> str:
+        return next(layer for layer, own in self._batches if labels[0] in own) or "an input"
+
     def confine(self, labels: Labels) -> None:
         """These units may trade places only among themselves."""
         self._batches.append(("", labels))

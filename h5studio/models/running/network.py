@@ -65,7 +65,7 @@ class Network:
                 file=model.file,
                 advice="Use a whole Keras model, as model.save() writes it",
             )
-        keras = _version(source, model)
+        keras = version_of(source, model)
         graph = prepared(model.graph, keras)
         if layer:
             graph = replace(graph, outputs=(_port_named(model, graph, layer),))
@@ -226,7 +226,7 @@ class Network:
         )
 
 
-def _version(source: Source, model: Model) -> Version:
+def version_of(source: Source, model: Model) -> Version:
     metadata = dict(model.documents).get("metadata", {})
     stated = text_of(source.attrs().get("keras_version", metadata.get("keras_version"))) or ""
     if found := re.match(r"([1-9])\.([0-9]{1,4})", stated):

@@ -67,6 +67,7 @@ class Blender:
         """Without `weights`, it gives the median."""
         self._folds, self._weights = folds, weights
         self.non_finite: dict[NonFinite, None] = {}
+        self.replaced: dict[str, Array] = {}  # tensors to give as they are, such as refitted ones
         self._scratch = _Scratch()
         self._pool = ThreadPoolExecutor(_THREADS)
         # A median needs the values of every fold at once.
@@ -112,6 +113,8 @@ class Blender:
             yield _Task(row, region, dtype, inputs)
 
     def _blend(self, task: _Task) -> Block:
+        if (whole := self.replaced.get(task.row[0].path)) is not None:
+            return Block(task.row, task.region, whole[regions.as_slices(task.region)].copy())
         count = regions.count_of(task.region)
         out = np.empty(count, task.dtype)
         exact = out.dtype if out.itemsize > 8 else np.dtype(np.float64)

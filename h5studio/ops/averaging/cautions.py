@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from h5studio.core.options import LIKE
+from h5studio.core.options import DATA, LIKE
 from h5studio.core.records import FileInfo
 from h5studio.core.text import listed, natural_key
 from h5studio.models import Layout
@@ -79,17 +79,20 @@ def of_copies(selection: Selection, first: str) -> list[str]:
     return warnings
 
 
-def of_alignment(alignment: Alignment | None, unaligned: Likeness) -> Iterator[str]:
+def of_alignment(
+    alignment: Alignment | None, unaligned: Likeness, *, is_stale: bool
+) -> Iterator[str]:
+    """`is_stale` if there are moving statistics, and no data to measure them on."""
     if alignment and alignment.is_assumed:
         yield (
             "These files list their layers but not how they are connected, so a plain chain is "
             "assumed. If the model has branches, such as residual connections, the result is "
             f"useless. A whole model or a configuration ({LIKE}) settles it."
         )
-    if alignment and alignment.has_statistics and unaligned.outlook is not Outlook.SAFE:
+    if alignment and is_stale and unaligned.outlook is not Outlook.SAFE:
         yield (
             "The averaged statistics of BatchNormalization will not fit the averaged kernels, so "
-            "the result may be useless until you run some batches through it in training mode."
+            f"the result may be useless. Give some rows with {DATA} to measure them again."
         )
 
 

@@ -14,7 +14,7 @@ from h5studio.core.regions import Region
 from h5studio.core.source import Source, SourceView
 from h5studio.files.location import OpenSpan
 from h5studio.models import Weight
-from h5studio.models.alignment.aligning import Reordering
+from h5studio.models.alignment.wiring import Reordering, moved
 
 
 def dtype_of(source: Source, weight: Weight) -> np.dtype[Any]:
@@ -49,10 +49,7 @@ class Fold(SourceView):
             return self._read_stored(path, region)
         if path not in self._held:
             self._held.clear()
-            values = self.source.read(path)
-            for axis, indices in self._reordering[path]:
-                values = values.take(indices, axis)
-            self._held[path] = values
+            self._held[path] = moved(self.source.read(path), self._reordering[path])
         return self._held[path][regions.as_slices(region)].copy()
 
     def _read_stored(self, path: str, region: Region) -> NDArray[Any]:

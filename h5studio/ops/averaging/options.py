@@ -36,6 +36,10 @@ class Options:
     layers: str | Sequence[str] | None = None
     align: bool = False
     like: Path | None = None
+    data: Path | None = None
+    inputs: str | Sequence[str] | None = None
+    labels: str | None = None
+    score_data: Path | None = None
 
 
 def method_of(options: Options) -> Method:

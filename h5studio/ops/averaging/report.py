@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from h5studio.core import paths
+from h5studio.core.options import DATA
 from h5studio.core.outline import name_and_path
 from h5studio.core.plans import Table
 from h5studio.core.sizes import format_size
-from h5studio.core.text import counted, shape_text
+from h5studio.core.text import counted, listed, shape_text
 from h5studio.models.pairing import BY_ORDER, Pairing
 from h5studio.models.similarity import Likeness
 from h5studio.ops.averaging.selection import Selection
+
+if TYPE_CHECKING:
+    from h5studio.models.alignment.aligning import Alignment
 
 _MOST_ROWS = 1000
 
@@ -35,7 +40,22 @@ def tally(selection: Selection) -> str:
     )
 
 
-def tables(selection: Selection, pairing: Pairing, labels: Sequence[str]) -> Iterator[Table]:
+def alignment_notes(alignment: "Alignment", first: str, *, has_data: bool) -> Iterator[str]:
+    how = "activations." if has_data else f"weights; {DATA} does much better for deep models."
+    yield (
+        f"Aligned the units of {listed(alignment.layers)} to those of {first} by their {how} "
+        "Expect about one fold's accuracy at best: a mean does not reliably beat the best fold."
+    )
+    if alignment.unaligned:
+        layers, reasons = zip(*alignment.unaligned, strict=True)
+        others = ", among other reasons" * (len(set(reasons)) > 1)
+        yield f"Not aligned: {listed(layers)}, because {reasons[0]}{others}."
+
+
+def tables(
+    selection: Selection, pairing: Pairing, labels: Sequence[str], alignment: "Alignment | None"
+) -> Iterator[Table]:
+    yield from _table("Not aligned", ("Layer", "Why"), alignment.unaligned if alignment else ())
     shown = len(labels) if pairing.method == BY_ORDER else 1
     names = {row[0].path: f"{row[0].layer}/{row[0].role}" for row in selection.averaged}
     needs_names = any(name_and_path(name, path) != path for path, name in names.items())

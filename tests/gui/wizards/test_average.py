@@ -10,6 +10,7 @@ from h5studio.gui.wizards.likeness import LikenessPicture
 from tests.gui.driving import drop, finish, planned, settle, shown, text_of
 from tests.ops import folds
 from tests.ops.folds import MLP
+from tests.ops.test_average_data import X, saved
 
 START = folds.random_weights(MLP, 0)
 
@@ -74,3 +75,24 @@ def test_method_and_layers(wizard, tmp_path):
     with h5py.File(finish(wizard).outputs[0]) as f:
         assert (f["a"][0], f["b"][0]) == (1, 2)
     assert (tmp_path / "median.h5").exists()
+
+
+def test_datasets_are_picked_and_the_last_page_has_the_scores(wizard, tmp_path):
+    data = folds.save_plain(
+        tmp_path / "rows.h5", a=X[:, :2], b=X, y=np.zeros(len(X), int), z="text"
+    )
+    drop(wizard, saved(tmp_path))
+    wizard.align.setChecked(True)
+    wizard.data.set_path(tmp_path / "absent.h5")
+    assert not planned(wizard) and "absent.h5" in text_of(wizard)
+    wizard.data.set_path(data)
+    assert planned(wizard) and "--inputs /b --labels /y" in wizard.command_line.text()
+    (choice,) = wizard.inputs_picker.choices
+    assert choice.count() == 4
+    choice.setCurrentIndex(1)
+    assert not planned(wizard) and "expects rows of 5, and got 2" in text_of(wizard)
+    choice.setCurrentIndex(2)
+    assert planned(wizard)
+    (table,) = finish(wizard).report.tables
+    assert [row[0] for row in table.rows][:4] == ["0.h5", "1.h5", "Plain mean", "Result"]
+    assert "All of these rows were also used for the refit" in text_of(wizard)

@@ -1,0 +1,67 @@
+"""Which datasets of a file could be a model's inputs or labels, for a list to pick from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from h5studio.core import paths
+from h5studio.core.records import Family, Node
+from h5studio.core.text import shape_text
+from h5studio.formats.detect import open_source
+from h5studio.models import read_model
+from h5studio.models.keras import config
+from h5studio.models.keras.architecture import read_graph
+from h5studio.models.records import Input
+
+_MOST_OBJECTS = 5000
+_LABELS = re.compile(r"(^|_)(y|labels?|targets?)($|_)", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class DataChoices:
+    datasets: tuple[tuple[str, str], ...]  # each a title and a path
+    inputs: tuple[tuple[str, str | None], ...]  # the model's, each with the likeliest dataset
+    labels: str | None
+
+
+def data_choices(data: Path, models: Sequence[Path]) -> DataChoices:
+    """The first of `models` that states its inputs decides how many there are."""
+    with open_source(data) as source:
+        nodes = [node for node in islice(source.walk(), _MOST_OBJECTS) if _holds_rows(node)]
+    taken: list[Node] = []
+    inputs = []
+    for wanted in next(filter(None, map(_inputs_of, models)), (Input(),)):
+        fitting = [node for node in nodes if node not in taken and _fits(node, wanted)]
+        fitting.sort(key=lambda node: (paths.name(node.path) != wanted.name, _is_labels(node)))
+        taken += fitting[:1]
+        inputs.append((wanted.name, fitting[0].path if fitting else None))
+    counts = {node.shape[0] for node in taken if node.shape}
+    labels = [x for x in nodes if x not in taken and _is_labels(x) and (x.shape or ())[0] in counts]
+    titled = tuple((f"{x.path}  ({shape_text(x.shape or ())})", x.path) for x in nodes)
+    return DataChoices(titled, tuple(inputs), labels[0].path if len(labels) == 1 else None)
+
+
+def _inputs_of(file: Path) -> tuple[Input, ...]:
+    if (configuration := config.read_file(file, "Choose a model")) is not None:
+        return read_graph(configuration).inputs
+    with open_source(file) as source:
+        return read_model(source).graph.inputs
+
+
+def _holds_rows(node: Node) -> bool:
+    numbers = Family.FLOAT, Family.INTEGER, Family.BOOL
+    return bool(node.is_dataset and node.shape and node.type and node.type.family in numbers)
+
+
+def _is_labels(node: Node) -> bool:
+    return bool(_LABELS.search(paths.name(node.path)))
+
+
+def _fits(node: Node, wanted: Input) -> bool:
+    given, stated = ([n for n in (x or ())[1:] if n != 1] for x in (node.shape, wanted.shape))
+    return not wanted.shape or (
+        len(given) == len(stated)
+        and all(a in (None, b) for a, b in zip(stated, given, strict=True))
+    )
