@@ -1,6 +1,7 @@
 """Activation matching: the order of each fold's units that correlates best with the first's."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def _activations(network: Network, wiring: Wiring, sample: Sample) -> dict[Port,
     return {port: np.concatenate(parts.pop(port)) for port in list(parts)}
 
 
-def _standardized(values: Array, places: Order) -> Array:
+def _standardized(values: Array, places: Order) -> Any:
     """A line of length one for each unit, or of zeros if it never changes."""
     with np.errstate(all="ignore"):
         own = values.T[places]

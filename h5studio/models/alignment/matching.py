@@ -98,28 +98,24 @@ class _Search:
             self.agreement += float(np.linalg.norm(total)) ** 2
         return has_improved
 
-    def _read(self, fold: int, weight: Weight, place: int) -> NDArray[np.float32]:
-        """With all units but those of `place` in their present order."""
+    def _read(self, fold: int, weight: Weight, skip: Axis | None = None) -> NDArray[np.float32]:
+        """With the units in their present order, except along `skip`."""
         stored = self._sources[fold].read(self._rows[stored_path(weight)][fold].path)
         with np.errstate(all="ignore"):
             values = stored.astype(np.float32, copy=False)
-        return moved(values, [*self._wiring.moves(weight, self.orders[fold], place).items()])
+        return moved(values, [*self._wiring.moves(weight, self.orders[fold], skip).items()])
 
     def _describe(self, fold: int, place: int) -> NDArray[np.float32]:
         """One line for each unit: its incoming weights, bias, scales and outgoing weights."""
-        units = self._wiring.units[place]
-        parts = [
-            _circuit(
-                *(self._read(fold, weight, place) for weight in pair),
-                units.count,
-                is_output=bool(at % 2),
-            )
-            for at, pair in enumerate(units.circuits)
-        ] or [
-            by_unit(self._read(fold, axis.weight, place), axis)
-            for axis in self._wiring.axes
-            if axis.units == place and axis.weight.base_role not in _STATISTICS
-        ]
+        units, parts = self._wiring.units[place], []
+        axes = [axis for axis in self._wiring.axes if axis.units == place]
+        own = {stored_path(axis.weight): axis for axis in axes}
+        for at, pair in enumerate(units.circuits):
+            first, second = (self._read(fold, w, own[stored_path(w)]) for w in pair)
+            parts.append(_circuit(first, second, units.count, is_output=bool(at % 2)))
+        for axis in () if parts else axes:
+            if axis.weight.base_role not in _STATISTICS:
+                parts.append(by_unit(self._read(fold, axis.weight, axis), axis))
         joined = np.concatenate(parts or [np.zeros((units.count, 1), np.float32)], axis=1)
         # Neither a NaN nor a diverged fold may break the assignment.
         np.nan_to_num(joined, copy=False, posinf=0, neginf=0)

@@ -245,7 +245,7 @@ def _leaf(network: Network, step: Step, values: Values, site: _Site) -> Invocati
     return next(islice(_leaves(network, network.bind(step, values)), site.leaf, None))
 
 
-def _solved(seen: list[tuple[_Site, list[Array]]]) -> Array:
+def _solved(seen: list[tuple[_Site, list[Array]]]) -> Any:
     """Ridge regression, drawn towards the folds' mean where the rows say little."""
     site = seen[0][0]
     assert site.product
@@ -269,8 +269,7 @@ def _solved(seen: list[tuple[_Site, list[Array]]]) -> Array:
     diagonal = np.einsum("gii->gi", gram)
     diagonal += diagonal.sum(1, keepdims=True) * (_RIDGE / features + _SCARCITY / places) + _TINY
     change = turned @ np.linalg.solve(gram, y) if is_wide else np.linalg.solve(gram, turned @ y)
-    solved: Array = matrix + np.concatenate([change, y_mean - x_mean @ change], 1)
-    return solved
+    return matrix + np.concatenate([change, y_mean - x_mean @ change], 1)
 
 
 def _measured(
@@ -283,10 +282,12 @@ def _measured(
         centres, spreads = (
             np.array([s.sums[key] for s, _ in seen]) for key in ("centre", "spread")
         )
-        spread = np.sqrt(np.square(spreads).mean(0) + centres.var(0))
+        counts = [sum(part[0, 0] for part in parts) for _, parts in seen]
+        centre = np.average(centres, 0, counts)
+        spread = np.sqrt(np.average(spreads**2 + (centres - centre) ** 2, 0, counts))
         now = np.abs(site.scale) * np.sqrt(variance)
         gain = (spread + 1e-4) / (now + 1e-4)
-        scale, centre, epsilon = site.scale * gain, centres.mean(0), use.get("epsilon", 1e-3)
+        scale, epsilon = site.scale * gain, use.get("epsilon", 1e-3)
         found |= {"gamma": scale * np.sqrt(variance + epsilon), "beta": centre}
         # Without a scale or a shift of its own, only the statistics can stand in for them.
         if "gamma" not in use.weights:

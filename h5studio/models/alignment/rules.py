@@ -266,7 +266,8 @@ def _wrapped(visit: Visit) -> tuple[Layer, ...]:
 
 
 def _cells(visit: Visit) -> list[Flow]:
-    flow, initial, states = visit.x, _states(visit), []
+    flow, initial = visit.x, _states(visit)
+    states: list[Flow] = []
     for cell in _wrapped(visit):
         count = 2 if cell.kind == "LSTM" else 1
         flow, *ends = visit.inner(cell, [flow, *initial[:count]])

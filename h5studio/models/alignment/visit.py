@@ -91,9 +91,8 @@ class Visit:
         if flow.repeats:
             labels = labels.repeat(times) if flow.repeats == "inner" else np.tile(labels, times)
         if len(labels) != length:
-            raise UnfollowedError(
-                f"takes {length} inputs where {self.ledger.maker(flow.labels)} gives {len(flow.labels)}"
-            )
+            given = f"{self.ledger.maker(flow.labels)} gives {len(flow.labels)}"
+            raise UnfollowedError(f"takes {length} inputs where {given}")
         if is_mixed and flow.port:
             self.ledger.watch(flow.port, flow.axis, labels)
         return labels

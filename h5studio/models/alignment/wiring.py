@@ -82,11 +82,13 @@ class Wiring:
             found.setdefault(stored_path(axis.weight), []).append(axis)
         return found
 
-    def moves(self, weight: Weight, orders: Sequence[Order], skip: int = -1) -> dict[int, Order]:
-        """The indices for each axis that puts all units but `skip` in these orders."""
+    def moves(
+        self, weight: Weight, orders: Sequence[Order], skip: Axis | None = None
+    ) -> dict[int, Order]:
+        """The indices for each axis that puts the units in these orders, except at `skip`."""
         found: dict[int, Order] = {}
         for axis in self.axes_by_path.get(stored_path(weight), ()):
-            if axis.units != skip:
+            if axis is not skip:
                 at, indices = axis.move(orders[axis.units])
                 found[at] = found[at][indices] if at in found else indices
         return found
