@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from h5studio.conventions.decoding import Decoding
     from h5studio.core.amendments import AfterAppend, Amendments
     from h5studio.core.changes import Change
+    from h5studio.core.row_sets import RowSet
 
     Recode = Callable[[NDArray[Any]], NDArray[Any]]
     Rows = Callable[[], Iterable[NDArray[Any]]]  # their numbers, ascending, in blocks
@@ -91,6 +92,10 @@ class Convention:
     def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments | None:
         """What must be done when these datasets keep only `count` of their rows."""
         return None
+
+    def splits(self, path: str, length: int) -> Mapping[str, RowSet]:
+        """The named sets, such as train and test, among the `length` rows of a dataset."""
+        return {}
 
     def appending(self, path: str, axis: int, together: Sequence[str]) -> AfterAppend | None:
         """What must follow when a dataset grows, in step with all of `together`."""

@@ -1,19 +1,25 @@
 """Named splits, such as train and test, as Fuel keeps them in the root attribute `split`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.conventions.convention import Convention, Facts
-from h5studio.core import paths
-from h5studio.core.errors import NotFoundError, ReadError
+from h5studio.core import paths, regions
+from h5studio.core.amendments import Amendments, Written
+from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.plans import Table
 from h5studio.core.records import Reference
-from h5studio.core.source import Source
+from h5studio.core.row_sets import RowSet
+from h5studio.core.source import Block, Source
 from h5studio.core.text import decode, encode, listed
+
+if TYPE_CHECKING:
+    from h5studio.conventions.convention import Rows
 
 ATTRIBUTE = "split"
 
@@ -63,6 +69,50 @@ class Fuel(Convention):
     def check_concatenation(self, sources: Sequence[Source]) -> list[str]:
         return [f"The attribute {ATTRIBUTE} is not renumbered; h5studio fuel can set it anew."]
 
+    def splits(self, path: str, length: int) -> Mapping[str, RowSet]:
+        found = {}
+        for share in read_splits(self.source):
+            if share.path == path and share.index_list is None:
+                found[share.split] = RowSet.spanning(
+                    length, range(length)[share.start : share.stop]
+                )
+            elif share.path == path and share.index_list:
+                found[share.split] = RowSet.of(
+                    length, _listed(self.source, share.index_list, length)
+                )
+        return found
+
+    def selecting(self, axes: Mapping[str, int], rows: "Rows", count: int) -> Amendments | None:
+        source, shares = self.source, read_splits(self.source)
+        cut = {source.node(path).identity for path in axes}
+        moved = {each.path for each in shares if _identity(source, each.path) in cut}
+        if not moved:
+            return None
+        touched = {each.split for each in shares if each.path in moved}
+        for share in shares:
+            if share.split in touched and share.path not in moved and _identity(source, share.path):
+                raise RefusedError(
+                    f'it would keep all its rows, and fall out of step in the split "{share.split}"',
+                    file=source.file,
+                    path=share.path,
+                    advice="Give the datasets of the split the same number of rows first",
+                )
+        kept = RowSet.of(max((source.node(path).shape or (0,))[0] for path in moved), rows())
+        table = np.asarray(source.attrs(paths.ROOT)[ATTRIBUTE])
+        is_moved = [paths.normalize(_text(name)) in moved for name in table["source"].flat]
+        bounds = {
+            end: np.where(is_moved & (at >= 0), kept.before(at), at).reshape(table.shape)
+            for end, at in (("start", table["start"].ravel()), ("stop", table["stop"].ravel()))
+        }
+        result = Amendments(attributes={(paths.ROOT, ATTRIBUTE): bounds})
+        result.notes.append("The Fuel splits are renumbered.")
+        for path in {each.index_list for each in shares if each.path in moved and each.index_list}:
+            size = sum(len(block.values) for block in _renumbered(path, kept, [source]))
+            result.datasets[path] = Written(
+                (size,), None, partial(_renumbered, path, kept), "renumbered"
+            )
+        return result
+
     def check_removal(self, removed: Sequence[str]) -> list[str]:
         try:
             named = dict.fromkeys(share.path for share in read_splits(self.source))
@@ -70,6 +120,29 @@ class Fuel(Convention):
             return []
         lost = [path for path in named if any(paths.is_within(path, top) for top in removed)]
         return [f"The Fuel splits will still name {listed(lost)}. Set them anew."] * bool(lost)
+
+
+def _identity(source: Source, path: str) -> object:
+    try:
+        return source.node(path).identity
+    except ReadError:
+        return None
+
+
+def _listed(source: Source, path: str, length: int) -> Iterator[NDArray[Any]]:
+    """The row numbers in a list, in its order."""
+    node = source.dataset(path)
+    for region in regions.blocks(regions.whole(node.shape or ()), 8):
+        numbers = source.read_region(path, region).ravel().astype(np.int64)
+        yield numbers[(numbers >= 0) & (numbers < length)]
+
+
+def _renumbered(path: str, kept: RowSet, sources: Sequence[Source]) -> Iterator[Block]:
+    start = 0
+    for numbers in _listed(sources[0], path, kept.length):
+        numbers = kept.before(numbers[kept.holds(numbers)])
+        yield Block((range(start, start + len(numbers)),), numbers)
+        start += len(numbers)
 
 
 def stored_splits(shares: Sequence[Share]) -> NDArray[Any]:

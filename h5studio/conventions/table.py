@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from h5studio.conventions.convention import Convention, Facts
 from h5studio.core.amendments import Amendments
-from h5studio.core.errors import ReadError, blamed_on
+from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.records import Axis
 from h5studio.core.rows import MaxShape
 from h5studio.core.source import Source
 
 if TYPE_CHECKING:
     from h5studio.conventions.convention import Recode, Rows
+    from h5studio.core.row_sets import RowSet
 
 # Each module and its class, imported on first need. Where two answer, the earlier one counts.
 CONVENTIONS = {
@@ -93,7 +94,21 @@ def default_plot(source: Source) -> str:
 
 
 def selecting(source: Source, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments:
-    return Amendments.of(each.selecting(axes, rows, count) for each in conventions_of(source))
+    """A convention that must take part in joining rows cannot be silent about dropping them."""
+    selects = conventions_of(source, answering="selecting")
+    for each in conventions_of(source, answering="joining"):
+        if type(each) not in map(type, selects):
+            raise RefusedError(
+                f"selecting rows would break its layout ({each.title or type(each).__name__})",
+                file=source.file,
+                advice="Select them with the library that wrote it",
+            )
+    return Amendments.of(each.selecting(axes, rows, count) for each in selects)
+
+
+def splits(source: Source, path: str, length: int) -> Mapping[str, RowSet]:
+    found = (each.splits(path, length) for each in conventions_of(source, answering="splits"))
+    return next(filter(None, found), {})
 
 
 def recode_rows(source: Source, path: str, origin: Source, origin_path: str) -> Recode | None:

@@ -26,6 +26,11 @@ def amend(h5: h5py.File, amendments: Amendments, inputs: Sequence[Source] = ()) 
             continue
         if isinstance(value, LengthOf):
             set_count(holder, name, h5[encode(value.path)].shape[value.axis])
+        elif isinstance(value, dict):
+            records = np.asarray(holder.attrs[name])
+            for field, values in value.items():
+                records[field] = values
+            holder.attrs.modify(name, records)
         elif value is None:
             holder.attrs.pop(name, None)
         elif type(value) is int and name in holder.attrs:

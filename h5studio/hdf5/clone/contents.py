@@ -16,6 +16,7 @@ from h5studio.hdf5.clone.datasets import Rewrite
 from h5studio.hdf5.clone.elements import attribute_values, element_of
 from h5studio.hdf5.clone.objects import NewName
 from h5studio.hdf5.clone.references import Origin, Translator
+from h5studio.hdf5.clone.rows import copy_rows
 from h5studio.hdf5.clone.value_copy import Transfer, fill_bytes
 
 # HDF5 copies a dataset quickest by itself, but in one call that reports no progress.
@@ -125,6 +126,8 @@ class Contents:
                 raise _unkept(_REFERENCES_ELSEWHERE)
             ends = library.address_of(source), library.address_of(target)
             self._postponed.append(_Postponed(origin, path, *ends, None, offset, shape))
+        elif origin.kept and (kept := origin.kept.get(library.address_of(source))):
+            copy_rows(source, target, kept)
         else:
             Transfer(source, target, offset, shape).run()
 
@@ -209,7 +212,9 @@ class Contents:
             with objects.blaming(origin.name, job.path):
                 source = library.open_at(origin.file_id, job.source)
                 target = library.open_at(self._file_id, job.target)
-                if job.attribute is None:
+                if job.attribute is None and job.source in origin.kept:
+                    copy_rows(source, target, origin.kept[job.source], translator.translate)
+                elif job.attribute is None:
                     Transfer(source, target, job.offset, job.shape).run(translator.translate)
                 else:
                     named = translator.write_attribute(source, target, job.attribute)

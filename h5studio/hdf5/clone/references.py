@@ -13,6 +13,7 @@ from h5studio.core.records import Shape
 from h5studio.core.text import decode, printable
 from h5studio.hdf5.clone import library
 from h5studio.hdf5.clone.elements import Bytes, Element, Holds, attribute_values
+from h5studio.hdf5.clone.rows import Kept, narrowed
 
 SCALES_OF_DATASET = b"DIMENSION_LIST"
 USERS_OF_SCALE = b"REFERENCE_LIST"
@@ -32,6 +33,7 @@ class Origin:
     stand_ins: set[int] = field(default_factory=set)  # those whose copy was made from another
     # For a dataset that became part of a larger one: where it starts, and how much of it is there.
     places: dict[int, tuple[Shape, Shape]] = field(default_factory=dict)
+    kept: dict[int, Kept] = field(default_factory=dict)  # for one that lost rows
 
 
 def columns(element: Element, values: Bytes) -> Iterator[tuple[Holds, Bytes]]:
@@ -150,6 +152,10 @@ class Translator:
         target = library.open_at(self._destination, address)
         if place := self._origin.places.get(original):
             region = _placed(region, target.get_space(), *place)
+        elif kept := self._origin.kept.get(original):
+            count, region = region.get_select_npoints(), narrowed(region, target.get_space(), kept)
+            if region.get_select_npoints() < count:
+                self.notes["a region that it refers to has lost the rows that are left out"] = None
         library.create_reference(row.ctypes.data, target.id, b".", h5r.DATASET_REGION, region.id)
 
     def write_attribute(self, source: Any, target: Any, name: bytes) -> list[tuple[int, int]]:

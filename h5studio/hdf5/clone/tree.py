@@ -17,6 +17,7 @@ from h5studio.hdf5.clone.datasets import Rewrite
 from h5studio.hdf5.clone.foreign_links import copy_foreign_link
 from h5studio.hdf5.clone.objects import Entry, NewName
 from h5studio.hdf5.clone.references import Origin
+from h5studio.hdf5.clone.rows import Kept
 
 Skip = Callable[[str], bool]
 Rewriter = Callable[[str, h5py.Dataset], Rewrite | None]
@@ -151,6 +152,13 @@ class Clone:
         with objects.blaming(origin.name, path):
             self._contents.values(origin, path, source.id, target.id, offset, shape)
 
+    def copy_rows(self, source: h5py.Dataset, target: h5py.Dataset, kept: Kept) -> None:
+        """As `copy_values`, for some rows. Regions of the dataset narrow to those rows."""
+        origin, path = self._origin(source.file), decode(source.name or "")
+        origin.kept[library.address_of(source.id)] = kept
+        with objects.blaming(origin.name, path):
+            self._contents.values(origin, path, source.id, target.id)
+
     def finish(self) -> list[str]:
         """Write references and scales, while the sources are still open. Gives notes for users."""
         self._contents.finish(refuse_lost=self._refuse_lost)
@@ -177,7 +185,7 @@ class Clone:
             return True
         before = library.open_at(origin.file_id, address)
         after = _address(self._file.id, pointer.target)
-        if after is None or after != origin.copies.get(address):
+        if after is None or after != origin.copies.get(address) or address in origin.kept:
             return False
         return address not in origin.places or (
             origin.places[address] == ((0,) * before.rank, before.shape)
