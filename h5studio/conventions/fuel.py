@@ -92,7 +92,7 @@ class Fuel(Convention):
         for share in shares:
             if share.split in touched and share.path not in moved and _identity(source, share.path):
                 raise RefusedError(
-                    f'it would keep all its rows, and fall out of step in the split "{share.split}"',
+                    f'it would keep its rows, and fall out of step in the split "{share.split}"',
                     file=source.file,
                     path=share.path,
                     advice="Give the datasets of the split the same number of rows first",
