@@ -4,6 +4,7 @@ from benchmarks import (
     average,
     convert,
     formats,
+    graph,
     models,
     parts,
     ragged,
@@ -14,6 +15,18 @@ from benchmarks import (
 )
 from benchmarks.harness import main
 
-MODULES = (parts, average, statistics, models, ragged, saving, training, convert, formats, window)
+MODULES = (
+    parts,
+    average,
+    statistics,
+    models,
+    ragged,
+    saving,
+    training,
+    convert,
+    formats,
+    window,
+    graph,
+)
 
 main(*(module.run for module in MODULES))

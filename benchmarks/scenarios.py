@@ -82,6 +82,43 @@ def family_memory():
     return total
 
 
+def graph():
+    from PySide6.QtCore import QPointF
+
+    watch, times = Watch(), {}
+    window, workspace = watch.window, watch.workspace
+
+    def is_all_up():
+        view = getattr(getattr(window, "pane", None), "view", None)
+        signs = {
+            "rows": window.tree.rows.roots,
+            "named": any(map(workspace.outlines.shown, workspace.files)),
+            "drawn": hasattr(view, "canvas") and view.canvas.scene,
+        }
+        if signs["drawn"] and "drawn" not in times:
+            view.repaint()
+        for name in filter(signs.get, signs):
+            times.setdefault(name, time.monotonic() - GIVEN["began"])
+        return len(times) == len(signs)
+
+    yield from watch.until(lambda: hasattr(window, "tree"))
+    yield from watch.until(is_all_up)
+    yield from watch.ready()
+    window.pane.view.fold_all(False)
+    yield from watch.settle()
+    canvas = window.pane.view.canvas
+    for zoom in (1, 0.45, 0.1):
+        canvas.zoom = zoom
+        canvas.move_to(QPointF())
+        yield from watch.rest(0.2)
+        watch.pause = 0.0
+        for _ in range(150):
+            canvas.move_to(canvas.origin - QPointF(0, 30))
+            yield from watch.rest(0.008)
+        times[f"pause at {zoom}"] = watch.pause
+    return times
+
+
 def idle():
     watch = Watch()
     yield from watch.ready()

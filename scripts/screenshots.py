@@ -1,6 +1,7 @@
 """Write docs/images/ from the real window on the demo files."""
 
 import os
+import runpy
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +14,8 @@ from h5studio.gui.compare.window import CompareWindow
 from h5studio.gui.shell.window import MainWindow
 from h5studio.gui.wizards.average import AverageWizard
 
-IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
+PROJECT = Path(__file__).resolve().parents[1]
+IMAGES = PROJECT / "docs" / "images"
 
 
 def capture(window, widget, name):
@@ -28,11 +30,26 @@ def capture(window, widget, name):
     widget.grab().save(str(IMAGES / f"{name}.png"))
 
 
+def take_graph(window, folder):
+    write_residual = runpy.run_path(str(PROJECT / "benchmarks" / "residual.py"))["write_residual"]
+    model = write_residual(folder / "resnet.h5", 9, width=64)
+    window.resize(1280, 860)
+    window.open_files([model])
+    capture(window, window, "graph")
+    window.workspace.go_to_layer(model, "block1_conv_a")
+    window.details.hide()
+    capture(window, window, "graph")
+    window.workspace.close(model)
+    window.details.show()
+    window.resize(1280, 720)
+
+
 def take_all(folder):
     files = demo.working_copies(folder)
     window = MainWindow()
     window.resize(1280, 720)
     window.complete()
+    take_graph(window, folder)
     workspace = window.workspace
     window.open_files([*files[:3], files[-1]])
     capture(window, window, "overview")

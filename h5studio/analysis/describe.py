@@ -43,6 +43,7 @@ class Description:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     is_model: bool = False  # the file is one
+    is_wired: bool = False  # of a model's root: the file says what feeds each layer
     role: str = ""  # of a weight, such as `kernel`
     layer: str = ""
     layer_class: str = ""
@@ -120,12 +121,17 @@ def _with_model(source: Source, found: Description) -> Description:
 
     known = _known.get(source) or _known.setdefault(source, _Known(is_model(source)))
     found = replace(found, is_model=known.is_model)
-    if not (known.is_model and found.node.is_dataset):
+    is_root = found.node.path == paths.ROOT
+    if not (known.is_model and (is_root or found.node.is_dataset)):
         return found
     if not known.is_read:
         with contextlib.suppress(Error):
             known.model = _small_model(source)
         known.is_read = True
+    if is_root:
+        # Of a model too large to be read here, the configuration is taken at its word.
+        is_configured = "model_config" in found.attribute_names
+        return replace(found, is_wired=known.model.graph.is_wired if known.model else is_configured)
     weight = known.model.weight_at(found.node.path) if known.model else None
     if known.model is None or weight is None:
         return found

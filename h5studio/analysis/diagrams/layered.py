@@ -107,7 +107,7 @@ def _node(parts: Parts, number: int, folded: set[int], links: list[Link]) -> _No
             for node in route:
                 upper, lower = bands[node.row]
                 if node.part is None:
-                    points += [(node.x, upper), (node.x, lower)]
+                    points += [(node.x, upper)] * (node is not first) + [(node.x, lower)]
                 elif node is first:
                     x = node.x + node.exits.get(source, 0)
                     points += [(x, node.y + node.height), (x, lower)]
@@ -121,7 +121,8 @@ def _node(parts: Parts, number: int, folded: set[int], links: list[Link]) -> _No
                 frame.exits[source] = points[-1][0] - frame.width / 2
                 points.append((points[-1][0], frame.height))
             is_card = last.part is not None and not last.inside
-            frame.wires.append(Wire(tuple(points), frozenset({source, *targets}), is_card))
+            if points[0] != points[-1]:
+                frame.wires.append(Wire(tuple(points), frozenset({source, *targets}), is_card))
     return frame
 
 

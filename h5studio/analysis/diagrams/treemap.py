@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from h5studio.analysis.diagrams.records import HEADING, Box, Diagram, Parts, Wishes
+from h5studio.analysis.diagrams.records import HEADING, TOP, Box, Diagram, Parts, Wishes
 
 _GAP = 3
 _LEAST_FRAME = 96, 72  # what is smaller shows as one tile
@@ -26,7 +26,7 @@ def treemap(parts: Parts, wishes: Wishes) -> Diagram:
             across, down = min(_GAP, width / 2), min(_GAP, height / 2)
             place(Box(part, x + across / 2, y + down / 2, width - across, height - down))
 
-    fill(Box(wishes.root, 0, 0, *wishes.room))
+    fill(Box(wishes.root if wishes.root < len(parts.all) else TOP, 0, 0, *wishes.room))
     return Diagram(parts, boxes, [], *wishes.room)
 
 

@@ -26,6 +26,7 @@ else:
     comparing = remote("h5studio.analysis.diff.comparing")
 
 TYPE, NORM, DEAD, HEALTH = "Layer type", "Weight norm", "Dead units", "Health"
+READING = "Reading the weights…"
 _ANOTHER = "Change from a file…"
 
 
@@ -90,10 +91,10 @@ class Colouring(Choice):
         """What is still being read, or why it could not be."""
         scans = [self._survey, self._check if self._chosen in (DEAD, HEALTH) else None]
         if isinstance(self._chosen, Path) and not isinstance(self._comparison, Comparison):
-            return str(self._comparison or "Comparing…")
+            return str(self._comparison or READING)
         errors = [scan.error.explanation for scan in scans if scan and scan.error]
         is_running = any(scan and scan.is_running for scan in scans)
-        return errors[0] if errors else "Reading the weights…" * is_running
+        return errors[0] if errors else READING * is_running
 
     def shading(self, parts: dict[int, Part]) -> marks.Shading | None:
         chosen = self._chosen

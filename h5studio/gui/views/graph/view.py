@@ -10,10 +10,10 @@ from h5studio.analysis.diagrams.records import TOP, Diagram, Wishes
 from h5studio.core import paths
 from h5studio.core.records import Document
 from h5studio.core.text import counted
-from h5studio.gui.subject import Subject
+from h5studio.gui.subject import Place, Subject
 from h5studio.gui.views.framed import FramedView
 from h5studio.gui.views.graph.canvas import MARGIN, Canvas
-from h5studio.gui.views.graph.colouring import Colouring
+from h5studio.gui.views.graph.colouring import READING, Colouring
 from h5studio.gui.views.graph.painting import LEGEND_HEIGHT
 from h5studio.gui.views.graph.scene import Scene
 from h5studio.gui.widgets.boxes import SPRING, extend
@@ -35,6 +35,8 @@ class GraphView(FramedView):
         self._document: Document | None = None  # that the scene is of
         self._wishes = Wishes()
         self._is_picking = False  # the next subject comes from a pick in the graph
+        self._place: Place | None = None  # the subject that the graph last followed
+        self._has_old_values = False
         self._matches: list[int] = []
         self.search = filter_field("Find a layer", self._search)
         self.search.setMaximumWidth(170)
@@ -48,7 +50,6 @@ class GraphView(FramedView):
         buttons = self.up, self.fold, self.unfold, fit, canvas.save_button()
         extend(self.tools, (self.search, 3), self.colouring, SPRING, *buttons)
         self.up.hide()
-        self._is_scrubbing = False
         canvas.picked.connect(self.pick)
         canvas.opened.connect(self._open)
         canvas.toggled.connect(self.toggle)
@@ -63,23 +64,22 @@ class GraphView(FramedView):
 
     def request(self, subject: Subject) -> None:
         is_picked, self._is_picking = self._is_picking, False
-        document, known = subject.owner.document, self._document
-        is_same_run = known and known.checkpoint and known.file == document.file
-        if document is not known and is_same_run and self.canvas.scene:
-            self._document, self._is_scrubbing = document, True
-            self._lay_out(self._wishes)
-            return
-        if document is not known:
-            self._document, self._wishes = subject.owner.document, Wishes()
-            self.canvas.scene = self.canvas.current = None
-            self.say("Laying out the graph…", icon="layers")
-        if self.canvas.scene is None:
+        if self._document is None or self._document.file != subject.file:
+            self._forget()
+        if self.canvas.scene is None or subject.owner.document is not self._document:
             self._lay_out(self._wishes)
             return
         self.colouring.follow(subject)
-        if not is_picked:
+        if is_picked:
+            self._place = subject.place
+        else:
             self._follow_tree(subject)
         self.done(self._note())
+
+    def _forget(self) -> None:
+        self._wishes = Wishes()
+        self.canvas.scene = self.canvas.current = self._document = None
+        self.say("Laying out the graph…", icon="layers")
 
     def leave(self) -> None:
         """The scene stays, so that the way back finds it as it was."""
@@ -126,7 +126,8 @@ class GraphView(FramedView):
         if not (scene := self.canvas.scene):
             return
         if not scene.parts[number].members:
-            self.handed_over.emit("", ())
+            if scene.parts[number].name:
+                self.handed_over.emit("", ())
         elif scene.is_map:
             self._lay_out(replace(self._wishes, root=number))
         else:
@@ -162,15 +163,19 @@ class GraphView(FramedView):
     def _show(self, diagram: Diagram, anchor: int | None) -> None:
         canvas, subject = self.canvas, self.subject
         assert subject
+        old, is_reloaded = canvas.scene, self._document is not subject.owner.document
+        if old and [x.label for x in old.parts] != [x.label for x in diagram.parts.all]:
+            self._forget()
+            self._lay_out(self._wishes)
+            return
+        self._document = subject.owner.document
         if not diagram.boxes:
             self.say("Nothing to draw", "This file has neither wiring nor parameters.", "layers")
             self.drawn.emit()
             return
         is_new = canvas.scene is None
         before = None if anchor is None or is_new else canvas.on_screen(anchor)
-        drawn, is_scrubbing, self._is_scrubbing = canvas.scene, self._is_scrubbing, False
         canvas.scene = scene = Scene(diagram)
-        stays = is_scrubbing and drawn and drawn.boxes.keys() == scene.boxes.keys()
         self.show_content()
         self.up.setVisible(self._wishes.root != TOP)
         for button in (self.fold, self.unfold):
@@ -180,19 +185,26 @@ class GraphView(FramedView):
             shift = before.topLeft() - after.topLeft()
             shift.setX(before.center().x() - after.center().x())
             canvas.move_to(canvas.origin + shift)
-        elif not stays:
+        elif old and is_reloaded:
+            # The values of the last checkpoint stay until those of this one are all read.
+            scene.show_values(old.summaries, old.shading)
+            self._has_old_values = True
+            canvas.move_to(canvas.origin)
+        else:
+            self._has_old_values = False
             canvas.start()
         self._mark(canvas.current)
         self._mark_matches()
         self.colouring.follow(subject)
-        if is_new or (is_scrubbing and not stays):
+        if is_new or (is_reloaded and subject.place != self._place):
             self._follow_tree(subject)
-        elif anchor is None and not stays and canvas.current in scene.picked:
+        elif anchor is None and not is_reloaded and canvas.current in scene.picked:
             canvas.reveal(canvas.current)
         self.done(self._note())
 
     def _follow_tree(self, subject: Subject) -> None:
         assert self.canvas.scene
+        self._place = subject.place
         parts, current = self.canvas.scene.parts, self.canvas.current
         name = subject.layer or (subject.entry.name if subject.entry else "")
         if subject.path == paths.ROOT or not name:
@@ -257,7 +269,9 @@ class GraphView(FramedView):
 
     def _show_values(self) -> None:
         if self.subject and (scene := self.canvas.scene):
-            scene.show_values(self.colouring.summaries, self.colouring.shading(scene.cards))
+            self._has_old_values &= self.colouring.remark == READING
+            if not self._has_old_values:
+                scene.show_values(self.colouring.summaries, self.colouring.shading(scene.cards))
             self.note.setText(self._note())
             self.canvas.refresh()
 

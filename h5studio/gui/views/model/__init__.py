@@ -19,7 +19,7 @@ def _is_file(subject: Subject) -> bool:
 
 
 VIEWS = (
-    ViewSpec("Graph", "graph.view:GraphView", _is_model),
+    ViewSpec("Graph", "graph.view:GraphView", _is_model, lambda x: x.description.is_wired),
     ViewSpec("Overview", "model.overview:OverviewView", _is_model, prefers=_has_weights),
     ViewSpec("Distributions", "model.distributions:DistributionsView", _is_model),
     ViewSpec("Configuration", "model.configuration:ConfigurationView", _is_model, _is_model),
