@@ -8,6 +8,9 @@ from benchmarks import (
     models,
     parts,
     ragged,
+    remote,
+    running,
+    runs,
     saving,
     statistics,
     training,
@@ -27,6 +30,9 @@ MODULES = (
     formats,
     window,
     graph,
+    runs,
+    running,
+    remote,
 )
 
 main(*(module.run for module in MODULES))

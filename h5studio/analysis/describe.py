@@ -158,7 +158,7 @@ def _with_anatomy(model: Model, found: Description) -> Description:
 
 def _small_model(source: Source) -> Model | None:
     """The model, unless listing it would keep a click waiting."""
-    from h5studio.models import known_model
+    from h5studio.models.reading import known_model, known_objects
 
-    nodes = source.walk_if_few(paths.ROOT, _MOST_MODEL_OBJECTS)
+    nodes = known_objects(source, _MOST_MODEL_OBJECTS)
     return None if nodes is None else known_model(source, nodes)

@@ -13,7 +13,7 @@ from h5studio.core.text import natural_key
 from h5studio.models.anatomy import Sort, anatomy_of
 from h5studio.models.anatomy.attention import is_attention_block
 from h5studio.models.keras.legacy import OWN_WEIGHTS
-from h5studio.models.reading import known_model
+from h5studio.models.reading import known_model, known_objects
 from h5studio.models.records import Layer, Layout, Model, Weight
 
 MOST_OBJECTS = 50_000
@@ -52,7 +52,7 @@ class _Branch:
 
 def read_outline(source: Source, most: int = MOST_OBJECTS) -> Outline | None:
     """None if the file has over `most` objects."""
-    nodes = source.walk_if_few(paths.ROOT, most)
+    nodes = known_objects(source, most)
     if nodes is None:
         return None
     return outline_of(known_model(source, nodes), nodes, keeps_order=source.keeps_order(paths.ROOT))

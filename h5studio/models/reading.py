@@ -35,6 +35,7 @@ _LAYOUTS = {
     Trait.OPERATIONS: Layout.GRAPH,
 }
 _known: WeakKeyDictionary[Source, Model] = WeakKeyDictionary()
+_listed: WeakKeyDictionary[Source, list[Node]] = WeakKeyDictionary()
 
 
 def is_model(source: Source, nodes: Sequence[Node] = ()) -> bool:
@@ -109,6 +110,12 @@ def list_objects(source: Source) -> list[Node]:
         nodes.append(node)
         progress.advance(0)
     return nodes
+
+
+def known_objects(source: Source, most: int) -> list[Node] | None:
+    """The objects of a source that is asked many times, listed once. None if over `most`."""
+    nodes = _listed.get(source) or source.walk_if_few(paths.ROOT, most)
+    return None if nodes is None else _listed.setdefault(source, nodes)
 
 
 def known_model(source: Source, nodes: Sequence[Node] | None = None) -> Model:

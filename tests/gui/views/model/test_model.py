@@ -40,7 +40,7 @@ def click(qtbot, table, row):
 
 def test_a_model_opens_on_its_layers(pane, workspace, model, qtbot, qtmodeltester):
     select(workspace, model)
-    assert pane.title == "Overview"
+    assert pane.titles[:2] == ["Graph", "Overview"]
     view = tab(pane, workspace, "Overview")
     qtmodeltester.check(view.table.model())
     assert column(view.table, 0) == [
@@ -64,7 +64,7 @@ def test_a_model_opens_on_its_layers(pane, workspace, model, qtbot, qtmodelteste
 
 def test_a_group_shows_its_own_layers_without_a_new_scan(pane, workspace, model):
     select(workspace, model)
-    scan = pane.view.scan
+    scan = tab(pane, workspace, "Overview").scan
     select(workspace, model, "/model_weights/wide")
     pane.choose("Overview")
     assert (column(pane.view.table, 0), pane.view.scan) == (["wide", "kernel", "bias"], scan)
@@ -138,7 +138,7 @@ def test_a_nan_among_a_graphs_constants_raises_no_alarm(pane, workspace):
 
 def test_a_type_that_all_share_gives_way_in_a_narrow_table(pane, workspace, model):
     select(workspace, model)
-    table = pane.view.table
+    table = tab(pane, workspace, "Overview").table
     for width, is_hidden in ((400, True), (1100, False)):
         table.setFixedWidth(width)
         settle(workspace)
