@@ -37,10 +37,10 @@ def take_graph(window, folder):
     window.open_files([model])
     capture(window, window, "graph")
     window.workspace.go_to_layer(model, "block1_conv_a")
-    window.details.hide()
+    window.details.parentWidget().hide()
     capture(window, window, "graph")
     window.workspace.close(model)
-    window.details.show()
+    window.details.parentWidget().show()
     window.resize(1280, 720)
 
 

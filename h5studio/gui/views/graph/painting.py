@@ -102,6 +102,8 @@ def _fitted(text: str, room: int, is_strong: bool, is_whole: bool) -> tuple[str,
     if metrics.horizontalAdvance(text) > room:
         is_hopeless = is_whole or room < 30
         cut = Qt.TextElideMode.ElideMiddle if room > 100 else Qt.TextElideMode.ElideRight
+        if "/" in text:
+            cut = Qt.TextElideMode.ElideLeft  # operations in one scope differ at the end
         text = "" if is_hopeless else metrics.elidedText(text, cut, room)
     return text, metrics.horizontalAdvance(text)
 
