@@ -10,7 +10,6 @@ import numpy as np
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError, blamed_on, reason
-from h5studio.core.options import ONLY
 from h5studio.core.records import Shape
 from h5studio.core.rows import MaxShape, growable_axes
 from h5studio.core.text import counted, decode, encode, listed, shape_text
@@ -26,7 +25,6 @@ from h5studio.hdf5.repacking.options import Options
 from h5studio.hdf5.repacking.rechunking import Rounding, written_count
 
 _MOST_TABLE_ROWS = 200
-_MISSING_MARKERS = ("_FillValue", "missing_value")  # as netCDF has them
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +54,6 @@ class RepackTargets:
             if change.floats:
                 self.retyped[path] = change.floats
                 _require_fill_fits(dataset, change.floats)
-                _require_markers_kept(dataset, change.floats)
             if len(self.rows) < _MOST_TABLE_ROWS:
                 self.rows.append(_table_row(path, dataset, change))
         if dataset.shape and repack_changes.is_plain(dataset):
@@ -166,22 +163,6 @@ def _require_ranks(file: Path, options: Options, ranks: set[int]) -> None:
 def _require_fill_fits(dataset: h5py.Dataset, floats: np.dtype[Any]) -> None:
     if dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
         Rounding().convert(np.atleast_1d(dataset.fillvalue), floats, "the fill value")
-
-
-def _require_markers_kept(dataset: h5py.Dataset, floats: np.dtype[Any]) -> None:
-    """A missing value that is rounded no longer equals its marker, and passes for data."""
-    for name in _MISSING_MARKERS:
-        markers = np.ravel(dataset.attrs.get(name, ()))
-        if markers.dtype.kind not in "iuf":
-            continue
-        with np.errstate(over="ignore"):
-            markers = markers.astype(dataset.dtype)
-            lost = markers[(markers.astype(floats) != markers) & ~np.isnan(markers)]
-        if len(lost):
-            raise RefusedError(
-                f"its {name} marks missing values as {lost[0]:g}, which {floats.name} cannot hold",
-                advice=f"Choose a wider type, or name the other datasets with {ONLY}",
-            )
 
 
 def _table_row(path: str, dataset: h5py.Dataset, change: Change) -> tuple[str, ...]:
