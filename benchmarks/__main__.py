@@ -3,6 +3,7 @@
 from benchmarks import (
     average,
     convert,
+    decoding,
     formats,
     graph,
     models,
@@ -27,6 +28,7 @@ MODULES = (
     saving,
     training,
     convert,
+    decoding,
     formats,
     window,
     graph,
