@@ -3,9 +3,10 @@
 import bisect
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from h5studio.conventions.table import default_plot
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, FetchError
 from h5studio.core.records import FileInfo, Kind, Node
@@ -46,7 +47,7 @@ class Listing:
 
 
 def open_summary(source: Source) -> tuple[FileInfo, Node, tuple[Stamp, ...]]:
-    info = source.info()
+    info = replace(source.info(), opens_on=default_plot(source))
     stamps = tuple(Stamp.of(file) for file in info.files if file.is_file())
     return info, source.node(paths.ROOT), stamps
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from h5studio.conventions.decoding import Decoding, Elementwise, MalformedError
+from h5studio.conventions.decoding import Decoding, Elementwise, MalformedError, Nested
 from h5studio.conventions.table import conventions_of
 from h5studio.core import paths, regions
 from h5studio.core.errors import CrashError, Error
@@ -100,6 +100,8 @@ class Decoded(SourceView):
     def read_plainly(self, path: str, selection: Any) -> Any:
         import numpy as np
 
+        if isinstance(whole := self.decoding(path), Nested):
+            return whole.nested(selection)
         values, found = self.read(path, selection), self._changing(path)
         if values is None or not (found and found.type and found.type.family is Family.TEXT):
             return values

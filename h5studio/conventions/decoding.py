@@ -26,6 +26,7 @@ class Decoding:
 
     units = ""
     chunks: Shape | None = None  # blocks of this shape are quick to read
+    errors = ""  # the path of the uncertainty of each value
     nan_is_missing = False
     no_figures = ""  # why statistics would mislead, as in "it is a dimension, without values"
 
@@ -46,6 +47,13 @@ class Decoding:
     def dates(self, values: NDArray[Any]) -> list[str] | None:
         """For numbers that count time, the date of each decoded value, flat."""
         return None
+
+
+class Nested(Decoding):
+    """Its elements are arrays and records in their turn, which only Python can take whole."""
+
+    def nested(self, selection: Any) -> Any:
+        raise NotImplementedError
 
 
 class Elementwise(Decoding):

@@ -178,6 +178,7 @@ class Axis:
     label: str = ""
     scales: tuple[str, ...] = ()  # paths of the attached dimension scales, or other coordinates
     units: str = ""  # of the coordinates, where they have no attribute `units`
+    has_edges: bool = False  # a scale with one value too many holds the edges of bins
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,6 +245,7 @@ class FileInfo:
     expendable: tuple[str, ...] = ()  # the paths of its own bookkeeping, which nobody would miss
     roles: Roles = Roles()
     not_averageable: str = ""  # why a mean of such files would be wrong
+    opens_on: str = ""  # the path of its default plot; only the window asks for it
 
     @property
     def read_only(self) -> str:

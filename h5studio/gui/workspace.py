@@ -302,7 +302,9 @@ class Workspace(QObject):
             self._announce_change(file)
             return
         self.file_added.emit(file)
-        if self.place and self.place[0] == file:
+        if self.place == (file, paths.ROOT) and entry.info.opens_on:
+            self.go_to(file, entry.info.opens_on)
+        elif self.place and self.place[0] == file:
             self._describe()
 
     def _announce_change(self, file: Path) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from h5studio.analysis.previews.rulers import Ruler, read_ruler
 from h5studio.analysis.previews.sampling import GLANCE, Values, at_most
+from h5studio.conventions.decoded import decoding_of
 from h5studio.core import progress, regions
 from h5studio.core.slicing import Slicing
 from h5studio.core.source import Block, Source
@@ -42,6 +43,7 @@ class Trace:
     odd: NDArray[np.int64]  # how many NaN and Inf are at each position, or in each run
     ruler: Ruler | None = None
     finer_cost: int = 0  # of reading every value, where this is a sample
+    errors: NDArray[Any] | None = None  # the uncertainty of each value, unless they are reduced
 
 
 def read_line(source: Source, path: str, stretch: Stretch, allowance: int = GLANCE) -> Trace:
@@ -72,7 +74,18 @@ def _points(dataset: Values, stretch: Stretch, positions: range) -> Trace:
     detail = Detail.EXACT if positions == stretch.span else Detail.SAMPLE
     odd = (~np.isfinite(values)).astype(np.int64)
     ruler = read_ruler(dataset, slicing.shown[0], positions)
-    return Trace(detail, positions, values, values, odd, ruler)
+    errors = _errors(dataset, slicing.region(positions)) if detail is Detail.EXACT else None
+    return Trace(detail, positions, values, values, odd, ruler, errors=errors)
+
+
+def _errors(dataset: Values, region: regions.Region) -> NDArray[Any] | None:
+    decoding = decoding_of(dataset.source, dataset.node.path)
+    if not (decoding and decoding.errors):
+        return None
+    errors = Values.of(dataset.source, decoding.errors)
+    return (
+        np.abs(errors.read(region).astype(np.float64)).ravel() if errors.element.is_real else None
+    )
 
 
 def _complete(dataset: Values, stretch: Stretch, *, shares: bool) -> Trace:

@@ -12,7 +12,7 @@ from h5studio.conventions.table import labelled_axes
 from h5studio.core import paths
 from h5studio.core.cells import texts
 from h5studio.core.errors import Error
-from h5studio.core.records import Family
+from h5studio.core.records import Axis, Family
 from h5studio.core.slicing import Slicing
 from h5studio.core.source import Source
 from h5studio.core.text import decode
@@ -40,29 +40,34 @@ def read_ruler(dataset: Values, axis: int, positions: range) -> Ruler | None:
         return None
     for path in axes[axis].scales if axis < len(axes) and positions else ():
         try:
-            if ruler := _read(
-                dataset.source, path, dataset.shape[axis], positions, axes[axis].units
-            ):
+            if ruler := _read(dataset.source, path, dataset.shape[axis], positions, axes[axis]):
                 return ruler
         except Error:
             continue  # the scale shows its own error when it is selected
     return None
 
 
-def _read(source: Source, path: str, size: int, positions: range, units: str) -> Ruler | None:
+def _read(source: Source, path: str, size: int, positions: range, axis: Axis) -> Ruler | None:
     scale = Values.of(source, path)
     is_named = scale.element.family in (Family.TEXT, Family.ENUM)
-    if scale.shape != (size,) or not (is_named or scale.element.is_real):
+    are_edges = axis.has_edges and scale.shape == (size + 1,) and not is_named
+    if (scale.shape != (size,) and not are_edges) or not (is_named or scale.element.is_real):
         return None
     attrs = source.attrs(path)
     if text_attribute(attrs.get("NAME")).startswith(_PLACEHOLDER):
         return None
     region = scale.thin((positions,), GLANCE)
-    units = text_attribute(attrs.get("units")) or units
+    units = text_attribute(attrs.get("units")) or axis.units
     name = paths.name(path) + (f" ({units})" if units else "")
     if is_named:
         return Ruler(name, region[0], scale.read_texts(region, 60).tolist(), None)
     values = scale.read(region)
+    if are_edges:
+        (at,) = region
+        ends = scale.read((range(at.start + 1, at.stop + 1, at.step),))
+        spans = zip(texts(values, scale.element), texts(ends, scale.element), strict=True)
+        middles = plottable(values) / 2 + plottable(ends) / 2
+        return Ruler(name, at, [f"{low} to {high}" for low, high in spans], middles)
     dates = decoding.dates(values) if (decoding := decoding_of(source, path)) else None
     return Ruler(name, region[0], dates or texts(values, scale.element), plottable(values))
 

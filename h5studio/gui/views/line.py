@@ -16,6 +16,7 @@ from h5studio.core.slicing import cell_name, last_axes
 from h5studio.core.text import counted
 from h5studio.gui import theme
 from h5studio.gui.plots import ticks
+from h5studio.gui.plots.colours import series_colour
 from h5studio.gui.plots.plot import Plot
 from h5studio.gui.subject import Subject
 from h5studio.gui.views import catalog
@@ -168,10 +169,17 @@ class LineView(PlottedView):
         left, right, width = self._drawn_for = self._frame()
         is_visible = (x >= left) & (x <= right)
         low, high = finite_range(y[is_visible]) or finite_range(y) or (0.0, 1.0)
+        bars = self._error_bars(left, right)
+        if bars is not None and (reach := finite_range(bars[1])):
+            low, high = min(low, reach[0]), max(high, reach[1])
         self._hidden = int(np.count_nonzero(y[is_visible] <= 0)) if self.log.isChecked() else 0
         if self.log.isChecked():
             low, high = finite_range(y[is_visible & (y > 0)]) or (1.0, 10.0)
         self.show_range(low, high)
+        if bars is not None:
+            # On a logarithmic axis, a bar that reaches zero runs off the bottom.
+            ends = np.maximum(bars[1], low / 1e3) if self.log.isChecked() else bars[1]
+            bars = bars[0], self._fit(ends, low, high)[0]
         y, low, high = self._fit(y, low, high)
         # Far outside the view, coordinates overflow in Qt's painter.
         is_near = (x >= 2 * left - right) & (x <= 2 * right - left)
@@ -180,6 +188,10 @@ class LineView(PlottedView):
         is_exact = (self.detail or self.overview).detail is Detail.EXACT
         dots = is_exact and int(is_visible.sum()) <= _MOST_DOTS
         pixel = (right - left) / max(300, width * self.devicePixelRatioF())
+        if bars is not None:
+            faint = series_colour(0)
+            faint.setAlphaF(0.55)
+            self.plot.item.add(pg.PlotCurveItem(*bars, connect="pairs", pen=pg.mkPen(faint)))
         self.plot.add_line(*_per_column(x[near], y[near], pixel), points=dots)
         marked = x[odd & is_visible]
         if len(marked):
@@ -190,6 +202,16 @@ class LineView(PlottedView):
             )
         self.plot.box.setYRange(low, high, padding=0)
         self.explain()
+
+    def _error_bars(self, left: float, right: float) -> tuple[Floats, Floats] | None:
+        """The x and y of both ends of each that is in view."""
+        trace = self.detail or self.overview
+        if trace is None or trace.errors is None:
+            return None
+        x, y, _ = self._curve(trace)
+        ends = np.column_stack([y - trace.errors, y + trace.errors])
+        shown = (x >= left) & (x <= right) & np.isfinite(ends).all(axis=1)
+        return (np.repeat(x[shown], 2), ends[shown].ravel()) if shown.any() else None
 
     def _fit(self, y: Floats, low: float, high: float) -> tuple[Floats, float, float]:
         """The values and the range of the y axis, as they are drawn."""
@@ -246,6 +268,8 @@ class LineView(PlottedView):
             words.append(
                 f"{'At least ' * bool(trace.finer_cost)}{odd:,} NaN or Inf, marked in red."
             )
+        if trace.errors is not None:
+            words.append("The bars are the file's errors.")
         if self._hidden:
             words.append(f"{counted(self._hidden, 'point')} at or below zero left out.")
         self.set_note(words)
@@ -281,7 +305,10 @@ class LineView(PlottedView):
         else:
             scale = trace.ruler.text_at(at) if trace.ruler else ""
             where = f"({scale})   " if scale else ""
-            self.readout.setText(f"{where}{cell_name(index)} = {self.value_text(trace.low[place])}")
+            value = self.value_text(trace.low[place])
+            if trace.errors is not None:
+                value += f" ± {ticks.number_text(float(trace.errors[place]), 3)}"
+            self.readout.setText(f"{where}{cell_name(index)} = {value}")
 
     def _open_cell(self, x: float, _: float) -> None:
         if self._stretch and (nearest := self._nearest(x)):
