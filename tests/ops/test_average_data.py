@@ -151,7 +151,7 @@ def aligned_digits(folder):
 @needs_shared
 def test_the_residual_folds_end_within_two_points_of_the_best(tmp_path):
     out, said = aligned_digits(tmp_path)
-    (score,) = h5studio.score([out], data=DIGITS / "eval.h5", inputs="x", labels="y")
+    (score,) = h5studio.score([out], data=DIGITS / "eval.h5", inputs="x", labels="y")["scores"]
     assert score["accuracy"] >= 0.9911 - 0.02
     assert f"is {score['accuracy']:.4f}, against 0.9911" in said
 
