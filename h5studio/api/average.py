@@ -19,6 +19,9 @@ def average(
     like: StrPath | None = None,
     method: str = "mean",
     decay: float | None = None,
+    base: StrPath | None = None,
+    density: float | None = None,
+    scale: float | None = None,
     layers: str | Sequence[str] | None = None,
     data: StrPath | None = None,
     inputs: str | Sequence[str] | None = None,
@@ -28,9 +31,11 @@ def average(
 ) -> Path:
     """Average the weights of two or more folds of one model into `out`, and give its path.
 
-    `method` is `mean`, `median` or `ema` (oldest fold first, with `decay`). `layers` are patterns
-    of the layers to average; the rest are copied from the first fold. `align` reorders hidden
-    units first, by the graph in the folds or in `like`. `force` replaces an existing output.
+    `method` is `mean`, `median`, `ema` (oldest fold first, with `decay`), `soup` (greedy, with
+    `labels`), `slerp` (of two, by `weights`) or `ties` (with `base`, `density` and `scale`).
+    `layers` are patterns of the layers to average; the rest are copied from the first fold.
+    `align` reorders hidden units first, by the graph in the folds or in `like`. `force` replaces
+    an existing output.
 
     With the datasets `inputs` of the file `data`, BatchNormalization is measured again, and `align`
     matches activations and refits each layer. With `labels`, the result is scored, on `score_data`
@@ -43,6 +48,9 @@ def average(
         weights=weights,
         method=method,
         decay=decay,
+        base=None if base is None else local(base),
+        density=density,
+        scale=scale,
         layers=layers,
         align=align,
         like=None if like is None else local(like),

@@ -1,8 +1,10 @@
 """Values on their way into a new file, one bounded block at a time."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,3 +71,34 @@ class Alterations:
 
     def drops(self, path: str) -> bool:
         return bool(self.dropped) and not self.dropped.isdisjoint(paths.lineage(path))
+
+
+class Turns:
+    """New values for a writer that takes one tensor at a time, and has no chunks.
+
+    Tensors that are read in the order in which they were named come from one stream, so that
+    the next ones can be computed meanwhile.
+    """
+
+    def __init__(self, alterations: Alterations) -> None:
+        self._alterations = alterations
+        self._waiting: deque[str] = deque()
+        self._stream: Iterator[tuple[str, Region, NDArray[Any]]] | None = None
+        self._next: tuple[str, Region, NDArray[Any]] | None = None
+
+    def blocks_of(self, path: str) -> Callable[[], Iterator[NDArray[Any]]]:
+        """Name each tensor once, and all before any is read."""
+        self._waiting.append(path)
+        return partial(self._values, path)
+
+    def _values(self, path: str) -> Iterator[NDArray[Any]]:
+        if not self._waiting or self._waiting[0] != path:
+            yield from self._alterations.values(path)
+            return
+        if self._stream is None:
+            self._stream = iter(self._alterations.blocks(list(self._waiting)))
+            self._next = next(self._stream, None)
+        while self._next and self._next[0] == path:
+            yield self._next[2]
+            self._next = next(self._stream, None)
+        self._waiting.popleft()

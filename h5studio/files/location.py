@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self, TypeAlias
 
 from h5studio.core.errors import NotFoundError, ReadError, reason
+from h5studio.core.placement import Place
 from h5studio.files.rawfile import RawFile
 from h5studio.files.spans import Span
 from h5studio.files.stamps import Stamp
@@ -126,6 +127,9 @@ class FileSpan(Span):
         self.location, self.size = self.stamp.file, self.stamp.size
         require_file(location)
         self._remote = location.remote() if isinstance(location, Url) else None
+
+    def place(self) -> Place | None:
+        return None if self._remote else Place(self.location, 0)
 
     def read_runs(self, offsets: Iterable[int], length: int, out: memoryview) -> None:
         if self._remote:

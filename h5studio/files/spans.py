@@ -15,9 +15,11 @@ from typing import Any, BinaryIO
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, StrPath
+from h5studio.core.placement import Place
 from h5studio.core.regions import BLOCK_BYTES
 
 AGAIN = "Copy or download it again"
+WRONG_CHECKSUM = "its bytes do not match their checksum"
 
 
 class DamageError(ValueError):
@@ -84,6 +86,10 @@ class Span(ABC):
         self._check_range(offset, size)
         return _Part(self, offset, size)
 
+    def place(self) -> Place | None:
+        """Where it begins, if its bytes lie side by side in one file."""
+        return None
+
     def _check_range(self, offset: int, length: int) -> None:
         if offset < 0 or length < 0 or offset + length > self.size:
             raise DamageError("it ends too early")
@@ -99,6 +105,10 @@ class _Part(Span):
     def part(self, offset: int, size: int) -> Span:
         self._check_range(offset, size)
         return _Part(self._whole, self._start + offset, size)
+
+    def place(self) -> Place | None:
+        whole = self._whole.place()
+        return whole._replace(offset=whole.offset + self._start) if whole else None
 
 
 class Joined(Span):
@@ -116,6 +126,9 @@ class Joined(Span):
                 index = bisect.bisect_right(self._starts, offset) - 1
                 count = self._spans[index].read_some(offset - self._starts[index], rest)
                 offset, rest = offset + count, rest[count:]
+
+    def place(self) -> Place | None:
+        return self._spans[0].place() if len(self._spans) == 1 else None
 
 
 class Inflated(Span):
@@ -228,7 +241,7 @@ class Checked(Span):
                 self._add(block)
                 progress.advance(0)
         if self._sum != self._expected:
-            raise DamageError("its bytes do not match their checksum")
+            raise DamageError(WRONG_CHECKSUM)
 
     def _add(self, block: bytes) -> None:
         self._sum = self._extend(block, self._sum)

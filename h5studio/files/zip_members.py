@@ -1,12 +1,18 @@
-"""The members of a zip archive, read in place."""
+"""The members of a zip archive, read in place and written in one pass."""
 
 import struct
 import zipfile
-import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from isal import isal_zlib
 
 from h5studio.core.errors import ReadError
+from h5studio.core.placement import Checksum, Place
 from h5studio.files.location import FileSpan, Location
 from h5studio.files.spans import Checked, DamageError, Inflated, Span, blaming
 
@@ -47,8 +53,23 @@ class Member:
             return Inflated(packed, entry.file_size)
         return packed.part(0, entry.file_size)
 
-    def open_checked(self) -> Checked:
-        return Checked(self.open(), zlib.crc32, self.entry.CRC)
+    def open_checked(self, head: bytes = b"") -> Checked:
+        """What follows `head`, with which it is known to begin."""
+        rest = self.open().part(len(head), self.entry.file_size - len(head))
+        return _CheckedMember(self.entry, rest, isal_zlib.crc32(head))
+
+
+class _CheckedMember(Checked):
+    def __init__(self, entry: zipfile.ZipInfo, span: Span, start: int) -> None:
+        super().__init__(span, isal_zlib.crc32, entry.CRC, start)
+        self._name, self._start = entry.filename, start
+
+    def place(self) -> Place | None:
+        if not (found := self._span.place()):
+            return None
+        file, offset, _ = found
+        checksum = Checksum(self._name, file, offset, self.size, self._expected, self._start)
+        return Place(file, offset, checksum)
 
 
 def list_members(file: Location) -> dict[str, Member]:
@@ -67,3 +88,38 @@ def list_members(file: Location) -> dict[str, Member]:
         for name, entry in named.items()
         if not name.endswith("/") and not name.startswith("__MACOSX/")
     }
+
+
+class NewArchive:
+    """Stores members uncompressed. `zipfile` would spend longer on their sums than on writing."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.entries: list[zipfile.ZipInfo] = []
+
+    def add(
+        self, name: str, size: int, blocks: Iterable[bytes | memoryview], alignment: int = 0
+    ) -> None:
+        stream, entry, is_large = self._stream, zipfile.ZipInfo(name), size >= 1 << 30
+        entry.header_offset, entry.CRC, entry.external_attr = stream.tell(), 0, 0o600 << 16
+        if alignment:
+            padding = -(stream.tell() + len(entry.FileHeader(is_large)) + 4) % alignment
+            entry.extra = b"FB" + padding.to_bytes(2, "little") + bytes(padding)
+        stream.write(entry.FileHeader(is_large))
+        for block in blocks:
+            entry.CRC = isal_zlib.crc32(block, entry.CRC)
+            entry.file_size += stream.write(block)
+        entry.compress_size, end = entry.file_size, stream.tell()
+        stream.seek(entry.header_offset)
+        stream.write(entry.FileHeader(is_large))
+        stream.seek(end)
+        self.entries.append(entry)
+
+
+@contextmanager
+def new_archive(file: Path) -> Iterator[NewArchive]:
+    with open(file, "wb") as stream:
+        archive = NewArchive(stream)
+        yield archive
+        with zipfile.ZipFile(stream, "w") as directory:
+            directory.filelist += archive.entries

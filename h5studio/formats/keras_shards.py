@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 
 from h5studio.core import paths, regions
 from h5studio.core.errors import NotFoundError, ReadError
+from h5studio.core.placement import Placement, Run
 from h5studio.core.records import Attribute, FileInfo, Kind, Node, Storage, Trait
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Original, Source
 from h5studio.core.text import counted
+from h5studio.files.location import FileSpan
 from h5studio.formats import hdf5
 from h5studio.formats.shard_index import is_shard_index, read_weight_map
 from h5studio.formats.tensor_tree import MAX_NAME, ListedSource, beyond_limit, total_size
+from h5studio.hdf5.reading import twins
 
 _OPEN_SHARDS = 16
 _NOTE = "Sharded Keras weights hold no configuration, so the order of the layers is not stored."
@@ -38,6 +41,7 @@ class KerasShards(ListedSource):
         self._open: OrderedDict[Path, Source] = OrderedDict()
         self._nodes = {paths.ROOT: Node(paths.ROOT, Kind.GROUP)}
         self._holders: dict[str, list[Path]] = {paths.ROOT: []}
+        self._runs: dict[str, Run] = {}
         self._problems: dict[Path, str] = {}
         try:
             for number, shard in enumerate(self.shards):
@@ -50,7 +54,7 @@ class KerasShards(ListedSource):
 
     def _add_shard(self, number: int, shard: Path) -> None:
         try:
-            nodes = list(self._shard(shard).walk())
+            nodes, placement = self._listing(shard)
         except NotFoundError:
             problem = f"The shard {shard.name} is missing. Put it beside {self.file.name}."
             self._problems[shard] = problem
@@ -58,11 +62,19 @@ class KerasShards(ListedSource):
             self._problems[shard] = f"The shard {shard.name} cannot be read: {error.explanation}"
         else:
             self._holders[paths.ROOT].append(shard)
+            self._runs |= {path: run._replace(file=shard) for path, run in placement.runs.items()}
             for node in nodes:
                 place = node.identity if isinstance(node.identity, tuple) else (node.identity,)
                 identity = None if node.identity is None else (number, *place)
                 self._add(replace(node, identity=identity, same_as=""))
                 self._holders[node.path].append(shard)
+
+    def _listing(self, shard: Path) -> twins.Listing:
+        source, span = self._shard(shard), FileSpan(shard)
+        if not (found := twins.recall(span)):
+            nodes = list(source.walk())
+            twins.remember(span, found := twins.Listing(nodes, source.placement(nodes)))
+        return found
 
     def _add(self, node: Node) -> None:
         known = self._nodes.get(node.path)
@@ -113,7 +125,7 @@ class KerasShards(ListedSource):
             files,
             (_NOTE,),
             warnings,
-            traits=Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED,
+            traits=Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED | Trait.PLACED,
         )
 
     def originals(self) -> Sequence[Original]:
@@ -121,6 +133,9 @@ class KerasShards(ListedSource):
             if node.problem and not node.link and not node.is_undecodable:
                 raise ReadError(node.problem, file=self.file, path=node.path)
         return [each for shard in self.shards for each in self._shard(shard).originals()]
+
+    def placement(self, nodes: Sequence[Node]) -> Placement:
+        return Placement(self._runs)
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = self._known(path)

@@ -3,10 +3,10 @@
 import io
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.formats.npy_types import npy_dtype
 from h5studio.formats.raw_arrays import read_array
 from h5studio.formats.tensor_tree import Tensor, TensorSource, checked_shape
-from h5studio.formats.writing import write_values
 
 MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 1 << 20
@@ -78,6 +77,7 @@ def array_tensor(name: str, header: Header, size: int, data: Callable[[], Span])
         stored_bytes=header.data_bytes,
         facts=(("Order", "Fortran (by column)" if fortran else "C (by row)"),),
         fortran=fortran,
+        plain=data if dtype.isnative and dtype.itemsize <= 8 and not fortran else None,
     )
 
 
@@ -105,17 +105,17 @@ def read_header(span: Span) -> Header:
     return Header(raw, checked_shape(sizes), dtype, fortran)
 
 
-def write_array(stream: IO[bytes], tensor: OutputTensor) -> None:
+def array_bytes(tensor: OutputTensor) -> Iterator[bytes | memoryview]:
     dtype = npy_dtype(tensor.dtype)
     fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
     text = repr(fields | {"shape": tuple(map(int, tensor.shape))}).encode()
     version = 3 if not text.isascii() else 2 if len(text) > 65_000 else 1
     width = 2 if version == 1 else 4
     text += b" " * (-(len(text) + 9 + width) % 64) + b"\n"
-    stream.write(np.lib.format.magic(version, 0) + len(text).to_bytes(width, "little") + text)
-    write_values(stream, tensor, dtype)
+    yield np.lib.format.magic(version, 0) + len(text).to_bytes(width, "little") + text
+    yield from (block.view(np.uint8).data for block in tensor.flat_blocks(dtype) if block.nbytes)
 
 
 def write_npy(file: Path, tensor: OutputTensor) -> None:
     with open(file, "wb") as stream:
-        write_array(stream, tensor)
+        stream.writelines(array_bytes(tensor))

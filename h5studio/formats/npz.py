@@ -2,8 +2,6 @@
 
 import functools
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,10 +15,10 @@ from h5studio.core.output_values import OutputTensor
 from h5studio.core.records import FileInfo, Trait
 from h5studio.core.source import Source
 from h5studio.core.text import listed
-from h5studio.files.spans import Checked, DamageError, Span, damage_text
-from h5studio.files.zip_members import Member, list_members
+from h5studio.files.spans import DamageError, Span, damage_text
+from h5studio.files.zip_members import Member, list_members, new_archive
 from h5studio.files.zip_rewriting import Replacement, rewrite_zip
-from h5studio.formats.npy import Header, array_tensor, read_header, write_array
+from h5studio.formats.npy import Header, array_bytes, array_tensor, read_header
 from h5studio.formats.npy_types import npy_element
 from h5studio.formats.selected import Selected
 from h5studio.formats.tensor_tree import (
@@ -45,7 +43,7 @@ def recognises(path: Path, head: bytes) -> bool:
 def open_source(file: Path) -> TensorSource:
     members = list_members(file)
     # Only the arrays in use keep their decoders and pages, however many there are.
-    open_data = functools.lru_cache(maxsize=4)(_checked_data)
+    open_data = functools.lru_cache(maxsize=4)(Member.open_checked)
     tensors = [
         _member_tensor(name[:-4], member, open_data)
         for name, member in members.items()
@@ -60,11 +58,6 @@ def open_source(file: Path) -> TensorSource:
         fault = f"It holds {listed(repeated)} more than once, and only the last is read."
         info = with_faults(info, [f"{fault} Save the arrays under different names."])
     return TensorSource(info, spoil_overlapping(tensors), ordered=True)
-
-
-def _checked_data(member: Member, header: bytes) -> Span:
-    data = member.open().part(len(header), member.entry.file_size - len(header))
-    return Checked(data, zlib.crc32, member.entry.CRC, zlib.crc32(header))
 
 
 def _member_tensor(name: str, member: Member, open_data: Callable[[Member, bytes], Span]) -> Tensor:
@@ -125,7 +118,6 @@ writer = NpzWriter
 
 
 def write_npz(file: Path, tensors: Iterable[OutputTensor]) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
+    with new_archive(file) as archive:
         for tensor in tensors:
-            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as stream:
-                write_array(stream, tensor)
+            archive.add(f"{tensor.name}.npy", tensor.nbytes, array_bytes(tensor))

@@ -186,6 +186,7 @@ def _tensor(name: str, entry: Any, data: Span, data_start: int) -> Tensor:
         stored_bytes=span.size,
         facts=(("Offset in the file", f"{data_start + start:,}"),),
         extents=(("", data_start + start, data_start + stop),),
+        plain=lambda: span,
     )
 
 

@@ -13,12 +13,23 @@ from h5studio.core import paths, regions
 from h5studio.core.attribute_names import STORED_NAME
 from h5studio.core.computation import Computation
 from h5studio.core.errors import NotFoundError, ReadError
-from h5studio.core.numpy_types import TEXT, data_type
-from h5studio.core.records import Attribute, DataType, FileInfo, Kind, Node, Shape, Storage
+from h5studio.core.numpy_types import TEXT, data_type, numpy_dtype
+from h5studio.core.placement import Placement, Run
+from h5studio.core.records import (
+    Attribute,
+    DataType,
+    Family,
+    FileInfo,
+    Kind,
+    Node,
+    Shape,
+    Storage,
+    Trait,
+)
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source
 from h5studio.core.text import counted, encode, listed, printable
-from h5studio.files.spans import AGAIN, DamageError, blaming
+from h5studio.files.spans import AGAIN, DamageError, Span, blaming
 
 MAX_TENSORS = 1_000_000
 MAX_NAME = 4096
@@ -39,6 +50,7 @@ class Tensor:
     fortran: bool = False
     extents: tuple[tuple[str, int, int], ...] = ()  # the file's name, start and stop of its bytes
     identity: Hashable = None  # equal for tied weights
+    plain: Callable[[], Span] | None = None  # its values, if little-endian and in C order
 
 
 def spoil_overlapping(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -141,6 +153,8 @@ class TensorSource(ListedSource):
         if broken:
             summary = f"{counted(len(broken), 'tensor')} cannot be read: {listed(broken, most=3)}."
             info = replace(info, warnings=(*info.warnings, summary))
+        if any(tensor.plain for tensor in self._tensors.values()):
+            info = replace(info, traits=info.traits | Trait.PLACED)
         self._info = info
 
     def _add(self, path: str, tensor: Tensor) -> bool:
@@ -186,6 +200,19 @@ class TensorSource(ListedSource):
     def computation(self) -> Computation | None:
         with blaming(self.file):
             return self._computation() if self._computation else None
+
+    def placement(self, nodes: Sequence[Node]) -> Placement:
+        runs = {}
+        for path, tensor in self._tensors.items():
+            kind, shape = tensor.type, tensor.shape
+            if not (tensor.plain and tensor.read and kind and kind.family is Family.FLOAT):
+                continue
+            with blaming(self.file, path):
+                place = tensor.plain().place()
+            if place and shape is not None:
+                dtype = numpy_dtype(kind.name)
+                runs[path] = Run(place.offset, shape, dtype, place.file, place.checksum)
+        return Placement(runs)
 
     def keeps_order(self, path: str) -> bool:
         return self._ordered

@@ -16,6 +16,11 @@ from h5studio.core.computation import MAX_CALLS, Dims
 from h5studio.core.records import DataType, Family, Node, Shape
 
 OUTSIDE = ""
+AVERAGES_DROPPED = (
+    "The optimizer was set to use_ema, and Keras loads its moving averages only with its other "
+    "state, so they are dropped too. Unless fit() had finished, call the optimizer's "
+    "finalize_variable_values and save again."
+)
 
 
 class Layout(StrEnum):

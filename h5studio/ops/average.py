@@ -1,15 +1,16 @@
 """Average the weights of folds or checkpoints of one model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.options import DATA, INPUTS, LABELS, LIKE
-from h5studio.core.placement import Run
+from h5studio.core.placement import Placement
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
@@ -25,13 +26,17 @@ from h5studio.models import Layout, Model, similarity
 from h5studio.models.alignment import aligning as align
 from h5studio.models.alignment.architecture import find_architecture
 from h5studio.models.pairing import Pairing, pair_strictly
+from h5studio.models.running.scores import Score
 from h5studio.models.similarity import NonFinite
 from h5studio.ops import output_names as outputs
-from h5studio.ops.averaging import cautions, overlay, report, unshared, writers
+from h5studio.ops.averaging import cautions, overlay, report, rules, soup, unshared, writers
 from h5studio.ops.averaging import options as choices
+from h5studio.ops.averaging.arithmetic import Array
+from h5studio.ops.averaging.base import Base
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.fold import Fold
 from h5studio.ops.averaging.fold_contents import read_contents
+from h5studio.ops.averaging.names import Namer
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
 from h5studio.ops.averaging.trial import Trial, gathered
@@ -42,6 +47,7 @@ from h5studio.ops.tensor_list import Choice, can_copy
 MAX_FOLDS = 200
 _ALIGN = AVERAGE.option("align")
 _SCORE_DATA = AVERAGE.option("score_data")
+_BASE = AVERAGE.option("base")
 _FEW_ROWS = 200
 _UNCHANGED = Options()
 
@@ -53,7 +59,7 @@ class Averaging:
     weights: tuple[float, ...]
     target: Format
     selection: Selection
-    runs: tuple[Mapping[str, Run], ...]
+    placements: tuple[Placement, ...]
     alignment: align.Alignment | None
     known_non_finite: frozenset[NonFinite]
     choice: Choice | None  # None where the first fold is copied
@@ -61,11 +67,14 @@ class Averaging:
     output: Path
     trial: Trial | None
     sampled_rows: int
+    base: Base | None
+    names: tuple[Namer, ...]
 
     @property
     def is_refitted(self) -> bool:
         """A refit aims at a mean of the folds, and so would undo any other method."""
-        return bool(self.trial and self.alignment) and self.method in (Method.MEAN, Method.EMA)
+        is_mean = self.method in (Method.MEAN, Method.EMA, Method.SOUP)
+        return bool(self.trial and self.alignment) and is_mean
 
     @property
     def size(self) -> int:
@@ -81,17 +90,18 @@ def plan(
 ) -> Plan[Averaging]:
     _check_request(folds, options)
     method, weights = choices.method_of(options), choices.weights_of(options, len(folds))
+    _check_method(method, options)
     labels = choices.labels_of(folds)
     with _opened(folds) as sources:
         infos = [source.info() for source in sources]
         read = [*(file for info in infos for file in info.files), *filter(None, [options.like])]
-        for file in filter(None, (options.data, options.score_data)):
+        for file in filter(None, (options.data, options.score_data, options.base)):
             with open_source(file) as source:
                 read += source.info().files
         inputs = tuple(map(Stamp.of, read))
         contents = read_contents(sources)
         models = [found.model for found in contents]
-        runs = tuple(found.placement.runs for found in contents)
+        placements = tuple(found.placement for found in contents)
         first, form = models[0], format_of(folds[0])
         suggested = outputs.suggested_name(folds, form, first.file_layout, method)
         target = outputs.target_of(output, form, suggested)
@@ -101,9 +111,12 @@ def plan(
         selection = select(sources, models, pairing.rows, choices.patterns_of(options))
         files = target.module.writer().outputs(sources[0], output)
         check_outputs(files, inputs, force=force)  # now, since aligning can take minutes
-        with _as_folds(sources, runs) as stored:
+        with _as_folds(sources, placements) as stored:
             unaligned = likeness = similarity.measure(stored, selection.distinct)
-            alignment = trial = sample = data = None
+            alignment = trial = sample = data = base = None
+            if options.base:
+                with open_source(options.base) as source:
+                    base = Base.of(source, stored[0], first, selection, options)
             if options.align or options.data:
                 architecture = find_architecture(sources, models, pairing.rows, options.like)
             if options.data:
@@ -113,7 +126,7 @@ def plan(
                 networks = trial.networks(stored) if trial else ()
                 alignment = align.align(architecture, stored, pairing.rows, networks, sample)
         if alignment:
-            with _as_folds(sources, runs, alignment) as aligned:
+            with _as_folds(sources, placements, alignment) as aligned:
                 likeness = similarity.measure(aligned, selection.distinct)
         non_finite = frozenset(item for item in unaligned.non_finite if weights[item.fold])
         choice = None if is_copy else writers.choose_tensors(target, sources[0], selection)
@@ -123,7 +136,7 @@ def plan(
             weights,
             target,
             selection,
-            runs,
+            placements,
             alignment,
             non_finite,
             choice,
@@ -131,21 +144,27 @@ def plan(
             output,
             trial,
             sample.count if sample else 0,
+            base,
+            tuple(map(Namer, [*models, *([base.model] if base else [])])),
         )
         notes = [
             *pairing.notes,
+            *_method_notes(work, labels),
             *_type_notes(selection, labels[0]),
             *_check_first(work, sources[0], form),
         ]
         unlike = [] if alignment else cautions.of_likeness(likeness, labels, method.noun)
         unmatched = unshared.warnings(sources, models, labels)
-        obstacle = _obstacle(sources, models, pairing) if unlike else None
+        obstacle = _obstacle(sources, models, pairing) if unlike and not base else None
     needed = work.size * target.module.writer().room
     needs_like = bool(obstacle) and not first.graph_known and first.layout is Layout.V3
-    if unlike and (needs_like or not obstacle):
+    offers = bool(unlike) and not (obstacle or base)
+    if offers or needs_like:
         how = f"{_ALIGN} with {LIKE}" if needs_like else _ALIGN
         unlike[0] += f" Aligning the folds first ({how}) may rescue it."
     facts = [("Tensors", report.tally(selection)), ("Likeness", report.likeness_text(unaligned))]
+    if base:
+        facts.append(base.fact)
     if alignment:
         facts.append(("Once aligned", report.likeness_text(likeness)))
         notes += report.alignment_notes(alignment, labels[0], has_data=bool(trial))
@@ -165,9 +184,11 @@ def plan(
         *unlike,
         *cautions.of_alignment(alignment, unaligned, is_stale=has_statistics and not trial),
         *(data.warnings if data else ()),
+        *(base.warnings if base else ()),
         *_few_rows(work),
-        *cautions.of_non_finite(non_finite, labels),
-        *cautions.of_copies(selection, labels[0]),
+        *cautions.of_non_finite(non_finite, labels, work.names),
+        *cautions.of_copies(selection, labels[0], work.names[0]),
+        *cautions.of_dropped_averages(models, labels),
         *cautions.of_folds(infos, contents[0], labels, method),
         *pairing.warnings,
         *outputs.naming_warnings(output, target, first.file_layout),
@@ -175,11 +196,13 @@ def plan(
     shown = Report(
         f"Take the {method.noun} of {counted(len(folds), 'fold')} and write {output.name}",
         tuple(facts),
-        (_fold_table(work, labels, models), *report.tables(selection, pairing, labels, alignment)),
+        (
+            _fold_table(work, labels, models),
+            *report.tables(selection, pairing, labels, alignment, work.names[0]),
+        ),
         tuple(notes),
         tuple(warnings),
     )
-    offers = bool(unlike) and not obstacle
     details = report.Details(labels, likeness, bool(alignment), offers, needs_like, suggested)
     return Plan(shown, inputs, files, Sealed(work), force, details, needed_bytes=needed)
 
@@ -193,41 +216,79 @@ def plan_as_typed(
 def run(plan: Plan[Averaging]) -> Outcome:
     work = plan.work.open()
     labels = choices.labels_of(work.files)
-    weights = None if work.method is Method.MEDIAN else work.weights
-    with Staging(plan.inputs, force=plan.force) as staging, _opened(work.files) as sources:
-        for source in sources:
-            source.verify()
-        with (
-            _as_folds(sources, work.runs, work.alignment) as folds,
-            Blender(folds, weights) as blender,
-        ):
-            scored = _try(work, work.trial, sources, folds, blender) if work.trial else Report("")
-            progress.begin(f"Averaging {counted(len(sources), 'fold')}", work.size)
-            notes = _write(work, sources[0], blender, staging)
+    with Staging(plan.inputs, force=plan.force) as staging, ExitStack() as stack:
+        sources = stack.enter_context(_opened(work.files))
+        folds = stack.enter_context(_as_folds(sources, work.placements, work.alignment))
+        every = [*folds, *([stack.enter_context(work.base.opened())] if work.base else [])]
+        shares, cooked, scored = work.weights, Report(""), Report("")
+        if work.method is Method.SOUP and work.trial:
+            score = partial(_score_of_soup, work, work.trial, folds)
+            shares, cooked = soup.cook(score, labels, work.trial.score_data.name)
+        blender = stack.enter_context(_blender(work, every, shares))
+        if work.trial:
+            scored = _try(work, work.trial, sources, folds, blender, shares)
+        progress.begin(f"Averaging {counted(len(sources), 'fold')}", work.size)
+        notes = _write(work, sources[0], blender, staging)
+        for fold in every:
+            fold.verify()
     found = [item for item in blender.non_finite if item not in work.known_non_finite]
-    warnings = cautions.of_non_finite(found, labels)
+    warnings = cautions.of_non_finite(found, [*labels, "The base"], work.names)
     what = f"the {work.method.noun} of {counted(len(work.files), 'fold')}"
     headline = f"Wrote {what} to {work.output} ({format_size(total_size(plan.outputs))})"
-    facts = (("Tensors", report.tally(work.selection)),)
-    said = (*scored.notes, *notes), (*scored.warnings, *warnings)
-    return Outcome(Report(headline, facts, scored.tables, *said), (work.output,))
+    facts = (("Tensors", report.tally(work.selection)), *cooked.facts)
+    said = (*cooked.notes, *scored.notes, *notes), (*scored.warnings, *warnings)
+    return Outcome(Report(headline, facts, (*scored.tables, *cooked.tables), *said), (work.output,))
+
+
+def _blender(work: Averaging, folds: list[Fold], shares: Sequence[float]) -> Blender:
+    """The base, if there is one, is the last of `folds`."""
+    rows, base = work.selection.distinct, work.base
+    if base:
+        rule = rules.Ties(folds, rows, base.weights, base.density, base.scale)
+        return Blender(folds, (*shares, 1), rule)
+    if work.method is Method.SLERP:
+        return Blender(folds, shares, rules.Slerp(folds, rows, shares))
+    return Blender(folds, None if work.method is Method.MEDIAN else shares)
+
+
+def _fitted(
+    work: Averaging, trial: Trial, folds: list[Fold], blender: Blender, shares: Sequence[float]
+) -> dict[str, Array]:
+    """The result, whole. The blender is handed what the data has changed."""
+    progress.begin("Reading the folds")
+    values = gathered(blender, work.selection.distinct)
+    if work.method is not Method.SOUP or sum(shares) > 1:  # a lone fold stays as it is
+        blender.replaced = trial.fitted(folds, values, shares if work.is_refitted else None)
+    return values | blender.replaced
+
+
+def _score_of_soup(
+    work: Averaging, trial: Trial, folds: list[Fold], shares: Sequence[float]
+) -> Score:
+    """Of just what would be written."""
+    with Blender(folds, shares) as blender:
+        network = trial.network(folds, 0, _fitted(work, trial, folds, blender, shares))
+    return trial.scores([lambda: network], [1])[0]
 
 
 def _try(
-    work: Averaging, trial: Trial, sources: list[Source], folds: list[Fold], blender: Blender
+    work: Averaging,
+    trial: Trial,
+    sources: list[Source],
+    folds: list[Fold],
+    blender: Blender,
+    shares: Sequence[float],
 ) -> Report:
-    """Fit the average to the data, hand the blender what has changed, and score the result."""
-    progress.begin("Reading the folds")
-    rows = work.selection.distinct
-    values = gathered(blender, rows)
-    blender.replaced = trial.fitted(folds, values, work.weights if work.is_refitted else None)
-    values |= blender.replaced
+    """Fit the average to the data, and score the result."""
+    rows, values = work.selection.distinct, _fitted(work, trial, folds, blender, shares)
     found = Report("")
     if trial.labels:
-        with _as_folds(sources, work.runs) as stored:
+        with _as_folds(sources, work.placements) as stored:
             scores = trial.compared(stored, rows, values, work.weights)
         seen = work.sampled_rows if blender.replaced and trial.shares_rows else 0
         found = verdict(scores, choices.labels_of(work.files), trial.score_data.name, seen)
+    if work.method is Method.SOUP and sum(shares) == 1:
+        return found
     return replace(found, notes=(*found.notes, _data_note(work, "was")))
 
 
@@ -263,7 +324,7 @@ def _write(work: Averaging, first: Source, blender: Blender, staging: Staging) -
     if work.choice:
         writers.write_tensors(writer, first, work.selection, work.choice, blender, temporary)
     else:
-        overlay.write(first.file, work.runs[0], work.selection, blender, temporary)
+        overlay.write(first.file, work.placements[0].runs, work.selection, blender, temporary)
     return []
 
 
@@ -276,12 +337,12 @@ def _opened(files: Sequence[Path]) -> Iterator[list[Source]]:
 @contextmanager
 def _as_folds(
     sources: Sequence[Source],
-    runs: Sequence[Mapping[str, Run]],
+    placements: Sequence[Placement],
     alignment: align.Alignment | None = None,
 ) -> Iterator[list[Fold]]:
     reorderings = alignment.reorderings if alignment else [None] * len(sources)
     with ExitStack() as stack:
-        parts = zip(sources, runs, reorderings, strict=True)
+        parts = zip(sources, placements, reorderings, strict=True)
         yield [stack.enter_context(Fold(*own)) for own in parts]
 
 
@@ -300,6 +361,38 @@ def _check_request(folds: Sequence[Path], options: Options) -> None:
     for option, needed in ((DATA, INPUTS), (INPUTS, DATA), (LABELS, DATA), (_SCORE_DATA, LABELS)):
         if getattr(options, option.name) and not getattr(options, needed.name):
             raise RefusedError(f"{option} needs {needed}", advice="Give both, or neither")
+
+
+def _check_method(method: Method, options: Options) -> None:
+    if method is Method.SOUP and not options.labels:
+        raise RefusedError(
+            "a greedy soup chooses its folds by their score, and so needs labelled rows",
+            advice=f"Give {DATA}, {INPUTS} and {LABELS}",
+        )
+    if method is Method.TIES and not options.base:
+        raise RefusedError(
+            "TIES merges what the folds changed in the model that they were fine-tuned from",
+            advice=f"Name that model with {_BASE}",
+        )
+    if method is Method.TIES and options.align:
+        raise RefusedError(
+            "folds of one base have their units in its order, which aligning would undo",
+            advice=f"Leave out {_ALIGN}",
+        )
+
+
+def _method_notes(work: Averaging, labels: Sequence[str]) -> Iterator[str]:
+    if work.method is Method.SOUP:
+        yield "The folds will be tried best first, and each is kept unless it lowers the score."
+    if work.method is Method.SLERP:
+        way = f"{100 * work.weights[1] / sum(work.weights):.3g}% of the way"
+        yield (
+            f"Each tensor goes {way} from {labels[0]} to {labels[1]}: on an arc, or straight "
+            "where the two are nearly parallel or one is zero."
+        )
+    has_rule = work.method in (Method.SLERP, Method.TIES)
+    if has_rule and any(rules.is_statistic(row[0]) for row in work.selection.averaged):
+        yield "Moving means and variances get the folds' mean, so that a variance stays positive."
 
 
 def _check_first(work: Averaging, first: Source, form: Format) -> list[str]:
@@ -327,7 +420,7 @@ def _obstacle(
 
 
 def _fold_table(work: Averaging, labels: Sequence[str], models: Sequence[Model]) -> Table:
-    if work.method is Method.MEDIAN:
+    if work.method in (Method.MEDIAN, Method.SOUP, Method.TIES):
         rows = zip(labels, (model.title for model in models), strict=True)
         return Table("Folds", ("File", "Format"), tuple(rows))
     shares = (f"{100 * weight / sum(work.weights):.3g}%" for weight in work.weights)

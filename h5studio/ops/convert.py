@@ -20,6 +20,7 @@ from h5studio.formats.table import Format, format_named
 from h5studio.formats.tensor_tree import total_size
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
+from h5studio.models.records import AVERAGES_DROPPED
 from h5studio.ops.table import CONVERT
 from h5studio.ops.tensor_list import Choice, can_copy, choose, write_chosen
 
@@ -87,11 +88,7 @@ def plan(
         state = format_size(sum(weight.nbytes for weight in model.optimizer))
         notes.append(f"{state} of it is optimizer state, which only further training needs.")
     if model and gone and model.keeps_averages_in_optimizer:
-        warnings.append(
-            "The optimizer was set to use_ema, and Keras loads its moving averages only with "
-            "its other state, so they are dropped too. Unless fit() had finished, call the "
-            "optimizer's finalize_variable_values and save again."
-        )
+        warnings.append(AVERAGES_DROPPED)
     layout = model.file_layout if model else Layout.PLAIN
     if is_copy and target.is_native and (problem := loader_problem(output.name, layout)):
         warnings.append(f"{problem}. Name it {name_for(layout, output.name)}.")

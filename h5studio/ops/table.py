@@ -173,6 +173,7 @@ Examples:
   h5studio average fold0.h5 fold1.h5 fold2.h5 -o mean.h5
   h5studio average fold*.weights.h5 -o mean.weights.h5 --weights 2,1,1
   h5studio average epoch{1,2,3}.keras -o ema.keras --method ema --decay 0.6
+  h5studio average task*.pt -o merged.pt --method ties --base pretrained.pt
   h5studio average fold*.h5 -o mean.h5 --layers 'dense*' --dry-run
   h5studio average seed*.weights.h5 -o mean.weights.h5 --align --like model.keras
   h5studio average seed*.keras -o mean.keras --align --data rows.h5 --inputs x --labels y""",
@@ -183,16 +184,25 @@ Examples:
             "weights",
             "--weights",
             "Weight",
-            "How much each fold counts in the mean.",
+            "How much each fold counts in the mean. For slerp, 3,1 goes a quarter of the way.",
             metavar="N,N,...",
         ),
         Option(
             "method",
             "--method",
             "Method",
-            "ema is the exponential moving average; give it the oldest fold first.",
+            "ema is the exponential moving average; give it the oldest fold first. soup adds "
+            "folds, best first, unless they lower the score. slerp interpolates two models on an "
+            "arc. ties merges what the folds changed in a base model.",
             default="mean",
-            choices={"mean": "Mean", "median": "Median", "ema": "Moving average, oldest first"},
+            choices={
+                "mean": "Mean",
+                "median": "Median",
+                "ema": "Moving average, oldest first",
+                "soup": "Greedy soup",
+                "slerp": "Slerp of two models",
+                "ties": "TIES",
+            },
         ),
         Option(
             "decay",
@@ -200,6 +210,29 @@ Examples:
             "Decay",
             "How much of the earlier folds is kept as each later one is added. Default: 0.5.",
             metavar="D",
+        ),
+        Option(
+            "base",
+            "--base",
+            "Base model",
+            "For ties: the model from which all the folds were fine-tuned.",
+            "input",
+            "MODEL",
+            hint="The model from which the folds were fine-tuned",
+        ),
+        Option(
+            "density",
+            "--density",
+            "Density",
+            "For ties: the share of each fold's changes that is kept, largest first. Default: 0.2.",
+            metavar="K",
+        ),
+        Option(
+            "scale",
+            "--scale",
+            "Scale",
+            "For ties: what the merged change is multiplied by. Default: 1.",
+            metavar="S",
         ),
         Option(
             "layers",

@@ -91,7 +91,8 @@ def test_the_contract(row, samples):
             runs = source.placement(list(source.walk())).runs
             assert not runs or Trait.PLACED in info.traits
             for path, run in runs.items():
-                values = np.fromfile(file, run.dtype, math.prod(run.shape), offset=run.offset)
+                size = math.prod(run.shape) * run.dtype.itemsize
+                values = np.fromfile(run.file or file, np.uint8, size, offset=run.offset)
                 assert values.tobytes() == source.read(path).tobytes()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.core.output_values import Alterations, OutputTensor
+from h5studio.core.output_values import Alterations, OutputTensor, Turns
 from h5studio.core.source import Source
 from h5studio.core.text import listed
 from h5studio.files.location import FileSpan, is_file, is_folder
@@ -71,11 +71,11 @@ def _write_shard(shard: Source, file: Path, alterations: Alterations) -> list[st
     replaced = dict.fromkeys(path for path in alterations.replaced if path in nodes)
     if TorchWriter().can_copy(shard):
         return TorchWriter().copy(shard, file, replace(alterations, replaced=list(replaced)))
-    tensors = []
+    tensors, turns = [], Turns(alterations)
     for path in nodes:
         if not alterations.drops(path):
             stored = Selected.of(shard.dataset(path))
-            blocks = partial(alterations.values, path) if path in replaced else None
+            blocks = turns.blocks_of(path) if path in replaced else None
             blocks = blocks or partial(stored.blocks, shard)
             tensors.append(OutputTensor(path, stored.shape, stored.dtype(shard), blocks))
     write_safetensors(file, tensors, SafetensorsWriter().metadata(shard))

@@ -1,6 +1,6 @@
 """Reading a `.keras` model in place."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG, METADATA
 from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import TEXT
-from h5studio.core.records import Attribute, FileInfo, Trait
+from h5studio.core.placement import Placement
+from h5studio.core.records import Attribute, FileInfo, Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Original
 from h5studio.core.text import decode, listed
@@ -17,7 +18,9 @@ from h5studio.files.spans import DamageError, Span, blaming, damage_text
 from h5studio.files.zip_members import list_members
 from h5studio.formats.keras import KERAS_WEIGHTS
 from h5studio.formats.tensor_tree import text_attribute, total_size
+from h5studio.hdf5.reading import twins
 from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.placement import find_placement
 from h5studio.hdf5.reading.source import Hdf5Source
 
 MAX_JSON_BYTES = 256 << 20
@@ -99,7 +102,7 @@ class KerasArchive(Hdf5Source):
             notes = ["It has no config.json, so the order and settings of its layers are unknown."]
         if others := sorted({*contents.names} - {KERAS_WEIGHTS, *DOCUMENTS.values()}):
             notes.append(f"Its other files are neither shown nor converted: {listed(others)}.")
-        traits = Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED
+        traits = Trait.CLONEABLE | Trait.MODEL | Trait.NUMBERED | Trait.PLACED
         packing = "zip, deflated" if contents.is_deflated else "zip"
         return replace(
             inner,
@@ -118,6 +121,28 @@ class KerasArchive(Hdf5Source):
     def originals(self) -> Sequence[Original]:
         weights = self.contents.weights()
         return [Original(weights.size, lambda: open_file(self.file, weights))]
+
+    def walk(self, path: str = paths.ROOT) -> Iterator[Node]:
+        is_cheap = path == paths.ROOT and not self.contents.is_deflated
+        found = twins.recall(self.contents.weights()) if is_cheap else None
+        return iter(found.nodes) if found else super().walk(path)
+
+    def placement(self, nodes: Sequence[Node]) -> Placement:
+        with blaming(self.file):
+            places = {name: self.contents.open(name).place() for name in self.contents.names}
+        if not (weights := places[KERAS_WEIGHTS]):
+            return Placement()
+        file, start, checksum = weights
+        span = self.contents.weights()
+        if not (found := twins.recall(span)):
+            found = twins.Listing(nodes, find_placement(self.h5, super().info(), nodes))
+            twins.remember(span, found)
+        runs = {
+            path: run._replace(offset=start + run.offset, file=file, checksum=checksum)
+            for path, run in found.placement.runs.items()
+        }
+        checksums = tuple(place.checksum for place in places.values() if place and place.checksum)
+        return Placement(runs, checksums=checksums if len(checksums) == len(places) else ())
 
     def verify(self) -> None:
         contents = self.contents

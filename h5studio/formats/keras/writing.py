@@ -1,7 +1,6 @@
 """Writing a `.keras` model that differs from another in its weights, or by edits."""
 
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from h5studio.core import paths, progress
@@ -12,11 +11,13 @@ from h5studio.core.text import encode
 from h5studio.files.location import FileSpan
 from h5studio.files.output import remove_leftovers, temporary_in
 from h5studio.files.spans import blaming
+from h5studio.files.zip_members import new_archive
 from h5studio.files.zip_rewriting import Replacement, rewrite_zip
 from h5studio.formats.keras import KERAS_WEIGHTS
 from h5studio.formats.keras.archive import DOCUMENTS, Contents, KerasArchive
 from h5studio.formats.writing import Edits, Writer
 from h5studio.hdf5.clone.altered import check_clone, write_clone
+from h5studio.hdf5.clone.streamed import StreamedClone
 from h5studio.hdf5.reading.source import Hdf5Source
 
 _MUCH_UNUSED_BYTES = 64 << 10
@@ -35,12 +36,11 @@ class KerasWriter(Writer):
     def copy(self, source: Source, file: Path, alterations: Alterations) -> list[str]:
         weights = temporary_in(file.parent)
         try:
-            notes = write_clone(source, weights, alterations)
-            progress.begin("Packing the model", weights.stat().st_size)
-            _pack(file, source.file, weights)
+            clone = StreamedClone(source, weights, alterations)
+            _pack(file, source.file, weights.stat().st_size, clone.blocks())
         finally:
             remove_leftovers([weights])
-        return notes
+        return clone.notes
 
     def check_edits(self, source: Source, edits: Edits) -> dict[str, str]:
         for name, member in _documents(source).items():
@@ -85,18 +85,16 @@ def _documents(source: Source) -> dict[str, str]:
     return {name: member for name, member in DOCUMENTS.items() if member in source.contents.names}
 
 
-def _pack(file: Path, like: Path, weights: Path) -> None:
+def _pack(file: Path, like: Path, size: int, weights: Iterable[memoryview]) -> None:
     """Members are stored, not deflated, as Keras stores them."""
     contents = Contents(like)
-    with zipfile.ZipFile(file, "w") as archive, blaming(like):
+    with new_archive(file) as archive, blaming(like):
         for name in contents.names:
             # Such a name would steer whoever unpacks the result.
             if name.startswith("/") or ".." in paths.parts(name):
                 continue
-            span = FileSpan(weights) if name == KERAS_WEIGHTS else contents.open(name)
-            entry = zipfile.ZipInfo(name)
-            entry.file_size = span.size
-            with archive.open(entry, "w") as stream:
-                for block in span.blocks():
-                    stream.write(block)
-                    progress.advance(len(block))
+            if name == KERAS_WEIGHTS:
+                archive.add(name, size, weights)
+            else:
+                span = contents.open(name)
+                archive.add(name, span.size, span.blocks())

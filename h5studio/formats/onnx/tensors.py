@@ -142,6 +142,7 @@ def tensor_of(name: str, proto: Message, neighbours: Neighbours) -> Tensor:
         tensor,
         read=lambda region: read_array(span, shape, numpy_dtype(kind.name), region),
         stored_bytes=size,
+        plain=lambda: span,
     )
 
 

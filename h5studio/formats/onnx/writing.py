@@ -1,14 +1,13 @@
 """Writing a copy of an ONNX model with other values. All else keeps its bytes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.numpy_types import numpy_dtype
-from h5studio.core.output_values import Alterations, OutputTensor
+from h5studio.core.output_values import Alterations, OutputTensor, Turns
 from h5studio.core.source import Source
 from h5studio.core.text import encode
 from h5studio.files.spans import blaming
@@ -60,14 +59,14 @@ class OnnxWriter(Writer):
         wanted, external = set(alterations.replaced), set(source.contents.external)
         new = {x.address: path for x, path in source.paths.items() if x.address and path in wanted}
         data: list[Piece] = []
-        end = 0
+        end, inside, outside = 0, Turns(alterations), Turns(alterations)
 
         def change(address: Address, payload: Payload) -> list[Piece]:
             nonlocal end
             values: Piece
             if address in new:
                 node = source.dataset(new[address])
-                blocks = partial(alterations.values, node.path)
+                blocks = (outside if address in external else inside).blocks_of(node.path)
                 values = OutputTensor(
                     node.path, node.shape or (), numpy_dtype(node.dtype or ""), blocks
                 )

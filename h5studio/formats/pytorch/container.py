@@ -5,8 +5,7 @@ import itertools
 import operator
 import struct
 import tarfile
-import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from h5studio.core.sizes import format_size
 from h5studio.core.text import printable
 from h5studio.files.location import FileSpan
 from h5studio.files.spans import Checked, DamageError, Span
-from h5studio.files.zip_members import Member, list_members
+from h5studio.files.zip_members import Member, list_members, new_archive
 from h5studio.formats.pytorch import LEGACY_MAGIC, pickles
 from h5studio.formats.pytorch.pickles import Built, LimitError, Name
 
@@ -275,7 +274,9 @@ def write(file: Path, root: Any, contents: Contents, like: Container | None, pro
         members += [(f"data/{key}", each.nbytes, contents(each)) for key, each in used.values()]
         extras = like.extras() if like and not like.is_script else {}
         members += [(name, span.size, span.blocks()) for name, span in extras.items()]
-        _write_zip(file, members)
+        with new_archive(file) as archive:
+            for name, size, blocks in members:
+                archive.add(f"archive/{name}", size, blocks, _ALIGNMENT)
         return
     sizes = Built(pairs=[["short", 2], ["int", 4], ["long", 4]])
     system = [["protocol_version", _LEGACY_VERSION], ["little_endian", True], ["type_sizes", sizes]]
@@ -286,16 +287,3 @@ def write(file: Path, root: Any, contents: Contents, like: Container | None, pro
         for _, storage in used.values():
             stream.write(storage.count.to_bytes(8, "little"))
             stream.writelines(contents(storage))
-
-
-def _write_zip(
-    file: Path, members: Sequence[tuple[str, int, Iterable[bytes | memoryview]]]
-) -> None:
-    with open(file, "wb") as out, zipfile.ZipFile(out, "w") as archive:
-        for name, size, blocks in members:
-            entry, is_large = zipfile.ZipInfo(f"archive/{name}"), size >= 1 << 30
-            padding = -(out.tell() + 34 + len(entry.filename) + 20 * is_large) % _ALIGNMENT
-            entry.extra = b"FB" + padding.to_bytes(2, "little") + bytes(padding)
-            with archive.open(entry, "w", force_zip64=is_large) as stream:
-                for block in blocks:
-                    stream.write(block)

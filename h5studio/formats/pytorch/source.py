@@ -126,7 +126,9 @@ class TorchSource(TensorSource):
             identity=(self._name, leaf) if all(view.shape) else None,
         )
         if not isinstance(leaf, Quantised):
-            return tensor
+            is_plain = view.is_whole and not (view.is_negated or self.container.is_big_endian)
+            plain = partial(self.container.open, view.storage.key) if is_plain else None
+            return replace(tensor, plain=plain)
         how = f"scale {leaf.scale}, zero point {leaf.zero}"
         how = f"a scale for each index of axis {leaf.axis}" if isinstance(leaf.scale, View) else how
         return replace(

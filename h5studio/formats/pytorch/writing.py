@@ -10,7 +10,7 @@ import numpy as np
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.numpy_types import numpy_dtype
-from h5studio.core.output_values import Alterations, OutputTensor
+from h5studio.core.output_values import Alterations, OutputTensor, Turns
 from h5studio.core.records import Family
 from h5studio.core.source import Source
 from h5studio.core.text import listed
@@ -155,9 +155,10 @@ class _Copy:
         replaced = set(self._alterations.replaced)
         views = [(e, e.leaf) for e in self._entries if isinstance(e.leaf, View)]
         moved: dict[View, View] = {}
+        turns = Turns(self._alterations)
         for entry, view in views:
             if entry.path in replaced and view not in moved:
-                blocks = partial(self._alterations.values, entry.path)
+                blocks = turns.blocks_of(entry.path)
                 moved[view] = self._new(entry.path, view.shape, view.dtype, blocks)
         for entry, view in views:
             if view in moved:

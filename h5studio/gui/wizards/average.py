@@ -18,13 +18,27 @@ from h5studio.gui.wizards.data_fields import DatasetPicker
 from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.wizards.likeness import LikenessPicture
 from h5studio.gui.workspace import Workspace
-from h5studio.ops.averaging.options import DEFAULT_DECAY, Method, number_in
+from h5studio.ops.averaging.options import (
+    DEFAULT_DECAY,
+    DEFAULT_DENSITY,
+    DEFAULT_SCALE,
+    Method,
+    number_in,
+)
 from h5studio.ops.averaging.report import Details
 from h5studio.ops.output_names import guessed_name
 from h5studio.ops.table import AVERAGE
 
 _INTRO = "Combine folds or checkpoints of one model. The result keeps the names of the first."
 _WEIGHT_COLUMN = 2
+_WHEN = {
+    Method.MEAN: "For folds that started from the same weights, or late checkpoints of one run.",
+    Method.MEDIAN: "For three or more folds, when one of them may have gone wrong.",
+    Method.EMA: "For checkpoints of one run, when the later ones should count more.",
+    Method.SOUP: "For fine-tuned folds of mixed quality: labelled data decides which go in.",
+    Method.SLERP: "For two models so far apart that their mean would shrink the weights.",
+    Method.TIES: "For one model fine-tuned on different tasks, whose changes may conflict.",
+}
 
 
 class AverageWizard(Wizard):
@@ -37,6 +51,13 @@ class AverageWizard(Wizard):
         self.decay.setText(str(DEFAULT_DECAY))
         widen_with_text(self.decay, "0.9999")
         self._decay_label = Label(self.decay.accessibleName())
+        self.base = self.control("base", PathField)
+        self.density = self.control("density", QLineEdit)
+        self.scale = self.control("scale", QLineEdit)
+        for number, default in ((self.density, DEFAULT_DENSITY), (self.scale, DEFAULT_SCALE)):
+            number.setText(f"{default:g}")
+            widen_with_text(number, "0.999")
+        self.when = Label(role="muted", wrap=True)
         self.layers = self.control("layers", QLineEdit)
         self.align = self.control("align", QCheckBox)
         self.like = self.control("like", PathField)
@@ -52,6 +73,12 @@ class AverageWizard(Wizard):
         layers = Label(self.layers.accessibleName()), (self.layers, 1)
         how = hbox(self.method, self._decay_label, self.decay, *layers, self.align, gap=10)
         self.form.addRow(self.method.accessibleName(), how)
+        self.form.addRow("", self.when)
+        numbers = (
+            x for own in (self.density, self.scale) for x in (Label(own.accessibleName()), own)
+        )
+        self.form.addRow(self.base.accessibleName(), hbox((self.base, 1), *numbers, gap=10))
+        self._base_row = self.form.rowCount() - 1
         self.add_row(self.like)
         self.add_row(self.data, self.inputs_picker)
         self.add_row(self.score_data, self.labels_picker)
@@ -76,7 +103,10 @@ class AverageWizard(Wizard):
             self.output.suggest(files[0].parent / guessed_name(files, self._method))
 
     def _show_fields(self) -> None:
-        self.folds.view.setColumnHidden(_WEIGHT_COLUMN, self._method is not Method.MEAN)
+        self.folds.view.setColumnHidden(_WEIGHT_COLUMN, not self._method.takes_weights)
+        self.when.setText(_WHEN[self._method])
+        self.form.setRowVisible(self._base_row, self._method is Method.TIES)
+        self.align.setVisible(self._method is not Method.TIES)
         for widget in (self._decay_label, self.decay):
             widget.setVisible(self._method is Method.EMA)
         data = self.data.path()
@@ -104,7 +134,7 @@ class AverageWizard(Wizard):
         return {"inputs": inputs, "labels": self.labels_picker.paths()[0]}
 
     def _weights(self) -> str | None:
-        if self._method is not Method.MEAN:
+        if not self._method.takes_weights:
             return None
         weights = []
         for file, text in zip(self.folds.files(), self.folds.extras(), strict=True):
@@ -118,7 +148,12 @@ class AverageWizard(Wizard):
     def values(self) -> dict[str, Any]:
         if len(self.folds.files()) == 1:
             raise Incomplete("Drop another fold here.")
-        return super().values() | {"weights": self._weights()} | self._datasets()
+        values = super().values() | {"weights": self._weights()} | self._datasets()
+        if self._method is Method.TIES and not self.base.path():
+            raise Incomplete("Choose the base model.")
+        if self._method is Method.SOUP and not values.get("labels"):
+            raise Incomplete("Choose data with labels, on which to score the folds.")
+        return values
 
     def planned(self, plan: Plan[Any], view: ReportView) -> None:
         details: Details = plan.details

@@ -1,6 +1,6 @@
 """Finding the datasets whose values lie side by side in the file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from h5py import h5d, h5t
 
 from h5studio.core import progress
 from h5studio.core.placement import Placement, Run
-from h5studio.core.records import FileInfo, Kind, Node
+from h5studio.core.records import FileInfo, Kind, Node, Shape
 from h5studio.core.text import encode
 
 _PLAIN_FLOATS = {"float16": h5t.IEEE_F16LE, "float32": h5t.IEEE_F32LE, "float64": h5t.IEEE_F64LE}
@@ -29,9 +29,8 @@ def find_placement(h5: Any, info: FileInfo, nodes: Sequence[Node]) -> Placement:
             continue
         extents[offset] = offset + node.stored_bytes
         unplaced.discard(node.path)
-        standard = _PLAIN_FLOATS.get(node.dtype or "")
-        if standard is not None and dataset.get_type().equal(standard):
-            runs[node.path] = Run(offset, node.shape, np.dtype(node.dtype).newbyteorder("<"))
+        if node.dtype in _PLAIN_FLOATS and (run := _run_of(dataset, offset, node.shape)):
+            runs[node.path] = run
     starts = sorted(extents)
     ends = [0, *(extents[start] for start in starts)]
     gaps = tuple(map(range, ends, [*starts, info.size]))
@@ -41,3 +40,21 @@ def find_placement(h5: Any, info: FileInfo, nodes: Sequence[Node]) -> Placement:
     structure = gaps if is_whole and is_small else ()
     is_closed = not (info.is_being_written or info.is_truncated)
     return Placement(runs, structure, bool(structure) and is_closed and not unplaced)
+
+
+def runs_in(h5: Any, wanted: Iterable[str]) -> dict[str, Run]:
+    """Those of these datasets that are plain floats."""
+    runs = {}
+    for path in wanted:
+        dataset = h5d.open(h5.id, encode(path))
+        offset = dataset.get_offset() or 0
+        if offset > h5.userblock_size and (run := _run_of(dataset, offset, dataset.shape)):
+            runs[path] = run
+    return runs
+
+
+def _run_of(dataset: Any, offset: int, shape: Shape) -> Run | None:
+    stored = dataset.get_type()
+    name = f"float{8 * stored.get_size()}"
+    is_plain = name in _PLAIN_FLOATS and stored.equal(_PLAIN_FLOATS[name])
+    return Run(offset, shape, np.dtype(name).newbyteorder("<")) if is_plain else None

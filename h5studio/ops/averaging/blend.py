@@ -19,6 +19,7 @@ from h5studio.models.similarity import NonFinite, faults_in
 from h5studio.ops.averaging import arithmetic
 from h5studio.ops.averaging.arithmetic import Array
 from h5studio.ops.averaging.fold import Fold, dtype_of
+from h5studio.ops.averaging.rules import Rule
 
 _THREADS = 2
 _BYTES_AHEAD = 12 << 20
@@ -63,15 +64,17 @@ class _Scratch(threading.local):
 class Blender:
     """Gives the averaged values, and meanwhile learns which folds hold NaN or Inf."""
 
-    def __init__(self, folds: Sequence[Fold], weights: Sequence[float] | None) -> None:
-        """Without `weights`, it gives the median."""
-        self._folds, self._weights = folds, weights
+    def __init__(
+        self, folds: Sequence[Fold], weights: Sequence[float] | None, rule: Rule | None = None
+    ) -> None:
+        """Without `weights`, it gives the median. With a `rule` they only say who is read."""
+        self._folds, self._weights, self._rule = folds, weights, rule
         self.non_finite: dict[NonFinite, None] = {}
         self.replaced: dict[str, Array] = {}  # tensors to give as they are, such as refitted ones
         self._scratch = _Scratch()
         self._pool = ThreadPoolExecutor(_THREADS)
         # A median needs the values of every fold at once.
-        self._piece = _PIECE_VALUES // (1 if weights else len(folds))
+        self._piece = _PIECE_VALUES // (4 if rule else 1 if weights else len(folds))
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +99,7 @@ class Blender:
             yield _awaited(waiting.popleft()[0])
 
     def _tasks(self, row: Row, in_c_order: bool) -> Iterator[_Task]:
-        first = row[0]
+        first, row = row[0], self._rule.extended(row) if self._rule else row
         if not first.count:
             return
         dtype = dtype_of(self._folds[0], first)
@@ -135,16 +138,19 @@ class Blender:
             self._folds[fold].read_run(given[0], given[1] + start, values)
             return values
 
-        is_finite = self._combine(read, total)
+        is_finite = self._combine(task.row, read, total)
         arithmetic.round_into(out, total)
         if not (is_finite and np.isfinite(out).all()):
             self._examine(task.row, read, out, total)
 
-    def _combine(self, read: arithmetic.Read, total: Array) -> bool:
+    def _combine(self, row: Row, read: arithmetic.Read, total: Array) -> bool:
         """False if an input was not finite although the result may be."""
         if self._weights is None:
             return arithmetic.median(read, len(self._folds), total)
-        arithmetic.mean(read, self._weights, total)
+        if self._rule:
+            self._rule.combine(row, read, total)
+        else:
+            arithmetic.mean(read, self._weights, total)
         return True
 
     def _examine(self, row: Row, read: arithmetic.Read, out: Array, total: Array) -> None:
@@ -156,10 +162,10 @@ class Blender:
                 were_finite &= np.isfinite(values)
                 for kind in faults_in(values):
                     self.non_finite[NonFinite(fold, weight.path, kind)] = None
-        if (too_large := were_finite & ~np.isfinite(total)).any():
+        if not self._rule and (too_large := were_finite & ~np.isfinite(total)).any():
             # Only float64 near its limit overflows the sum, and then scaling down is exact.
             scale = 2.0 ** (len(row).bit_length() + 1)
-            self._combine(lambda fold: read(fold) / scale, total)
+            self._combine(row, lambda fold: read(fold) / scale, total)
             out[too_large] = total[too_large] * scale
         if (were_finite & ~np.isfinite(out)).any():
             raise RefusedError(

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from h5studio.core.options import DATA, LIKE
 from h5studio.core.records import FileInfo
 from h5studio.core.text import listed, natural_key
-from h5studio.models import Layout
+from h5studio.models import Layout, Model
 from h5studio.models.alignment.aligning import Alignment
+from h5studio.models.records import AVERAGES_DROPPED
 from h5studio.models.similarity import COLLAPSE_COSINE, Likeness, NonFinite, Outlook
 from h5studio.ops.averaging.fold_contents import FoldContents
+from h5studio.ops.averaging.names import Namer
 from h5studio.ops.averaging.options import Method
 from h5studio.ops.averaging.selection import CONSTANT, QUANTIZED, TEXT, Selection
 
@@ -47,19 +49,21 @@ def of_likeness(likeness: Likeness, labels: Sequence[str], noun: str) -> list[st
     ]
 
 
-def of_non_finite(found: Iterable[NonFinite], labels: Sequence[str]) -> list[str]:
+def of_non_finite(
+    found: Iterable[NonFinite], labels: Sequence[str], names: Sequence[Namer]
+) -> list[str]:
     by_fold: dict[int, list[NonFinite]] = {}
     for item in sorted(found, key=lambda item: (item.fold, item.path)):
         by_fold.setdefault(item.fold, []).append(item)
     return [
         f"{labels[fold]} holds {listed(sorted({item.kind for item in items}, reverse=True))} in "
-        f"{listed(list(dict.fromkeys(item.path for item in items)))}, which can spoil the result. "
-        "Leave that fold out, unless those values are meant."
+        f"{listed(list(dict.fromkeys(names[fold](item.path) for item in items)))}, which can "
+        "spoil the result. Leave that fold out, unless those values are meant."
         for fold, items in by_fold.items()
     ]
 
 
-def of_copies(selection: Selection, first: str) -> list[str]:
+def of_copies(selection: Selection, first: str, name: Namer) -> list[str]:
     if not selection.averaged:
         return [f"Nothing here can be averaged, so the result has just the weights of {first}."]
     warnings = []
@@ -70,13 +74,19 @@ def of_copies(selection: Selection, first: str) -> list[str]:
     }
     for reason, what in kinds.items():
         if differing := [
-            c.weight.path for c in selection.copied if c.differs and c.reason == reason
+            name(c.weight.path) for c in selection.copied if c.differs and c.reason == reason
         ]:
             warnings.append(
                 f"{what} differ between the folds and are taken from {first}, so they may not "
                 f"fit the averaged layers: {listed(differing, most=3)}."
             )
     return warnings
+
+
+def of_dropped_averages(models: Sequence[Model], labels: Sequence[str]) -> Iterator[str]:
+    pairs = zip(models, labels, strict=True)
+    if found := [label for x, label in pairs if x.optimizer and x.keeps_averages_in_optimizer]:
+        yield f"{listed(found)}: {AVERAGES_DROPPED}"
 
 
 def of_alignment(

@@ -1,18 +1,17 @@
 """One fold as Average reads it: plain floats straight from the file, and units in a new order."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core import regions
-from h5studio.core.placement import Run
+from h5studio.core.placement import Placement, Run
 from h5studio.core.records import Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source, SourceView
-from h5studio.files.location import OpenSpan
+from h5studio.files.direct import DirectReader
 from h5studio.models import Weight
 from h5studio.models.alignment.wiring import Reordering, moved
 
@@ -29,20 +28,26 @@ class Fold(SourceView):
     """Of reordered tensors it holds one at a time, whole. Closing it leaves its source open."""
 
     def __init__(
-        self, source: Source, runs: Mapping[str, Run], reordering: Reordering | None = None
+        self, source: Source, placement: Placement, reordering: Reordering | None = None
     ) -> None:
         super().__init__(source)
-        self._runs, self._reordering = runs, reordering or {}
+        self._runs, self._reordering = placement.runs, reordering or {}
         self._held: dict[str, NDArray[Any]] = {}
-        self._reader = OpenSpan(source.file) if runs else None
+        self._has_all_checksums = bool(placement.checksums)
+        self._reader = DirectReader(source.file, self._runs.values(), placement.checksums)
 
     def run(self, path: str) -> Run | None:
         return None if path in self._reordering else self._runs.get(path)
 
     def read_run(self, run: Run, start: int, out: NDArray[Any]) -> None:
         """Fill `out` with the values from index `start` on. Any thread may call this."""
-        assert self._reader is not None
-        self._reader.read_into(run.offset + start * out.itemsize, out.view(np.uint8).data)
+        self._reader.read_into(run, start * out.itemsize, out.view(np.uint8).data)
+
+    def verify(self) -> None:
+        """Call it after the reading, which has done most of the work."""
+        self._reader.verify()
+        if not self._has_all_checksums:
+            self.source.verify()
 
     def read_region(self, path: str, region: Region) -> NDArray[Any]:
         if path not in self._reordering:
@@ -64,5 +69,4 @@ class Fold(SourceView):
         return None if path in self._runs else self.source.chunks(path)
 
     def close(self) -> None:
-        if self._reader:
-            self._reader.close()
+        self._reader.close()

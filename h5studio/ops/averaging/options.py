@@ -13,6 +13,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.text import counted, printable
 
 DEFAULT_DECAY = 0.5
+DEFAULT_DENSITY, DEFAULT_SCALE = 0.2, 1.0  # as in the paper on TIES
 _EXAMPLE = "Give one number for each fold, such as 2,1,1 or 0.5 0.25 0.25"
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?"
 _WEIGHT = re.compile(f"({_NUMBER})(?:/({_NUMBER}))?(%?)")
@@ -22,10 +23,26 @@ class Method(StrEnum):
     MEAN = "mean"
     MEDIAN = "median"
     EMA = "ema"
+    SOUP = "soup"
+    SLERP = "slerp"
+    TIES = "ties"
 
     @property
     def noun(self) -> str:
-        return "exponential moving average" if self is Method.EMA else self.value
+        return _NOUNS.get(self, self.value)
+
+    @property
+    def takes_weights(self) -> bool:
+        return self in (Method.MEAN, Method.SLERP)
+
+
+_NOUNS = {
+    Method.EMA: "exponential moving average",
+    Method.SOUP: "greedy soup",
+    Method.SLERP: "spherical interpolation",
+    Method.TIES: "TIES merge",
+}
+_OWNERS = {"decay": Method.EMA, "base": Method.TIES, "density": Method.TIES, "scale": Method.TIES}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +50,9 @@ class Options:
     weights: str | Iterable[float] | None = None
     method: str = Method.MEAN
     decay: float | str | None = None
+    base: Path | None = None
+    density: float | str | None = None
+    scale: float | str | None = None
     layers: str | Sequence[str] | None = None
     align: bool = False
     like: Path | None = None
@@ -47,16 +67,22 @@ def method_of(options: Options) -> Method:
         return Method(str(options.method).strip().lower())
     except ValueError:
         raise RefusedError(
-            f'there is no method "{options.method}"', advice="Choose mean, median or ema"
+            f'there is no method "{options.method}"',
+            advice="Choose mean, median, ema, soup, slerp or ties",
         ) from None
 
 
 def weights_of(options: Options, folds: int) -> tuple[float, ...]:
     """How much each fold counts. They need not add up to one."""
     method = method_of(options)
-    if options.decay is not None and method is not Method.EMA:
-        raise RefusedError(f"the {method.noun} has no decay", advice="Choose the method ema")
-    if options.weights is not None and method is not Method.MEAN:
+    for name, owner in _OWNERS.items():
+        if getattr(options, name) is not None and method is not owner:
+            problem = f"the {method.noun} has no {name}"
+            raise RefusedError(problem, advice=f"Choose the method {owner}")
+    if method is Method.SLERP and folds != 2:
+        problem = f"slerp goes from one model to another, and so takes two, not {folds}"
+        raise RefusedError(problem, advice="Give two, or choose the mean")
+    if options.weights is not None and not method.takes_weights:
         raise RefusedError(
             f"the {method.noun} takes no weights", advice="Leave them out, or choose the mean"
         )
@@ -73,6 +99,22 @@ def _decay(given: float | str | None) -> float:
             f'"{given}" is not a decay', advice="Give a number between 0 and 1, such as 0.9"
         )
     return decay
+
+
+def density_of(options: Options) -> float:
+    density = DEFAULT_DENSITY if options.density is None else number_in(options.density)
+    if density is None or not 0 < density <= 1:
+        advice = "Give the share of the changes to keep, above 0 and up to 1, such as 0.2 or 20%"
+        raise RefusedError(f'"{options.density}" is not a density', advice=advice)
+    return density
+
+
+def scale_of(options: Options) -> float:
+    scale = DEFAULT_SCALE if options.scale is None else number_in(options.scale)
+    if scale is None or not 0 < scale < math.inf:
+        advice = "Give a number above 0, such as 1"
+        raise RefusedError(f'"{options.scale}" is not a scale', advice=advice)
+    return scale
 
 
 def parse_weights(given: str | Iterable[float], folds: int) -> tuple[float, ...]:

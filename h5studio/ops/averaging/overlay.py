@@ -6,13 +6,8 @@ No library then has anything to create, so the disk is busy from the start.
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from h5studio.core import progress
 from h5studio.core.placement import Placement, Run
-from h5studio.files.buffers import new_buffer
-from h5studio.files.location import OpenSpan
-from h5studio.files.new_file import BlockWriter
+from h5studio.files.overlay import overlaid
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.selection import Selection
 
@@ -28,18 +23,7 @@ def write(
 ) -> None:
     by_offset = {runs[row[0].path].offset: row for row in selection.averaged[::-1] if row[0].count}
     rows = [by_offset[offset] for offset in sorted(by_offset)]
-    buffer = new_buffer()
-    with OpenSpan(first) as reader, BlockWriter(output) as writer:
-
-        def copy_up_to(offset: int) -> None:
-            for stored in reader.views(writer.position, offset - writer.position, buffer):
-                writer.write(stored)
-                progress.advance(len(stored))
-
-        for row, region, values in blender.blocks(rows, in_c_order=True):
-            run = runs[row[0].path]
-            offset = run.offset + run.start_of(region) * run.dtype.itemsize
-            copy_up_to(offset)
-            writer.write(values.astype(run.dtype, copy=False).ravel().view(np.uint8).data, offset)
-            progress.advance(values.nbytes)
-        copy_up_to(reader.size)
+    found = blender.blocks(rows, in_c_order=True)
+    blocks = ((row[0].path, region, values) for row, region, values in found)
+    with open(output, "wb") as stream:
+        stream.writelines(overlaid(first, runs, blocks))

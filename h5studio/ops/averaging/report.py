@@ -1,6 +1,6 @@
 """What Average tells its user. The wizard reads `Details`, so nothing here loads HDF5."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -53,7 +53,11 @@ def alignment_notes(alignment: "Alignment", first: str, *, has_data: bool) -> It
 
 
 def tables(
-    selection: Selection, pairing: Pairing, labels: Sequence[str], alignment: "Alignment | None"
+    selection: Selection,
+    pairing: Pairing,
+    labels: Sequence[str],
+    alignment: "Alignment | None",
+    name: Callable[[str], str],
 ) -> Iterator[Table]:
     yield from _table("Not aligned", ("Layer", "Why"), alignment.unaligned if alignment else ())
     shown = len(labels) if pairing.method == BY_ORDER else 1
@@ -76,7 +80,10 @@ def tables(
         "Copied from the first fold",
         ("Tensor", "Why"),
         (
-            (item.weight.path, item.reason + (", though the folds differ" if item.differs else ""))
+            (
+                name(item.weight.path),
+                item.reason + (", though the folds differ" if item.differs else ""),
+            )
             for item in selection.copied
         ),
     )

@@ -26,13 +26,9 @@ def verdict(scores: Sequence[Score], labels: Sequence[str], data: str, fitted_ro
     ]
     title = f"Scores on {counted(result.rows, 'row')} of {data}"
 
-    def merit(score: Score) -> float:
-        value = score.accuracy if has_accuracy else -score.loss
-        return -math.inf if value is None or math.isnan(value) else value
-
     label, best = max(zip(labels, folds, strict=True), key=lambda pair: merit(pair[1]))
-    ours, theirs = (_text(x.accuracy if has_accuracy else x.loss) for x in (result, best))
-    figures = f"its {'accuracy' if has_accuracy else result.loss_name} is {ours}, against {theirs}"
+    ours, theirs = figure_of(result), figure_of(best)
+    figures = f"its {measure_of(result)} is {ours}, against {theirs}"
     slack = 0 if has_accuracy else _NOISE * best.loss
     is_worse = not merit(result) >= merit(best) - slack or merit(result) == -math.inf
     said = f"The result is {'worse than' if is_worse else 'at least as good as'} the best fold"
@@ -46,6 +42,20 @@ def verdict(scores: Sequence[Score], labels: Sequence[str], data: str, fitted_ro
         )
     table = Table(title, ("Model", *columns), tuple(cells))
     return Report("", (), (table,), (*[said] * (not is_worse), *notes), (said,) * is_worse)
+
+
+def merit(score: Score) -> float:
+    """Higher is better."""
+    value = -score.loss if score.accuracy is None else score.accuracy
+    return -math.inf if math.isnan(value) else value
+
+
+def measure_of(score: Score) -> str:
+    return score.loss_name if score.accuracy is None else "accuracy"
+
+
+def figure_of(score: Score) -> str:
+    return _text(score.loss if score.accuracy is None else score.accuracy)
 
 
 def _text(value: float | None) -> str:

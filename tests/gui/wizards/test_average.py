@@ -96,3 +96,22 @@ def test_datasets_are_picked_and_the_last_page_has_the_scores(wizard, tmp_path):
     (table,) = finish(wizard).report.tables
     assert [row[0] for row in table.rows][:4] == ["0.h5", "1.h5", "Plain mean", "Result"]
     assert "All of these rows were also used for the refit" in text_of(wizard)
+
+
+def test_each_method_asks_for_what_it_needs(wizard, tmp_path):
+    rows = ([0.0, 0], [4.0, 0], [0.0, 4])
+    base, *files = [folds.save_plain(tmp_path / f"{n}.h5", w=w) for n, w in enumerate(rows)]
+    drop(wizard, files)
+    wizard.method.setCurrentText("Greedy soup")
+    assert not planned(wizard) and "Choose data with labels" in text_of(wizard)
+    wizard.method.setCurrentText("Slerp of two models")
+    wizard.folds.set_extra(0, "3")
+    assert planned(wizard) and "--weights 3,1 --method slerp" in wizard.command_line.text()
+    wizard.align.setChecked(True)
+    wizard.method.setCurrentText("TIES")
+    assert not planned(wizard) and "Choose the base model" in text_of(wizard)
+    assert "different tasks" in wizard.when.text()
+    wizard.base.set_path(base)
+    wizard.scale.setText("0.5")
+    with h5py.File(finish(wizard).outputs[0]) as f:
+        assert f["w"][()].tolist() == [2, 2]
