@@ -1,5 +1,7 @@
 """Exact statistics, reading small regions, and listing a huge group."""
 
+import textwrap
+
 import h5py
 import numpy as np
 
@@ -105,8 +107,25 @@ def listing(bench):
     path.unlink()
 
 
+def wide_table(bench):
+    path, rows = bench.folder / "table.h5", max(20_000, int(200_000 * bench.scale))
+    values = np.random.default_rng(0).standard_normal((rows, 400), dtype="f4")
+    with h5py.File(path, "w") as file:
+        file["d"] = values.view([(f"c{number}", "f4") for number in range(400)])[:, 0]
+    setup = f"{OURS}from h5studio.analysis.browsing import Binning, Delivered, summarize_all"
+    work = f"summarize_all(open_source({str(path)!r}), '/d', Delivered(), Binning(), None)"
+    ours = bench.python(work, setup=setup)
+    load = f"table = h5py.File({str(path)!r})['d'][()]\nfor name in table.dtype.names:\n"
+    each = textwrap.indent(f"values = table[name]{NUMPY}", " ")
+    theirs = bench.python(load + each, setup="import h5py, numpy as np")
+    title = f"Statistics of a table of {rows:,} rows and 400 columns"
+    bench.at_most(title, ours.seconds, theirs.seconds, 1, "h5py and NumPy")
+    bench.memory(title, ours.peak_bytes, 200)
+    path.unlink()
+
+
 def run(bench):
-    for measure in (plain, gzip, large_chunks, listing):
+    for measure in (plain, wide_table, gzip, large_chunks, listing):
         if bench.wants(measure.__name__):
             measure(bench)
 

@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import islice
 from typing import Any
 
@@ -12,7 +12,7 @@ from h5studio.analysis.batching import hand_out
 from h5studio.analysis.browsing_records import Delivered, Summary
 from h5studio.analysis.summing.cluster import ClusterNumbers, connect
 from h5studio.analysis.summing.numbers import Numbers, can_summarize, numeric_columns
-from h5studio.analysis.summing.records import Binning
+from h5studio.analysis.summing.records import Binning, Stats
 from h5studio.conventions.decoded import decoding_of, notes_on
 from h5studio.conventions.decoding import Elementwise
 from h5studio.conventions.rows_in_use import RowsInUse
@@ -76,11 +76,16 @@ def summarize_all(
     in_use = RowsInUse(source, spare_rows=spare_rows)
     with nullcontext() if scheduler is None else connect(scheduler) as client:
         wanted = (node for node in source.walk(top.path) if _is_wanted(node, top))
-        for node, column in islice(_columns(wanted), delivered.count, None):
-            summary = _summarize(source, node, column, binning, client, in_use)
-            if summary.problem and not top.is_group:
-                raise ReadError(summary.problem, file=source.file, path=node.path)
-            progress.partial([summary])
+        for node, done, names in _columns(wanted, delivered.count):
+            together = None if client else _of_table(source, node, names[done:], binning, in_use)
+            for place, name in enumerate(names[done:], done):
+                if together and place:
+                    summary = Summary(node, name, together[name])
+                else:
+                    summary = _summarize(source, node, name, binning, client, in_use, together)
+                if summary.problem and not top.is_group:
+                    raise ReadError(summary.problem, file=source.file, path=node.path)
+                progress.partial([summary])
     return source.info()
 
 
@@ -102,11 +107,29 @@ def _is_wanted(node: Node, top: Node) -> bool:
     return is_own_dataset or node.is_damaged or node.path == top.path
 
 
-def _columns(nodes: Iterator[Node]) -> Iterator[tuple[Node, str]]:
+def _columns(nodes: Iterator[Node], done: int) -> Iterator[tuple[Node, int, list[str]]]:
+    """Each with how many of its columns are among the first `done`, and the names of all."""
     for node in nodes:
-        names = numeric_columns(node.type) if node.type and not node.problem else []
-        for name in names or [""]:
-            yield node, name
+        names = (numeric_columns(node.type) if node.type and not node.problem else []) or [""]
+        yield node, done, names
+        done = max(0, done - len(names))
+
+
+def _of_table(
+    source: Source, node: Node, names: list[str], binning: Binning, in_use: RowsInUse
+) -> dict[str, Stats] | None:
+    """None where each column is summed alone, which also says which of them has a problem."""
+    if len(names) < 2 or node.shape is None:
+        return None
+    with suppress(ReadError, RefusedError):
+        decoding = decoding_of(source, node.path)
+        corner = source.read_region(node.path, tuple(range(0) for _ in node.shape))
+        is_doubtful = node.stored_bytes is None and source.storage(node.path).warnings
+        if not (corner.dtype.hasobject or is_doubtful or (decoding and decoding.no_figures)):
+            region = regions.whole(in_use.trim(node).shape or ())
+            table = Numbers(source, node.path, region, names[0], stage=True)
+            return dict(zip(names, stats.measure_columns(table, names, binning), strict=True))
+    return None
 
 
 def _summarize(
@@ -116,6 +139,7 @@ def _summarize(
     binning: Binning,
     client: Any,
     in_use: RowsInUse,
+    known: dict[str, Stats] | None,
 ) -> Summary:
     if node.problem:
         return Summary(node, problem=node.problem, is_damaged=node.is_damaged)
@@ -137,7 +161,7 @@ def _summarize(
             numbers = Numbers(source, node.path, region, column, stage=True)
         else:
             numbers = ClusterNumbers(client, source, node.path, column, region)
-        found = stats.measure(numbers, binning)
+        found = known[column] if known else stats.measure(numbers, binning)
         is_first = (
             node.type.family is not Family.COMPOUND or column == numeric_columns(node.type)[0]
         )

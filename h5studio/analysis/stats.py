@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.summing import bins as stats_bins
+from h5studio.analysis.summing.columns import Columns
 from h5studio.analysis.summing.numbers import Numbers, Sample
 from h5studio.analysis.summing.records import Binning, Histogram, Stats
 from h5studio.analysis.summing.tally import Repeats, Tally, distinct, tally, weighted
@@ -53,7 +54,38 @@ def measure(numbers: Numbers, binning: Binning) -> Stats:
             coding, numbers.source, numbers.type = decoding, decoding.source, kind
         found = numbers.fold(partial(_tally, coding=coding, cells=cells), Tally())
         histogram = _histogram(numbers, found, binning, coding)
-    if decoding and decoding.nan_is_missing and not coding:
+    return _stats(
+        numbers, found, histogram, bool(decoding and decoding.nan_is_missing and not coding)
+    )
+
+
+def measure_columns(table: Numbers, names: list[str], binning: Binning) -> list[Stats]:
+    """As `measure` gives for each column, in two passes for all of them."""
+    columns, decoding = Columns(table, names), decoding_of(table.source, table.path)
+    with blamed_on(table.source.file, table.path):
+        tallies = columns.fold([tally] * len(names), [Tally()] * len(names))
+        if binning.robust and not binning.range and table.count:
+            columns.share_samples()
+        edges = [
+            _edges(numbers, found, binning, None)[0] if found.finite else None
+            for numbers, found in zip(columns.each, tallies, strict=True)
+        ]
+        steps = [
+            None if own is None else partial(_count_on, edges=own, coding=None) for own in edges
+        ]
+        counts = columns.fold(steps, [np.zeros(1, np.int64)] * len(names))
+        histograms = [
+            Histogram() if own is None else _counted(own, counted, found)
+            for own, counted, found in zip(edges, counts, tallies, strict=True)
+        ]
+    nan_is_missing = bool(decoding and decoding.nan_is_missing)
+    return [
+        _stats(*own, nan_is_missing) for own in zip(columns.each, tallies, histograms, strict=True)
+    ]
+
+
+def _stats(numbers: Numbers, found: Tally, histogram: Histogram, nan_is_missing: bool) -> Stats:
+    if nan_is_missing:
         found = replace(found, count=found.count - found.nan, nan=0, missing=found.nan)
     labels = sorted(found.labels.items()) if found.labels else []
     is_float = isinstance(found.least, float)
@@ -101,19 +133,28 @@ def _histogram(
 ) -> Histogram:
     if not found.finite:
         return Histogram()
-    ends = whole = found.least, found.greatest
+    edges, spans_all = _edges(numbers, found, binning, coding)
+    if found.cells and spans_all:
+        return found.cells.histogram(edges)
+    count_on = partial(_count_on, edges=edges, coding=coding)
+    return _counted(edges, numbers.fold(count_on, np.zeros(len(edges) + 1, np.int64)), found)
+
+
+def _edges(
+    numbers: Numbers, found: Tally, binning: Binning, coding: Elementwise | None
+) -> tuple[stats_bins.Edges, bool]:
+    """With whether they were chosen to hold every value."""
     if binning.range:
         low, high = binning.range
-        edges = stats_bins.edges_between(float(low), float(high), binning.bins)
-    else:
-        if binning.robust:
-            sample = distinct(_present(numbers.sample, 1, coding)[0], 1)[0]
-            ends = stats_bins.without_outliers(sample, *whole)
-        edges = stats_bins.edges_for(*ends, binning.bins)
-        if found.cells and ends == whole:
-            return found.cells.histogram(edges)
-    count_on = partial(_count_on, edges=edges, coding=coding)
-    counts = numbers.fold(count_on, np.zeros(len(edges) + 1, np.int64))
+        return stats_bins.edges_between(float(low), float(high), binning.bins), False
+    ends = whole = found.least, found.greatest
+    if binning.robust:
+        sample = distinct(_present(numbers.sample, 1, coding)[0], 1)[0]
+        ends = stats_bins.without_outliers(sample, *whole)
+    return stats_bins.edges_for(*ends, binning.bins), ends == whole
+
+
+def _counted(edges: stats_bins.Edges, counts: stats_bins.Counts, found: Tally) -> Histogram:
     if counts.sum() != found.finite:
         raise ReadError("it changed while it was being read", advice="Try again")
     below, *inside, above = counts.tolist()
