@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from h5studio.core import paths, progress, regions
 from h5studio.core.computation import Computation, Counterpart
-from h5studio.core.errors import ReadError, RefusedError
+from h5studio.core.errors import NotFoundError, ReadError, RefusedError
 from h5studio.core.placement import Placement
 from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Storage
 from h5studio.core.regions import Region
@@ -166,6 +166,13 @@ class Source(ABC):
         cuts = regions.blocks(wanted, node.type.itemsize, budget=budget, chunks=self.chunks(path))
         for block in self.fitting(path, cuts, budget):
             yield Block(block, self.read_region(path, block))
+
+    def has(self, path: str) -> bool:
+        try:
+            self.node(path, follow=False)
+        except NotFoundError:
+            return False
+        return True
 
     def dataset(self, path: str) -> Node:
         """The node at `path`, which must be a dataset that can be read."""

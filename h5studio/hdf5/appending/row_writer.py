@@ -41,8 +41,8 @@ class RowWriter:
         self._file = transaction.file
         self._found = new_room.open_dataset(transaction, target.path)
         announce_filtering(self._found.id)
-        reading = stored.type_of(self._found).reading
-        self._memory_type = reading.memory
+        stored_type = stored.type_of(self._found)
+        reading, self._memory_type = stored_type.reading, stored_type.writing
         self._bits = np.dtype(f"u{target.dtype.itemsize}") if is_extra(target.dtype) else None
         self._capacity = _capacity(target)
         self._buffer = np.zeros(self._shape(self._capacity), reading.dtype)

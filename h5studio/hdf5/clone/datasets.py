@@ -18,6 +18,7 @@ from h5studio.hdf5.clone.elements import buffer_for, element_of
 from h5studio.hdf5.clone.library import Filter
 from h5studio.hdf5.clone.objects import NewName
 from h5studio.hdf5.reading.chunk_index import chunks_of
+from h5studio.hdf5.reading.types import reading
 
 _BITSHUFFLE = 32008
 _ALWAYS_LOSSY = {32013: "ZFP", 32017: "SZ", 32019: "JPEG", 32024: "SZ3", 32028: "SPERR"}
@@ -136,7 +137,7 @@ def create_changed(
     """An empty, nameless dataset that holds its own values; and the lossy filters left off it."""
     original = source.get_create_plist()
     if change.dtype is not None:
-        type_id = h5t.py_create(change.dtype, logical=True)
+        type_id = _retyped(type_id, change.dtype)
     shape = source.shape if change.shape is None else change.shape
     if not shape:
         return h5d.create(group, None, type_id, source.get_space(), dcpl=properties), []
@@ -166,6 +167,22 @@ def create_changed(
     limits = tuple(h5s.UNLIMITED if size is None else size for size in maxshape)
     made = h5d.create(group, None, type_id, h5s.create_simple(shape, limits), dcpl=properties)
     return made, [*lossy_filters(original).values()] if pipeline else []
+
+
+def _retyped(old: Any, dtype: np.dtype[Any]) -> Any:
+    """A field that stays as it is keeps its stored type, such as PyTables' bit field for a bool."""
+    new = h5t.py_create(dtype, logical=True)
+    if not new.get_class() == old.get_class() == h5t.COMPOUND:
+        return new
+    olds = {old.get_member_name(at): old.get_member_type(at) for at in range(old.get_nmembers())}
+    mixed = h5t.create(h5t.COMPOUND, new.get_size())
+    for at in range(new.get_nmembers()):
+        name, member = new.get_member_name(at), new.get_member_type(at)
+        was = olds.get(name, member)
+        has_no_match = was.detect_class(h5t.BITFIELD) or was.detect_class(h5t.TIME)
+        is_kept = has_no_match and reading(was).dtype == reading(member).dtype
+        mixed.insert(name, new.get_member_offset(at), was if is_kept else member)
+    return mixed
 
 
 def _fill_lone_chunk(properties: Any) -> None:

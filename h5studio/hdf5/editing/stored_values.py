@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from h5studio.core.errors import RefusedError
 from h5studio.core.fit import as_given, not_editable, shown
 from h5studio.core.numpy_types import is_extra, labels_of, numpy_dtype
-from h5studio.core.records import DataType, Family, Shape
+from h5studio.core.records import DataType, Family, Padding, Shape
 from h5studio.core.text import encode
 from h5studio.hdf5.reading.attributes import marked_type
 from h5studio.hdf5.reading.types import Reading, reading
@@ -31,6 +31,20 @@ class StoredType:
     @property
     def described(self) -> DataType:
         return self.reading.type
+
+    @property
+    def writing(self) -> Any:
+        """`reading.memory`, but one through which text keeps its last byte where it fills its size.
+
+        HDF5 would put a closing zero there, which PyTables does without.
+        """
+        parts = list(self.described.parts())
+        paddings = {part.padding for part in parts}
+        is_as_stored = not (self.reading.finish or self.reading.dtype.hasobject) and not any(
+            part.has_odd_bits or part.family is Family.COMPLEX and part.detail for part in parts
+        )
+        is_full = Padding.NULL_TERMINATED in paddings and Padding.SPACE_PADDED not in paddings
+        return self.id if is_as_stored and is_full else self.reading.memory
 
     def member(self, names: tuple[str, ...]) -> "StoredType":
         """The type of the single values of a field."""

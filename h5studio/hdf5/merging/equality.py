@@ -34,6 +34,22 @@ def difference(source: Source, node: Node, other: Source, twin: Node) -> str:
         return "" if are_copies(source, other) else f"values that cannot be compared: {why}"
 
 
+def difference_below(source: Source, other: Source, path: str, *, only_shared: bool) -> str:
+    """The first difference in or below an object that both have, attributes included."""
+    ours, theirs = ({node.path: node for node in each.walk(path)} for each in (source, other))
+    if not only_shared and ours.keys() != theirs.keys():
+        return "different members"
+    for place in dict.fromkeys([path, *(each for each in ours if each in theirs)]):
+        node, twin = source.node(place, follow=False), other.node(place, follow=False)
+        if how := difference(source, node, other, twin):
+            return how if place == path else f"{how} in {place}"
+        twins = {} if node.link else {item.name: item for item in other.attributes(place)}
+        for item in source.attributes(place) if twins else ():
+            if item.name in twins and not same_attribute(item, twins[item.name]):
+                return f"attribute {item.name} of {place} differs"
+    return ""
+
+
 def are_copies(source: Source, other: Source) -> bool:
     return filecmp.cmp(source.file, other.file, shallow=False)
 
