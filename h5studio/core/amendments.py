@@ -46,6 +46,10 @@ class Amendments:
     settled: set[tuple[str, str]] = field(default_factory=set)
     # By the number of an input and a path there: where that object goes, without being compared.
     moved: dict[tuple[int, str], str] = field(default_factory=dict)
+    # Objects that are taken from the first input, whatever the others have under their names.
+    kept: set[str] = field(default_factory=set)
+    # An object that is never mixed from inputs that differ in it, and those that stay with it.
+    wholes: dict[str, Sequence[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -56,6 +60,8 @@ class Amendments:
         for part in filter(None, parts):
             whole.removed |= part.removed
             whole.settled |= part.settled
+            whole.kept |= part.kept
+            whole.wholes |= part.wholes
             whole.moved = part.moved | whole.moved
             whole.datasets = part.datasets | whole.datasets
             whole.attributes = part.attributes | whole.attributes

@@ -11,6 +11,7 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.conventions.table import conventions_of
 from h5studio.core import paths
 from h5studio.core.errors import ReadError, RefusedError, blamed_on
+from h5studio.core.records import DataType, Padding
 from h5studio.core.rows import MOST_SIBLINGS, Filled, growable_axes
 from h5studio.core.source import Fill, Source
 from h5studio.core.text import counted, listed
@@ -46,7 +47,9 @@ def find_in_step(
         for path, target in targets.items():
             with blamed_on(source.file, path):
                 found = [each.appending(path, target.axis, datasets) for each in conventions]
-            targets[path] = replace(target, afterwards=tuple(filter(None, found)))
+            is_filled = any(each.fills_text(path) for each in conventions)
+            described = _without_closing_zeros(target.type) if is_filled else target.type
+            targets[path] = replace(target, type=described, afterwards=tuple(filter(None, found)))
         counts = dict.fromkeys(datasets, 0)
         for path, target in targets.items():
             is_alone = target.follows and target.follows.follows not in datasets
@@ -57,6 +60,15 @@ def find_in_step(
             if target.follows:
                 _require_known_end(source, path, target.follows, datasets)
         return targets, _left_behind(source, in_use, targets.values())
+
+
+def _without_closing_zeros(type: DataType) -> DataType:
+    return replace(
+        type,
+        padding=Padding.NULL_PADDED if type.padding is Padding.NULL_TERMINATED else type.padding,
+        fields=tuple((name, _without_closing_zeros(field)) for name, field in type.fields),
+        base=type.base and _without_closing_zeros(type.base),
+    )
 
 
 def _left_behind(source: Source, in_use: RowsInUse, targets: Collection[Target]) -> list[str]:

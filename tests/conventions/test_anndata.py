@@ -103,7 +103,8 @@ def test_obs_is_a_table(tmp_path):
 
 def test_samples_concatenate(samples):
     files = [samples / "a.h5ad", samples / "b.h5ad"]
-    assert not concat(files, out := samples / "out.h5ad").warnings
+    out = samples / "out.h5ad"
+    assert not concat(files, out).warnings
     found, expected = anndata.read_h5ad(out), anndata.concat([*map(anndata.read_h5ad, files)])
     np.testing.assert_array_equal(found.X.toarray(), expected.X.toarray())
     assert_frame_equal(found.obs, expected.obs)

@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import h5studio
 from h5studio.conventions.decoded import decoded, decoding_of
 from h5studio.ops import export
-from tests.conventions.writes import append, carry_out, concat, extract, refused, repack
+from tests.conventions.writes import append, concat, extract, refused, repack
 
 pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
 FORMATS = pytest.mark.parametrize("format", ["fixed", "table"])
@@ -104,6 +104,8 @@ def test_random_frames_read_and_join_as_in_pandas(tmp_path, format, index):
             assert_frame_equal(plain(pd.read_hdf(out, where=where)), plain(whole.query(where)))
     with h5studio.open(out) as source:
         records = source.read("/frame", slice(1, None, 2), decode=True)
+    if index == "days":  # pandas reads those of a table as the numbers that it stored
+        whole.index = pd.concat(frames).index
     expected = plain(whole).reset_index().iloc[1::2]
     assert records.dtype.names == tuple(expected.columns)
     for name, column in expected.items():
@@ -146,7 +148,16 @@ def test_objects_are_shown_and_joined(tmp_path):
     frame = pd.DataFrame({"any": values})
     file = stored(frame, tmp_path / "a.h5", "fixed")
     texts = pd.read_csv(exported(file, "/frame", tmp_path / "a.csv"), keep_default_na=False)["any"]
-    assert [*texts] == ["2020-02-29", "1.50", "[1, {a: 2}]", "2.5", "2021-01-01T10:00:00", "7", "", "x"]
+    assert [*texts] == [
+        "2020-02-29",
+        "1.50",
+        "[1, {a: 2}]",
+        "2.5",
+        "2021-01-01T10:00:00",
+        "7",
+        "",
+        "x",
+    ]
     concat([file, stored(frame[::-1], tmp_path / "b.h5", "fixed")], out := tmp_path / "out.h5")
     assert_frame_equal(pd.read_hdf(out), pd.concat([frame, frame[::-1]]))
 
@@ -220,7 +231,9 @@ def test_appended_rows_are_found(samples, name, more):
     whole = pd.concat([pd.read_hdf(file), pd.read_hdf(other)])
     append(file, "/frame/table", other)
     assert_frame_equal(plain(pd.read_hdf(file)), plain(whole))
-    assert_frame_equal(plain(pd.read_hdf(file, where="units >= 200")), plain(whole[6:]), check_freq=False)
+    assert_frame_equal(
+        plain(pd.read_hdf(file, where="units >= 200")), plain(whole[6:]), check_freq=False
+    )
     with h5py.File(file) as h5:
         assert h5["frame/table"].attrs["NROWS"] == len(whole)
 
@@ -289,7 +302,10 @@ def test_plain_tables(tmp_path):
     append(files[0], "/t", files[1])
     for file in (out, files[0]):
         with tables.open_file(file) as h5:
-            assert h5.root.t.read_where("(f0 > 12) & f2").tolist() == [(13, b"full", True), (14, b"full", True)]
+            assert h5.root.t.read_where("(f0 > 12) & f2").tolist() == [
+                (13, b"full", True),
+                (14, b"full", True),
+            ]
             assert h5.root.t.attrs.NROWS == 10
             assert h5.root.e.shape == (2, 6 if file == out else 3)
 

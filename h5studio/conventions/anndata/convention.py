@@ -71,7 +71,8 @@ class AnnData(Convention):
                 is_other = element.startswith("/obsp/") or encoding_of(source, element) in SPARSE
                 names = paths.parts(node.path.removeprefix(element))
                 is_label = any(
-                    name == "categories" and encoding_of(source, paths.parent(part)) == "categorical"
+                    name == "categories"
+                    and encoding_of(source, paths.parent(part)) == "categorical"
                     for name, part in zip(names[::-1], paths.lineage(node.path), strict=False)
                 )
                 found[node.path] = 0 if has_rows and not (is_other or is_label) else None
@@ -119,7 +120,9 @@ class AnnData(Convention):
                     blocks = partial(dense_blocks, [piece])
                     result.datasets[path] = Written(piece.shape, None, blocks, "selected")
                     continue
-                found = sparse_datasets([source], [piece], matrix.dtype, matrix.by_columns, "selected")
+                found = sparse_datasets(
+                    [source], [piece], matrix.dtype, matrix.by_columns, "selected"
+                )
                 result.datasets |= {paths.join(path, name): each for name, each in found.items()}
                 result.attributes[path, "shape"] = np.array(piece.shape, np.int64)
         return result
@@ -227,7 +230,9 @@ def _require_current(source: Source) -> None:
     is_odd = any(encoding_of(source, path) == "awkward-array" for path in children(source, "/obsm"))
     if is_odd or encoding_of(source, paths.ROOT) != "anndata":
         raise RefusedError(
-            "it holds an awkward array" if is_odd else "it is not as anndata 0.8 or later writes it",
+            "it holds an awkward array"
+            if is_odd
+            else "it is not as anndata 0.8 or later writes it",
             file=source.file,
             advice=IN_ANNDATA if is_odd else "Read it and write it again with anndata first",
         )

@@ -31,16 +31,18 @@ def amendments(changes: Sequence[Change], after: Source) -> Amendments:
             holder = encoding_of(after, parent)
             if isinstance(change, AttributeChange):
                 to = change.to if isinstance(change, RenameAttribute) else ""
-                if own := {change.name, to}.intersection(_OWN_ATTRIBUTES):
-                    if encoding_of(after, path) or "encoding-type" in own:
-                        raise _refusal(f"anndata needs {min(own)} as it is")
+                own = {change.name, to}.intersection(_OWN_ATTRIBUTES)
+                if own and (encoding_of(after, path) or "encoding-type" in own):
+                    raise _refusal(f"anndata needs {min(own)} as it is")
             elif isinstance(change, ValueChange):
                 _check_values(after, path, holder)
             elif holder == "dataframe":
                 if paths.name(path) == column_names(after, parent)[0]:
                     raise _refusal("this is the index of its table")
                 tables.add(parent)
-                if isinstance(change, Move) and paths.parent(change.path) == paths.parent(change.to):
+                if isinstance(change, Move) and paths.parent(change.path) == paths.parent(
+                    change.to
+                ):
                     renamed[paths.join(parent, paths.name(change.path))] = paths.name(change.to)
                 if after.has(path):
                     _check_column(after, path, result)
@@ -76,7 +78,7 @@ def _check_values(after: Source, path: str, holder: str) -> None:
         for rows in frames.runs(column.count, 8):
             column.read(after, rows)
         labels = (column.categories or column).whole(after).tolist()
-        if len(set(labels)) < len(labels) or any(label != label for label in labels):  # noqa: PLR0124
+        if len(set(labels)) < len(labels) or any(label != label for label in labels):
             raise RefusedError("categories cannot repeat or be NaN", advice="Give another value")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -17,7 +18,7 @@ from h5studio.core import paths
 from h5studio.core.amendments import Amendments, Written
 from h5studio.core.errors import RefusedError, blamed_on
 from h5studio.core.source import Block, Source
-from h5studio.core.text import decode, listed, natural_key, shape_text
+from h5studio.core.text import listed, shape_text
 from h5studio.hdf5.merging.equality import difference_below
 
 IN_ANNDATA = "Join them with anndata.concat, or keep each file under its own group"
@@ -52,7 +53,9 @@ class Joining:
         self._keep_same("/uns")
         for left, why in ((self._partial, "not in every file"), (self._differing, "not shared")):
             if left:
-                self.result.warnings.append(f"Left out as {why}, as anndata.concat does: {listed(left, most=20)}.")
+                self.result.warnings.append(
+                    f"Left out as {why}, as anndata.concat does: {listed(left, most=20)}."
+                )
 
     def _any(self, group: str) -> list[str]:
         return list(dict.fromkeys(p for each in self._sources for p in children(each, group)))
@@ -113,7 +116,9 @@ class Joining:
                     )
             shared = reduce(lambda a, b: a[frames.code_map(a, b)[:-1] >= 0], names)
             if not len(shared):
-                raise RefusedError("the files have no variable in common", path=var, advice=IN_ANNDATA)
+                raise RefusedError(
+                    "the files have no variable in common", path=var, advice=IN_ANNDATA
+                )
             chosen, kept = [frames.code_map(shared, each)[:-1] for each in names], [index]
             self.result.removed.add(index.path)
             self._anew(index.path, "array" if shared.dtype != TEXT else "string-array", shared)
@@ -185,9 +190,13 @@ class Joining:
             for piece in pieces if len(set(dtypes)) > 1 else ():
                 for block in dense_blocks([piece], sources):
                     frames.require_exact(block.values, dtype)
-            self.result.datasets[path] = Written(shape, dtype, partial(dense_blocks, pieces), self._how)
+            self.result.datasets[path] = Written(
+                shape, dtype, partial(dense_blocks, pieces), self._how
+            )
             return
-        self._become(path, "csr_matrix", [(p, "csr_matrix" if e in SPARSE else e) for p, e in found])
+        self._become(
+            path, "csr_matrix", [(p, "csr_matrix" if e in SPARSE else e) for p, e in found]
+        )
         self.result.attributes[path, "shape"] = np.array(shape, np.int64)
         for name, written in sparse_datasets(sources, pieces, dtype, False, self._how).items():
             self.result.datasets[paths.join(path, name)] = written
@@ -230,7 +239,9 @@ class Joining:
             return
         self._become(path, _NULLABLE.get(dtype.kind, "nullable-string-array"), found)
         self.result.datasets[f"{path}/values"] = values
-        self.result.datasets[f"{path}/mask"] = Written(count, bool, partial(blocks, True), self._how)
+        self.result.datasets[f"{path}/mask"] = Written(
+            count, bool, partial(blocks, True), self._how
+        )
         self._label(f"{path}/values", "string-array" if dtype == TEXT else "array")
         self._label(f"{path}/mask", "array")
 
@@ -248,10 +259,12 @@ class Joining:
         if not all(np.array_equal(each, united) for each in labels):
             united = np.unique(np.concatenate(labels).astype(dtype))
             if dtype == TEXT:
-                united = frames.objects(sorted(united, key=lambda text: natural_key(decode(text))))
+                united = frames.objects(sorted(united, key=_natural))
             is_ordered = False
         if not is_ordered and any(column.is_ordered for column in columns):
-            self.result.warnings.append(f"The categories of {path} differ, so they lose their order.")
+            self.result.warnings.append(
+                f"The categories of {path} differ, so they lose their order."
+            )
         found = [(column.path, column.encoding) for column in columns]
         found += [(path, "other") for c in columns if c.categories and c.categories.mask]
         self._become(path, "categorical", found)
@@ -261,6 +274,12 @@ class Joining:
         codes = Written((sum(self._counts),), frames.code_type(len(united)), blocks, self._how)
         self.result.datasets[f"{path}/codes"] = codes
         self._label(f"{path}/codes", "array")
+
+
+def _natural(text: bytes) -> list[Any]:
+    """AnnData's order of categories: 2 before 10, and capitals first."""
+    pieces = re.split(rb"([0-9]{1,100})", text)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
 
 
 def _index(source: Source, frame: str) -> Column:
@@ -283,7 +302,9 @@ def _column_blocks(
     return frames.stacked(pieces())
 
 
-def _code_blocks(columns: list[Column], united: Array, sources: Sequence[Source]) -> Iterator[Block]:
+def _code_blocks(
+    columns: list[Column], united: Array, sources: Sequence[Source]
+) -> Iterator[Block]:
     def pieces() -> Iterator[Array]:
         for source, column in zip(sources, columns, strict=True):
             codes = frames.code_map((column.categories or column).whole(source), united)

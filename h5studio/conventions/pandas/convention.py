@@ -93,7 +93,9 @@ class Pandas(Convention):
         for path in contents.frames:
             with suppress(RefusedError):
                 stored = layout_of(self.source, path).stored
-                found |= {each.path: 0 for each in stored if each.count and not each.dtype.hasobject}
+                found |= {
+                    each.path: 0 for each in stored if each.count and not each.dtype.hasobject
+                }
         return found
 
     def joining(self, sources: Sequence[Source], axis: int | None) -> Amendments | None:
@@ -122,7 +124,9 @@ class Pandas(Convention):
                     _keep_first(sources, holders, path, result)
             for at in holders:
                 _drop_indexes(contents[at].indexes, path, result)
-            result.settled |= {(above, "FILTERS") for above in paths.lineage(path)[1:] if sources[0].has(above)}
+            result.settled |= {
+                (above, "FILTERS") for above in paths.lineage(path)[1:] if sources[0].has(above)
+            }
         return result
 
     def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments | None:
@@ -161,12 +165,11 @@ class Pandas(Convention):
         source, frame = self.source, frame_holding(self.source, path)
         if index_holding(source, path):
             raise RefusedError("it is part of an index", advice="Append to the table itself")
-        if frame and FRAME_MEMBERS.fullmatch(paths.parts(path.removeprefix(frame))[0]):
-            if layout_of(source, frame).table != path:
-                raise RefusedError(
-                    "one part of a pandas frame cannot grow alone",
-                    advice="Concatenate the files: h5studio merge FILE MORE --concat -o OUT",
-                )
+        if frame and layout_of(source, frame).table != path:
+            raise RefusedError(
+                "one part of a pandas frame cannot grow alone",
+                advice="Concatenate the files: h5studio merge FILE MORE --concat -o OUT",
+            )
         return _after_rows(source, path) if word(source, path, "CLASS") == "TABLE" else None
 
     def fills_text(self, path: str) -> bool:

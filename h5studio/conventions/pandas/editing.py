@@ -11,7 +11,6 @@ from h5studio.core.changes import (
     AttributeChange,
     Change,
     Delete,
-    Move,
     RenameAttribute,
     ValueChange,
 )
@@ -34,9 +33,8 @@ def amendments(changes: Sequence[Change], after: Source) -> Amendments:
                 _attribute(change, bool(frame) or pandas.is_frame(after, path))
             elif frame and paths.name(path) != "_i_table":
                 raise _refusal("pandas could no longer read the frame that this is part of")
-            elif isinstance(change, Move | Delete):
-                if pandas.word(after, pandas.index_of(path), "CLASS") == "TINDEX":
-                    result.removed.add(pandas.index_of(path))
+            elif stale := pandas.index_holding(after, pandas.index_of(path)):
+                result.removed.add(stale)
     result.notes += [pandas.INDEX_NOTE] * bool(result.removed)
     return result
 
@@ -47,7 +45,9 @@ def _refusal(problem: str) -> RefusedError:
 
 def _attribute(change: AttributeChange, is_in_frame: bool) -> None:
     for name in (change.name, change.to) if isinstance(change, RenameAttribute) else (change.name,):
-        is_frames = name == "pandas_type" or (is_in_frame and pandas.FRAME_ATTRIBUTES.fullmatch(name))
+        is_frames = name == "pandas_type" or (
+            is_in_frame and pandas.FRAME_ATTRIBUTES.fullmatch(name)
+        )
         if is_frames or pandas.OWN_ATTRIBUTES.fullmatch(name):
             raise _refusal(f"{'pandas' if is_frames else 'PyTables'} needs {name} as it is")
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,9 @@ def join(sources: Sequence[Source], layouts: dict[int, Layout], result: Amendmen
         lengths = [layout.count for layout in layouts.values()]
         for path, block in first.by_dataset().items():
             _write(sources, path, {column: feeds[column] for column in block}, lengths, result)
-    if not first.table and not _is_steady(sources, [each.index[0] for each in layouts.values()], [*layouts]):
+    if not first.table and not _is_steady(
+        sources, [each.index[0] for each in layouts.values()], [*layouts]
+    ):
         forget_frequency(sources[0], first, result)
 
 
@@ -108,7 +111,7 @@ def _is_steady(sources: Sequence[Source], indexes: list[Column], numbers: list[i
     if any(index.count < 2 for index in indexes):
         return False
     ends = [(*source.read(i.path, slice(2)), source.read(i.path, -1)) for source, i in parts]
-    return all(b[0] - a[2] == a[1] - a[0] for a, b in zip(ends, ends[1:], strict=False))
+    return all(b[0] - a[2] == a[1] - a[0] for a, b in pairwise(ends))
 
 
 def _feeds(
@@ -142,9 +145,10 @@ def _name_type(column: Column, dtype: np.dtype[Any], result: Amendments) -> None
     """pandas converts what it reads to the type that an attribute names."""
     if dtype != column.dtype and column.meaning in ("number", "text", "category"):
         if column.field and column.field != "index":
-            result.attributes[column.path, f"{column.field}_dtype"] = np.bytes_(dtype.name)
+            result.attributes[column.path, f"{column.field}_dtype"] = pickled.word(dtype.name)
         elif column.place is None and dtype.kind == "f":
-            result.attributes[column.path, "index_kind" if column.field else "kind"] = np.bytes_("float")
+            name = "index_kind" if column.field else "kind"
+            result.attributes[column.path, name] = pickled.word("float")
 
 
 def _common(sources: Sequence[Source], feeds: dict[int, Feed]) -> np.dtype[Any]:
@@ -183,7 +187,7 @@ def _write(
         known = types.setdefault(column.field, common)
         if known != common and column.meaning == "number":
             raise RefusedError(
-                f"{column.name} would become {common.name}, and a column stored with it {known.name}",
+                f"{column.name} would be {common.name}, and a column of its block {known.name}",
                 advice=IN_PANDAS,
             )
         types[column.field] = known if known == common else np.result_type(known, common)
@@ -252,7 +256,9 @@ def chosen_objects(
     return _as_pickle(pickled.read_objects(sources[0], path)[chosen])
 
 
-def recoder(source: Source, ours: Layout, origin: Source, theirs: Layout) -> Callable[[Array], Array]:
+def recoder(
+    source: Source, ours: Layout, origin: Source, theirs: Layout
+) -> Callable[[Array], Array]:
     """What turns the records of another frame's table into those of ours."""
     feeds, types = {}, dict[str, np.dtype[Any]]()
     for column, other in zip(ours.stored, paired(ours, theirs), strict=True):

@@ -44,6 +44,11 @@ def attribute(value: Any) -> Any:
     return decode(value) if isinstance(value, bytes) else value
 
 
+def word(text: str) -> Array:
+    """An attribute that PyTables reads as `str`, which it does only if it is marked as UTF-8."""
+    return np.array(text.encode(), np.dtype(f"S{len(text)}", metadata={"h5py_encoding": "utf-8"}))
+
+
 def mapping(value: Any) -> dict[Any, Any]:
     pairs = value.pairs if isinstance(value, Built) else ()
     return {key: item for key, item in pairs if isinstance(key, str | int)}

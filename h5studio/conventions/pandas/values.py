@@ -35,7 +35,7 @@ def decoded_frame(source: Source, node: Node, layout: Layout) -> Frame:
             for each in readers:
                 yield each.shown(each.column.read(source, rows, blocks))
 
-    note = f"A pandas {layout.kind}: its index, then its {'values' if layout.kind == 'series' else 'columns'}."
+    note = f"A pandas {layout.kind}: its index, then its values."
     if any(column.zone for column in columns):
         note += " Times that have a zone are given in UTC."
     if any(each.column.meaning == "period" and each.dtype != TEXT for each in readers):

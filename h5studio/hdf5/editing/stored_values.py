@@ -41,7 +41,7 @@ class StoredType:
         parts = list(self.described.parts())
         paddings = {part.padding for part in parts}
         is_as_stored = not (self.reading.finish or self.reading.dtype.hasobject) and not any(
-            part.has_odd_bits or part.family is Family.COMPLEX and part.detail for part in parts
+            part.has_odd_bits or (part.family is Family.COMPLEX and part.detail) for part in parts
         )
         is_full = Padding.NULL_TERMINATED in paddings and Padding.SPACE_PADDED not in paddings
         return self.id if is_as_stored and is_full else self.reading.memory

@@ -119,6 +119,7 @@ def _make_room(union: Union, amendments: Amendments) -> None:
     for (number, path), to in amendments.moved.items():
         union.shares[number].moved[path] = to
     for share in union.shares[1:]:
+        share.skipped |= amendments.kept
         share.dropped_attributes |= amendments.settled
         # One that is set on a moved object names its destination, which is another object here.
         share.dropped_attributes |= {
@@ -166,6 +167,7 @@ class _Overlay:
         self._winner = -1 if keep_last else 0
 
     def run(self, sources: Sequence[Hdf5Source]) -> None:
+        self._wholes(sources)
         roots = [Held(at, source, source.node(paths.ROOT)) for at, source in enumerate(sources)]
         pending: list[tuple[str, list[Held], frozenset[Hashable]]] = [("/", roots, frozenset())]
         visits: Counter[Hashable] = Counter()
@@ -178,16 +180,34 @@ class _Overlay:
             self._attributes(path, groups)
             for name, rivals in self._shared_names(groups):
                 below = paths.join(path, name)
-                if below in self._union.amendments.removed:
-                    continue
                 if deeper := self._settle(below, rivals):
                     pending.append((below, deeper, above | {key}))
         self._union.conflicts.sort(key=lambda conflict: conflict.path)
+
+    def _wholes(self, sources: Sequence[Hdf5Source]) -> None:
+        for path, companions in sorted(self._union.amendments.wholes.items()):
+            holders = [
+                at
+                for at, source in enumerate(sources)
+                if source.has(path) and self._shares[at].skipped.isdisjoint(paths.lineage(path))
+            ]
+            found = []
+            for at in holders:
+                winner = sources[holders[self._winner]]
+                if sources[at] is not winner and (
+                    how := equality.difference_below(winner, sources[at], path, only_shared=True)
+                ):
+                    self._shares[at].skipped |= {path, *companions}
+                    found.append(how)
+            if found:
+                self._note(path, found[0], holders)
 
     def _shared_names(self, groups: list[Held]) -> Iterator[tuple[str, list[Held]]]:
         owners: dict[str, list[Held]] = {}
         for held in groups if len(groups) > 1 else ():
             for name in held.source.names(held.node.path):
+                if paths.join(held.node.path, name) in self._shares[held.number].skipped:
+                    continue
                 if paths.join(held.node.path, name) not in self._shares[held.number].moved:
                     owners.setdefault(name, []).append(held)
         for name, parents in owners.items():
