@@ -167,7 +167,7 @@ class AnnData(Convention):
             if (element := outermost(self.source, path)) != path:
                 needed[element] = f"anndata cannot read {path} without the rest of it"
             raw = ("/raw/X", "/raw/var", "/obs") if path.startswith("/raw") else ()
-            for other in (*axis_names(element), *raw, "/obs", "/var"):
+            for other in (*axis_names(element), *raw):
                 if self.source.has(other) and not paths.is_within(other, path):
                     needed.setdefault(other, "anndata takes the shape and the names from it")
         return needed

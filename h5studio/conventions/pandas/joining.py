@@ -211,7 +211,7 @@ def _put(into: Array, column: Column, feed: Feed, values: Array) -> None:
         frames.require_codes(values, len(feed.codes) - 1)
         values = feed.codes[values]
     block = into[column.field] if column.field else into
-    block[(slice(None), *[column.place or 0] * (block.ndim - 1))] = values
+    (block[:, column.place or 0] if block.ndim > 1 else block)[:] = values
 
 
 def _blocks(

@@ -16,6 +16,7 @@ from h5studio.conventions.frames import TEXT, Array
 from h5studio.conventions.pandas import pickled
 from h5studio.core import paths, regions
 from h5studio.core.source import Source
+from h5studio.formats.pytorch.pickles import Built
 
 _TABLES = ("frame", "series", "multiframe", "multiseries")
 
@@ -128,7 +129,7 @@ def _spelled(value: Any, depth: int = 0) -> str:
     if pickled.class_name(value) and depth < 3:
         args = ", ".join(_spelled(each, depth + 1) for each in value.args[:9])
         return f"{pickled.class_name(value)}({args})"
-    if isinstance(value, pickled.Built) and depth < 3:
+    if isinstance(value, Built) and depth < 3:
         return ", ".join(_spelled(each, depth + 1) for each in value.args[:9])
     return "" if value is None else pickled.shown(value)
 
