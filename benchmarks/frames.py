@@ -18,10 +18,10 @@ def _frames(bench):
             frame["note"] = [f"{'note ' * (at + 1)}{row}" for row in range(count)]
             frame.to_hdf(file, key="frame", format=format, mode="w", index=False)
         out = str(bench.folder / "out")
-        ours = bench.command("export", files[0], "/frame", "-o", f"{out}.csv", "--force")
+        ours = bench.h5studio("export", files[0], "/frame", "-o", f"{out}.csv", "--force")
         peer = bench.python(f"import pandas as pd; pd.read_hdf({files[0]!r}).to_csv({out!r})")
         _compare(bench, f"Exporting a {format} frame", ours, peer, "pandas")
-        ours = bench.command("merge", *files, "--concat", "-o", f"{out}.h5", "--force")
+        ours = bench.h5studio("merge", *files, "--concat", "-o", f"{out}.h5", "--force")
         peer = bench.python(
             f"import pandas as pd; pd.concat(map(pd.read_hdf, {files!r}))"
             f".to_hdf({out!r}, key='frame', format={format!r}, mode='w', index=False)"
@@ -37,7 +37,7 @@ def _cells(bench):
         parts = rng.random(places.size, "f4"), places.ravel(), np.arange(count + 1) * 1000
         obs = pd.DataFrame(index=[f"{at}-{row}" for row in range(count)])
         anndata.AnnData(sparse.csr_matrix(parts, (count, 20_000)), obs).write_h5ad(file)
-    ours = bench.command("merge", *files, "--concat", "-o", out, "--force")
+    ours = bench.h5studio("merge", *files, "--concat", "-o", out, "--force")
     peer = bench.python(
         f"import anndata as a; a.concat([*map(a.read_h5ad, {files!r})]).write_h5ad({out!r})"
     )
