@@ -191,6 +191,22 @@ def test_samples_concatenate(samples, kind):
         assert len(pd.read_hdf(out, where="index > '2024-02-01'")) == 4
 
 
+@FORMATS
+def test_a_block_widens_as_one(tmp_path, format):
+    frames = [pd.DataFrame({"a": [1, 2], "b": [3, 4]}), pd.DataFrame({"a": [np.nan], "b": [5]})]
+    files = [stored(each, tmp_path / f"{at}.h5", format) for at, each in enumerate(frames)]
+    report = concat(files, out := tmp_path / "out.h5")
+    assert_frame_equal(pd.read_hdf(out), pd.concat(frames).astype(float))
+    assert "b becomes float64" in report.warnings[0]
+
+
+def test_an_empty_frame_adds_nothing(tmp_path):
+    frame = random_frame(0, "fixed").drop(columns="zoned")
+    files = [stored(each, tmp_path / f"{len(each)}.h5", "fixed") for each in (frame, frame[:0])]
+    concat(files, out := tmp_path / "out.h5")
+    assert_frame_equal(pd.read_hdf(out), pd.read_hdf(files[0]), check_freq=False)
+
+
 def test_a_frequency_that_goes_on_is_kept(tmp_path):
     whole = pd.DataFrame({"x": range(6)}, pd.date_range("2020-01-01", periods=6))
     files = [stored(whole[at : at + 3], tmp_path / f"{at}.h5", "fixed") for at in (0, 3)]

@@ -53,7 +53,8 @@ def paired(ours: Layout, theirs: Layout) -> list[Column]:
     unused = (theirs.unused or theirs.index[:1]) if ours.unused else ()
     found = [*unused, *theirs.index, *columns]
     for one, other in zip(ours.stored, found, strict=True):
-        if one not in ours.unused and _meaning(one) != _meaning(other) and theirs.count:
+        is_blank = not theirs.count or (one.labels and other.labels and not other.labels.count)
+        if not (is_blank or one in ours.unused) and _meaning(one) != _meaning(other):
             raise RefusedError(
                 f"{one.name} is {_meaning(other)} here, and {_meaning(one)} in the other frame",
                 advice=IN_PANDAS,
@@ -125,7 +126,7 @@ def _feeds(
     if first.is_ordered or not first.labels.count or first.labels.dtype == TEXT:
         raise RefusedError(f"the categories of {first.name} cannot be united", advice=IN_PANDAS)
     # Sorted, because a query looks its label up by bisection.
-    united = np.unique(np.concatenate([*labels.values()]))
+    united = np.unique(np.concatenate([each for each in labels.values() if len(each)]))
     for each in labels.values():
         frames.require_exact(each, united.dtype)
     path, values = first.labels.path, united
@@ -151,17 +152,21 @@ def _name_type(column: Column, dtype: np.dtype[Any], result: Amendments) -> None
             result.attributes[column.path, name] = pickled.word("float")
 
 
-def _common(sources: Sequence[Source], feeds: dict[int, Feed]) -> np.dtype[Any]:
+def _common(feeds: dict[int, Feed]) -> np.dtype[Any]:
     dtypes = [feed.column.dtype for feed in feeds.values()]
     dtypes += [frames.code_type(f.codes.max()) for f in feeds.values() if f.codes is not None]
-    common = dtypes[0] if len(set(dtypes)) == 1 else np.result_type(*dtypes)
+    return dtypes[0] if len(set(dtypes)) == 1 else np.result_type(*dtypes)
+
+
+def _require_exact(
+    sources: Sequence[Source], feeds: dict[int, Feed], common: np.dtype[Any]
+) -> None:
     for at, feed in feeds.items():
         column = feed.column
         if column.dtype.kind in "iu" and common.kind in "fc":
             with blamed_on(sources[at].file, column.path):
                 for rows in frames.runs(column.count):
                     frames.require_exact(column.read(sources[at], rows, {}), common)
-    return common
 
 
 def _write(
@@ -181,18 +186,18 @@ def _write(
                     feed.column.read(sources[at], range(1), {})
         result.datasets[path] = Written((1,), None, partial(_pickle, feeds), f"{how} objects")
         return
-    types: dict[str, np.dtype[Any]] = {}
+    needed, types = {column: _common(by_file) for column, by_file in feeds.items()}, {}
+    for column, dtype in needed.items():
+        known = types.get(column.field, dtype)
+        types[column.field] = dtype if known == dtype else np.result_type(known, dtype)
     for column, by_file in feeds.items():
-        common = _common(sources, by_file)
-        known = types.setdefault(column.field, common)
-        if known != common and column.meaning == "number":
-            raise RefusedError(
-                f"{column.name} would be {common.name}, and a column of its block {known.name}",
-                advice=IN_PANDAS,
+        dtype = types[column.field]
+        _require_exact(sources, by_file, dtype)
+        _name_type(column, dtype, result)
+        if column.meaning == "number" and dtype != needed[column]:
+            result.warnings.append(
+                f"{column.name} becomes {dtype.name}, as a column stored with it in {path} must."
             )
-        types[column.field] = known if known == common else np.result_type(known, common)
-    for column in feeds:
-        _name_type(column, types[column.field], result)
     stored = source.dataset(path).shape or ()
     dtype = _records(source, path, types) if first.field else types[""]
     shape = (sum(lengths), *stored[1:])

@@ -116,12 +116,20 @@ def _meant(column: Column, kind: str, encoding: str, zone: Any = None, freq: Any
     if time := re.match(r"(datetime|timedelta)64(?:\[(s|ms|us|ns)\b|$)", kind):
         if column.dtype.name != "int64":
             raise MalformedError(f"the times in {column.name} are not 64-bit integers")
-        return replace(column, meaning=time[1], detail=time[2] or "ns", zone=_spelled(zone))
+        return replace(column, meaning=time[1], detail=time[2] or "ns", zone=_zone(zone))
     if kind in ("date", "bool"):
         return replace(column, meaning=kind)
     if freq is not None and stored == "i":
         return replace(column, meaning="period", detail=_spelled(freq))
     return column
+
+
+def _zone(value: Any) -> str:
+    """Its name, however pytz, zoneinfo or the standard library pickled it."""
+    if isinstance(value, Built) and value.args and isinstance(value.args[0], str):
+        return value.args[0]
+    text = _spelled(value)
+    return "UTC" if text in ("_UTC()", "timezone(timedelta(0, 0, 0))") else text
 
 
 def _spelled(value: Any, depth: int = 0) -> str:
@@ -222,7 +230,8 @@ class _Fixed:
             count = len(pickled.read_objects(self._source, path)) if count is None else count
             return Column("", path, count, TEXT), own
         if "shape" in own:  # an empty array is stored as one element
-            return Column("", path, 0, np.dtype("i8" if "64[" in own["value_type"] else "f8")), own
+            is_whole = re.match("int64|datetime|timedelta", own["value_type"])
+            return Column("", path, 0, np.dtype("i8" if is_whole else "f8")), own
         shape = node.shape or ()
         dtype = self._source.read_region(path, tuple(range(0) for _ in shape)).dtype
         if dtype.hasobject or len(shape) > 2:

@@ -90,7 +90,8 @@ def cell(value: Any) -> str:
     if type(value) is str:
         return value
     text = shown(value)
-    return "" if text in ("None", "nan", "NaT", "<pandas._libs.missing.NA>") else text
+    is_missing = text in ("None", "nan", "NaT") or (isinstance(value, Name) and value.name == "NA")
+    return "" if is_missing and not isinstance(value, bytes) else text
 
 
 def shown(value: Any, depth: int = 0) -> str:

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from h5studio.conventions.frames import TEXT, Array, Frame, as_text, labelled, objects
+from h5studio.conventions.frames import (
+    TEXT,
+    Array,
+    Frame,
+    as_text,
+    labelled,
+    objects,
+    require_codes,
+    runs,
+)
 from h5studio.conventions.pandas import pickled
 from h5studio.core.errors import blamed_on
 from h5studio.core.records import Node
@@ -64,10 +73,17 @@ class _Reader:
             self.dtype = np.dtype(bool)
         elif column.meaning == "number" or (column.meaning == "period" and not self._period):
             self.dtype = column.dtype.newbyteorder("=")
+        elif column.labels and column.labels.meaning == "number" and not column.field:
+            codes = (column.read(source, rows, {}) for rows in runs(column.count, 8))
+            if all(each.min() >= 0 for each in codes):  # a level of numbers, without gaps
+                self.dtype, self._labels = column.labels.dtype, column.labels.whole(source)
 
     def shown(self, stored: Array) -> Array:
         column = self.column
         if self.dtype != TEXT:
+            if self._labels is not None:
+                require_codes(stored, len(self._labels))
+                stored = self._labels[stored]
             return stored.astype(self.dtype, copy=False)
         if column.labels:
             if self._labels is None:
