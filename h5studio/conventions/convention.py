@@ -101,6 +101,10 @@ class Convention:
         """What must follow when a dataset grows, in step with all of `together`."""
         return None
 
+    def fills_text(self, path: str) -> bool:
+        """Whether appended text may take up its whole size, leaving out the closing zero."""
+        return False
+
     def recode_rows(self, path: str, origin: Source, origin_path: str) -> Recode | None:
         """What turns the stored values of a dataset elsewhere into rows to append to `path`."""
         return None

@@ -24,6 +24,8 @@ CONVENTIONS = {
     "missing_markers": "MissingMarkers",
     "fuel": "Fuel",
     "last_index": "LastIndex",
+    "pandas.convention": "Pandas",
+    "anndata.convention": "AnnData",
     "episodes": "Episodes",
     "row_counts": "RowCounts",
 }

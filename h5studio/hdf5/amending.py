@@ -12,6 +12,8 @@ from h5studio.core.amendments import Amendments, LengthOf, Written
 from h5studio.core.source import Source
 from h5studio.core.text import encode
 from h5studio.hdf5.clone import Rewrite
+from h5studio.hdf5.clone.value_copy import spaces
+from h5studio.hdf5.editing.stored_values import type_of
 
 
 def amend(h5: h5py.File, amendments: Amendments, inputs: Sequence[Source] = ()) -> None:
@@ -80,7 +82,14 @@ def _replace(h5: h5py.File, path: bytes, written: Written, inputs: Sequence[Sour
 
 
 def fill(written: Written, inputs: Sequence[Source], dataset: h5py.Dataset) -> None:
+    # h5py cannot write all of these, and cuts text that fills its size.
+    stored = type_of(dataset)
+    kinds = (h5py.h5t.COMPOUND, h5py.h5t.VLEN, h5py.h5t.TIME, h5py.h5t.BITFIELD)
+    is_special = stored.id.get_class() in kinds and not stored.described.holds_references
     for block in written.blocks(inputs):
-        if block.values.size:
+        if block.values.size and (is_special or block.values.dtype.kind == "S"):
+            selections = spaces(dataset.id, block.region)
+            dataset.id.write(*selections, stored.to_memory(block.values), stored.writing)
+        elif block.values.size:
             dataset[regions.as_slices(block.region)] = block.values
         progress.advance(block.values.nbytes)

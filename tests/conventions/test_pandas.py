@@ -201,7 +201,7 @@ def test_a_block_widens_as_one(tmp_path, format):
 
 
 def test_an_empty_frame_adds_nothing(tmp_path):
-    frame = random_frame(0, "fixed").drop(columns="zoned")
+    frame = random_frame(0, "fixed")
     files = [stored(each, tmp_path / f"{len(each)}.h5", "fixed") for each in (frame, frame[:0])]
     concat(files, out := tmp_path / "out.h5")
     assert_frame_equal(pd.read_hdf(out), pd.read_hdf(files[0]), check_freq=False)

@@ -264,6 +264,8 @@ class _Fixed:
 
     def _block(self, key: str, names: list[str], count: int) -> Iterator[Column]:
         column, own = self._array(key, count)
+        if not count:  # empty blocks lie either way round
+            column = replace(column, count=0)
         shape = self._source.dataset(column.path).shape or ()
         if column.dtype != TEXT and column.count and (shape[1:] or (1,)) != (len(names),):
             raise MalformedError(f"{key} does not have a column for each of its names")
