@@ -186,7 +186,10 @@ def _write(
                     feed.column.read(sources[at], range(1), {})
         result.datasets[path] = Written((1,), None, partial(_pickle, feeds), f"{how} objects")
         return
-    needed, types = {column: _common(by_file) for column, by_file in feeds.items()}, {}
+    needed, types = (
+        {column: _common(by_file) for column, by_file in feeds.items()},
+        dict[str, Any](),
+    )
     for column, dtype in needed.items():
         known = types.get(column.field, dtype)
         types[column.field] = dtype if known == dtype else np.result_type(known, dtype)
