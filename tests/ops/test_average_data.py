@@ -1,6 +1,7 @@
 """Average with rows of data: matching by activations, refitting, measuring and scoring."""
 
 import json
+import shutil
 import subprocess
 
 import h5py
@@ -11,8 +12,10 @@ import h5studio
 from h5studio import ResultWarning
 from h5studio.core.errors import RefusedError
 from h5studio.models.alignment import sample
+from h5studio.models.alignment.tracing import wiring_of
 from h5studio.ops import average
 from h5studio.ops.averaging import trial
+from tests.models.test_wiring import assert_same, load, shuffled
 from tests.ops import folds
 from tests.ops.folds import Layer, batch_norm, dense
 from tests.samples import MODELS, needs_shared
@@ -169,3 +172,21 @@ def test_keras_loads_the_aligned_mean_and_agrees(tmp_path, keras_python, library
     command = [keras_python, "-c", program, out, DIGITS / "eval.h5"]
     accuracy = float(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
     assert accuracy >= 0.9911 - 0.02 and f"is {accuracy:.4f}," in said
+
+
+@needs_shared
+@pytest.mark.filterwarnings("ignore::h5studio.ResultWarning")
+@pytest.mark.parametrize("name", ["recurrent", "masked", "attention", "signal", "twins"])
+def test_a_permuted_sample_is_put_back_with_or_without_data(tmp_path, name):
+    first, data = (DIGITS.with_name("layers") / f"{name}{end}" for end in (".h5", "_rows.h5"))
+    network, second = load(first), shutil.copyfile(first, tmp_path / "second.h5")
+    with h5py.File(second, "a") as file, h5py.File(data) as rows:
+        for path, values in shuffled(network, wiring_of(network.graph))[1].items():
+            file[path][...] = values
+        inputs = {key: rows[key][()] for key in ("x", "x2") if key in rows}
+    expected = network.run([*inputs.values()])
+    for options in ({"data": data, "inputs": [*inputs]}, {"weights": [0, 1]}):
+        out = h5studio.average(
+            [first, second], tmp_path / "o.h5", align=True, force=True, **options
+        )
+        assert_same(load(out).run([*inputs.values()]), expected, 1e-3)
