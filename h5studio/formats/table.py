@@ -78,6 +78,9 @@ FORMATS = (
     Format("keras", "Keras model", "keras", (".keras",), is_written=True),
     Format("npz", "npz", "npz", (".npz",), is_written=True),
     Format("keras-shards", "Sharded Keras weights", "keras_shards", (".json",)),
+    Format(
+        "transformers-shards", "Sharded Transformers weights", "transformers_shards", (".json",)
+    ),
     Format("saved_model", "TensorFlow SavedModel", "tensorflow.saved_model", (".pb",)),
     Format("graphdef", "TensorFlow graph", "tensorflow.graphdef", (".pb",)),
     Format("onnx", "ONNX", "onnx", (".onnx",), is_written=True),
