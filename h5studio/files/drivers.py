@@ -11,7 +11,7 @@ from h5studio.files.location import is_file, read_head
 # Since version 2, their length lies in between.
 _MARK = re.compile(rb"\x89HDF\r\n\x1a\n.{40,400}?NCSA(fami|mult)(?:\x08\0)?(.{8,})", re.DOTALL)
 _NUMBERED = re.compile(r"(.*?)([0-9]+)(\D*|\D*\.(?:h5|hdf5|he5|nc4))")
-_LETTERED = re.compile(r"(.*)-[mrsbglo]\.h5")
+_LETTERED = re.compile(r"(.*)-([mrsbglo])\.h5")
 
 
 def driver_refusal(path: Path) -> ReadError | None:
@@ -43,6 +43,6 @@ def _opening(first: str, driver: bytes, settings: bytes) -> tuple[str, str]:
             width = f"0{len(found[2])}" * (len(found[2]) > 1)
             pattern = f"{found[1]}%{width}d{found[3]}"
         return "family", f'`h5py.File("{pattern}", driver="family", memb_size={size})`'
-    if first.endswith("-s.h5"):
+    if (letter := _LETTERED.fullmatch(first)) and letter[2] == "s":
         return "multi", "that driver"
     return "split", f'`h5py.File("{first.removesuffix("-m.h5")}", driver="split")`'

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from h5studio.core import paths
 from h5studio.core.encodings import head_text
 from h5studio.core.records import Attribute, FileInfo, Trait
 from h5studio.core.source import Original, Source
-from h5studio.core.text import counted
+from h5studio.core.text import counted, encode
 from h5studio.formats.keras_shards import KerasShards
+from h5studio.formats.tensor_tree import array_attribute
 
 _NOTE = "These shards hold named tensors, but not how the layers are connected."
 
@@ -36,13 +39,17 @@ class TransformersShards(KerasShards):
             format="transformers-shards",
             title=f"Transformers weights in {counted(len(self.shards), 'shard')}",
             notes=(_NOTE,),
-            traits=Trait.MODEL,
+            traits=Trait.MODEL | Trait.PLACED,
         )
 
     def originals(self) -> Sequence[Original]:
         return ()
 
     def attributes(self, path: str) -> list[Attribute]:
-        """Each shard lists its own tensors as `layer_names`, which is not true of the whole."""
+        """Each shard lists its own tensors as `layer_names`. The whole lists them all."""
         found = super().attributes(path)
-        return [item for item in found if item.name != "layer_names" or path != paths.ROOT]
+        if path != paths.ROOT:
+            return found
+        names = [encode(node.path[1:]) for node in self._nodes.values() if node.is_dataset]
+        listing = array_attribute("layer_names", np.array(names, object))
+        return [listing, *(item for item in found if not item.name.startswith(listing.name))]
