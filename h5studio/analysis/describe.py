@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from h5studio.analysis.labels import find_labels
+from h5studio.conventions.decoded import Decoded, decoded, decoding_of, notes_on, stored
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.conventions.table import labelled_axes
 from h5studio.core import paths
@@ -48,11 +49,13 @@ class Description:
     layer: str = ""
     layer_class: str = ""
     quantized: bool = False
+    in_decoded_view: bool = False  # it and its coordinates are to be read there
+    can_decode: bool = False  # its decoded values are not the stored ones
     sort: str = ""  # of its layer: an `anatomy.Sort`
 
 
 def describe(source: Source, path: str) -> Description:
-    found = Description(source.node(path))
+    found = Description(source.node(path), in_decoded_view=isinstance(source, Decoded))
     if found.node.problem:
         return found
     steps = [_with_attributes, _with_model]
@@ -60,7 +63,7 @@ def describe(source: Source, path: str) -> Description:
         shape, element = unfolded(found.node.shape, found.node.type)
         found = replace(found, shape=shape, element=element, axes=(Axis(),) * len(shape))
         steps += [_with_layout, _with_rows_in_use, _with_content]
-    for step in steps:
+    for step in (*steps, _with_decoding):
         # Whatever of this cannot be read is reported by the view or panel that needs it.
         with contextlib.suppress(Error):
             found = step(source, found)
@@ -79,6 +82,19 @@ def _with_attributes(source: Source, found: Description) -> Description:
         units=text_attribute(attrs.get("units", attrs.get("unit"))),
         is_image=text_attribute(attrs.get("CLASS")) == "IMAGE",
     )
+
+
+def _with_decoding(source: Source, found: Description) -> Description:
+    path = found.node.path
+    if not (decoding := decoding_of(decoded(source), path)):
+        return found
+    found = replace(found, can_decode=decoding.changes_values)
+    if found.in_decoded_view:
+        notes = *notes_on(source, path), *found.notes
+        return replace(found, notes=notes, units=decoding.units or found.units)
+    if not decoding.changes_values:
+        return found
+    return replace(found, notes=("These are the stored values, undecoded.", *found.notes), units="")
 
 
 def _with_layout(source: Source, found: Description) -> Description:
@@ -119,6 +135,7 @@ _known: WeakKeyDictionary[Source, _Known] = WeakKeyDictionary()
 def _with_model(source: Source, found: Description) -> Description:
     from h5studio.models import is_model
 
+    source = stored(source)
     known = _known.get(source) or _known.setdefault(source, _Known(is_model(source)))
     found = replace(found, is_model=known.is_model)
     is_root = found.node.path == paths.ROOT

@@ -108,7 +108,8 @@ class Subject:
         **kwargs: Rest.kwargs,
     ) -> Call[Result]:
         """A question for a lane, about this object."""
-        return call(function, self.source, self.path, *args, **kwargs)
+        source = opened(self.owner.document, decode=self.description.in_decoded_view)
+        return call(function, source, self.path, *args, **kwargs)
 
 
 def is_same_place(one: Subject | None, other: Subject | None) -> bool:

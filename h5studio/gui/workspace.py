@@ -139,6 +139,7 @@ class Workspace(QObject):
         self.selection: list[Place] = []  # stored objects only
         self.slice: Region | None = None  # what the view shows of the subject; None is all of it
         self.cells: Cells | None = None
+        self.shows_stored = False  # in place of the values that a convention decodes
         self.guard: Guard = lambda files, purpose, proceed: proceed()
         self.place: Place | None = None  # the subject, or the object that is about to become it
         self._cell: tuple[int, ...] | None = None
@@ -226,6 +227,10 @@ class Workspace(QObject):
         """Make an object the subject."""
         self.place, self._cell, self._awaited_layer = (file, path), cell, ""
         self._describe()
+
+    def show_stored(self, is_wanted: bool) -> None:
+        self.shows_stored = is_wanted
+        self._describe(again=True)
 
     def trail(self, subject: Subject) -> list[Entry]:
         """The rows of the tree that lead down to a subject, and its own."""
@@ -363,7 +368,7 @@ class Workspace(QObject):
                 self.outlines.read(entry.document)
 
         self.subject_requested.emit()
-        question = call(describe, opened(entry.document), path)
+        question = call(describe, opened(entry.document, decode=not self.shows_stored), path)
         self._describing.ask(question, described, failed)
 
     def _show(self, subject: Subject | None) -> None:

@@ -25,8 +25,10 @@ from h5studio.workers.calls import Call, call, opened
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
+    from h5studio.edits import review as reviewing
     from h5studio.edits import rewriting
 else:
+    reviewing = remote("h5studio.edits.review")
     rewriting = remote("h5studio.edits.rewriting")
 
 Check = Callable[[Source], Call[Any]]  # which gives a Step or a Review
@@ -182,8 +184,10 @@ class Editor(QObject):
         if not self.may_edit(proposal.file):
             self._finish(proposal.dropped)
             return
-        source = opened(self.workspace.files[proposal.file].document)
-        check = call(rewriting.checked, source, proposal.check(source))
+        document = self.workspace.files[proposal.file].document
+        source, shown = opened(document), opened(document, decode=not self.workspace.shows_stored)
+        agreed = call(reviewing.kept_true, source, proposal.check(shown))
+        check = call(rewriting.checked, source, agreed)
         if proposal.nbytes <= QUICK_BYTES:
             self._lane.ask(check, self._checked, self._refused)
             return

@@ -3,7 +3,7 @@
 import re
 
 from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QTabBar, QWidget
+from PySide6.QtWidgets import QCheckBox, QTabBar, QWidget
 
 from h5studio.core import paths
 from h5studio.core.records import Node
@@ -40,6 +40,10 @@ class ViewPane(QWidget):
         self._warnings, self._notes = Banner("warning"), Banner("note")
         self._follow = push_button("Go to target", self._follow_link)
         self._notes.row.addWidget(self._follow)
+        self.stored = QCheckBox("Stored values")
+        self.stored.setToolTip("Show the values as the file stores them, without decoding")
+        self.stored.clicked.connect(workspace.show_stored)
+        self._notes.row.addWidget(self.stored)
         self._remarks = holding(vbox(self._warnings, self._notes, margins=(8, 6, 8, 6), gap=4))
         self._stack = Pages()
         fill(self, self.tabs, self._remarks, (self._stack, 1))
@@ -168,6 +172,8 @@ class ViewPane(QWidget):
             warnings += subject.owner.info.warnings
         self._notes.set_text(_joined(notes))
         self._warnings.set_text(_joined(warnings))
+        self.stored.setVisible(bool(subject and subject.description.can_decode))
+        self.stored.setChecked(self._workspace.shows_stored)
         self._follow.setVisible(bool(link and link.kind == "soft" and link.leads_to))
         self._remarks.setVisible(bool(notes or warnings))
 
