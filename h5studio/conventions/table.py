@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 # Each module and its class, imported on first need. Where two answer, the earlier one counts.
 CONVENTIONS = {
     "cf": "Cf",
+    "matlab": "Matlab",
+    "nexus": "Nexus",
     "missing_markers": "MissingMarkers",
     "fuel": "Fuel",
     "last_index": "LastIndex",
