@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from h5studio.api.parts import merge, split
     from h5studio.api.predictions import predict, score
     from h5studio.api.reading import open
+    from h5studio.api.transplant import transplant
     from h5studio.training.appender import Appender
     from h5studio.training.batches import Batches
 
@@ -46,6 +47,7 @@ __all__ = [
     "predict",
     "score",
     "split",
+    "transplant",
 ]
 
 # Imported on first use, because the window's process must not load HDF5.
@@ -60,6 +62,7 @@ _HOMES = {
     "predict": "api.predictions",
     "score": "api.predictions",
     "split": "api.parts",
+    "transplant": "api.transplant",
 }
 
 

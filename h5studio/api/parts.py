@@ -17,14 +17,26 @@ def split(
     max_size: int | str | None = None,
     parts: int | None = None,
     out_dir: StrPath | None = None,
+    shards: bool = False,
+    with_script: bool = False,
     force: bool = False,
 ) -> list[Path]:
     """Split a file into parts of at most `max_size` (bytes, or text such as "90MiB"), or into
     `parts` parts of about one size. Returns their paths, in order.
 
     They go to `out_dir`, by default a new folder beside the file. `force` replaces earlier parts.
+    `with_script` adds a script that restores the file with Python alone; its path comes last.
+    `shards` writes what Transformers loads instead: the index, the shards and their config.
     """
-    plan = splitting.plan(path, max_size=max_size, parts=parts, out_dir=out_dir, force=force)
+    plan = splitting.plan(
+        path,
+        max_size=max_size,
+        parts=parts,
+        out_dir=out_dir,
+        shards=shards,
+        with_script=with_script,
+        force=force,
+    )
     return list(carry_out(plan, splitting.run).outputs)
 
 

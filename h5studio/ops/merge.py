@@ -24,6 +24,7 @@ from h5studio.hdf5.protection import protected
 from h5studio.ops.merging import join, pieces
 from h5studio.ops.merging.records import Case, Choices, Prepared, Recognized
 from h5studio.ops.part_names import PART_ENDING, base_name
+from h5studio.ops.restore_script import is_script
 from h5studio.ops.table import MERGE
 
 
@@ -39,6 +40,7 @@ def plan(
     choices = choices or Choices()
     progress.begin("Looking at the files")
     named = [member for file in files for member in _expanded(Path(file))]
+    named = [file for file in named if not is_script(file)]  # as `merge parts/*` names it
     given = _distinct(named)
     if not given:
         raise RefusedError("there is nothing to merge", advice="Give at least one file")

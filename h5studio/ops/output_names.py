@@ -18,7 +18,7 @@ def target_of(output: Path, first: Format, suggested: str) -> Format:
     target = format_named(output, first) or (first if first.has_any_name else HDF5)
     if not target.is_written or output.suffix.lower() in UNREAD_ENDINGS:
         raise RefusedError(
-            f"Average does not write {output.suffix.lower()} files",
+            f"H5 Studio does not write {output.suffix.lower()} files",
             file=output,
             advice=f"Choose a name such as {suggested}; HDF5 and .safetensors suit any model",
         )
@@ -50,6 +50,12 @@ def naming_warnings(output: Path, target: Format, layout: Layout) -> list[str]:
         return []
     stem = output.stem
     return [f"Keras will not load {output.name}. {problem}. Name it {name_for(layout, stem)}."]
+
+
+def transplanted_name(target: Path) -> str:
+    stem, own = _ENDING.sub("", target.name, count=1), format_named(target)
+    is_kept = own is None or (own.is_written and target.suffix != ".json")
+    return f"{stem}_transplanted{target.name[len(stem) :] if is_kept else HDF5.endings[0]}"
 
 
 def converted_name(file: Path, ending: str = "") -> str:

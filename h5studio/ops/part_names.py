@@ -22,8 +22,13 @@ def part_name(original_name: str, index: int, count: int) -> str:
     return f"{part_stem(original_name)}.part{index:0{width}}of{count:0{width}}.h5"
 
 
-def default_folder(file: Path) -> Path:
-    return file.parent / f"{part_stem(file.name)}_parts"
+def script_name(original_name: str) -> str:
+    """Its start keeps it from standing in for a module that it imports."""
+    return f"restore_{part_stem(original_name)}.py"
+
+
+def default_folder(file: Path, contents: str = "parts") -> Path:
+    return file.parent / f"{part_stem(file.name)}_{contents}"
 
 
 def base_name(claimed: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, StrPath
@@ -29,7 +30,8 @@ from h5studio.hdf5.parts.tensors import Inventory, Names
 from h5studio.hdf5.parts.writer import write_parts
 from h5studio.hdf5.protection import protected
 from h5studio.hdf5.reading.superblock import find_signature
-from h5studio.ops.part_names import default_folder, part_name, part_stem
+from h5studio.ops import restore_script
+from h5studio.ops.part_names import default_folder, part_name, part_stem, script_name
 from h5studio.ops.table import SPLIT
 
 _LISTED_PARTS = 40
@@ -51,8 +53,10 @@ def plan(
     max_size: int | float | str | None = None,
     parts: int | None = None,
     out_dir: StrPath | None = None,
+    shards: bool = False,
+    with_script: bool = False,
     force: bool = False,
-) -> Plan[Splitting]:
+) -> Plan[Any]:
     file = Path(file)
     if (max_size is None) == (parts is None):
         raise RefusedError(
@@ -60,13 +64,26 @@ def plan(
             advice=f"Give one of them, such as {SPLIT.option('max_size').set_to('90MiB')} "
             f"or {SPLIT.option('parts').set_to(4)}",
         )
+    if shards and with_script:
+        raise RefusedError(
+            "shards are loaded as they are, so there is nothing for a script to restore",
+            advice=f"Leave out {SPLIT.option('shards')} or {SPLIT.option('with_script')}",
+        )
+    if shards:
+        from h5studio.ops import shards as sharding  # loads the formats, which parts do not need
+
+        file = Path(os.path.abspath(file))
+        folder = default_folder(file, "shards") if out_dir is None else Path(out_dir).absolute()
+        limit = None if max_size is None else parse_size(max_size)
+        count = 0 if parts is None else _checked_count(parts, file, packing.MOST_PARTS)
+        return sharding.plan(file, folder, limit, count, force)
     original, stamps, remarks = _inputs(file)
     file = original.with_name(original.name + folder_archive.ENDING * is_folder(original))
     with _opened(original, stamps) as span:
         stamp = replace(stamps[0], file=original, size=span.size)
     name = encode(file.name)[:LONGEST_NAME]
     limit = None if max_size is None else _checked_limit(max_size, name, stamp)
-    count = 0 if parts is None else _checked_count(parts, stamp)
+    count = 0 if parts is None else _checked_count(parts, original, stamp.size)
     progress.begin("Planning the parts")
     with _opened(original, stamps) as span:
         survey, obstacle = _survey(span)
@@ -94,6 +111,14 @@ def plan(
         notes.append("That is a great many parts; a larger limit gives fewer.")
     if stale:
         notes.append(f"{counted(len(stale), 'part')} of an earlier split will be removed.")
+    script = folder / script_name(file.name)
+    if with_script:
+        notes.append(f"{script.name} restores it from the parts, with nothing but Python.")
+        if limit is not None and restore_script.script_size(count) > limit:
+            notes.append("The script itself is larger than the limit.")
+    elif force and restore_script.is_script(script):
+        stale += (script,)
+        notes.append(f"{script.name} belongs to an earlier split, and will be removed.")
     report = Report(
         f"Split {original.name} ({format_size(stamp.size)}) into {counted(count, 'part')}",
         facts=(
@@ -105,6 +130,7 @@ def plan(
         notes=tuple(notes),
     )
     work = Splitting(layout, stale, original)
+    outputs += (script,) * with_script
     return Plan(report, stamps, outputs, Sealed(work), force, needed_bytes=needed)
 
 
@@ -130,15 +156,26 @@ def _opened(original: Path, stamps: Sequence[Stamp]) -> AbstractContextManager[S
     return nullcontext(folder_archive.archived(original, [stamp.file for stamp in stamps]))
 
 
-def run(plan: Plan[Splitting]) -> Outcome:
+def run(plan: Plan[Any]) -> Outcome:
     work, waiting = plan.work.open(), iter(plan.outputs)
-    parts = counted(len(plan.outputs), "part")
+    if not isinstance(work, Splitting):
+        from h5studio.ops import shards
+
+        return shards.run(plan)
+    parts = counted(len(work.layout.parts), "part")
+    staged: list[Path] = []
+
+    def next_file() -> Path:
+        staged.append(staging.add(next(waiting)))
+        return staged[-1]
+
     with Staging(plan.inputs, force=plan.force, outdated=work.stale) as staging:
         progress.begin(f"Writing {parts}", work.layout.size)
         with _opened(work.original, plan.inputs) as span:
-            sizes = write_parts(
-                work.original, span, work.layout, lambda: staging.add(next(waiting))
-            )
+            sizes = write_parts(work.original, span, work.layout, next_file)
+            for script in waiting:
+                is_archive = is_folder(work.original)
+                restore_script.write_script(staging.add(script), span, staged, is_folder=is_archive)
     report = Report(
         f"Wrote {parts} to {plan.outputs[0].parent}",
         facts=(("Largest part", _exact_size(max(sizes))), ("In all", format_size(sum(sizes)))),
@@ -163,13 +200,13 @@ def _checked_limit(max_size: int | float | str, name: bytes, stamp: Stamp) -> in
     return min(limit, 1 << 62)
 
 
-def _checked_count(parts: int, stamp: Stamp) -> int:
-    most = max(1, min(packing.MOST_PARTS, stamp.size))
+def _checked_count(parts: int, file: Path, size: int) -> int:
+    most = max(1, min(packing.MOST_PARTS, size))
     is_whole = hasattr(parts, "__index__") and not isinstance(parts, bool)
     if not is_whole or not 1 <= operator.index(parts) <= most:
         raise RefusedError(
             f"it cannot be split into {parts!r} parts",
-            file=stamp.file,
+            file=file,
             advice=f"Give a whole number from 1 to {most:,}",
         )
     return operator.index(parts)

@@ -78,7 +78,8 @@ Each part is an HDF5 file that shows its share of the tensors.
 Examples:
   h5studio split model.h5 --max-size 90MiB
   h5studio split model.h5 --max-size "1,5 GB" -o upload
-  h5studio split model.safetensors --parts 4""",
+  h5studio split model.safetensors --parts 4 --with-script
+  h5studio split pytorch_model.bin --max-size 2GB --shards""",
     (
         _input("Choose the file to split, or drop it here."),
         Option(
@@ -94,6 +95,18 @@ Examples:
         ),
         Option(
             "out_dir", "-o --output", "Folder", "Default: NAME_parts beside FILE.", "folder", "DIR"
+        ),
+        switch(
+            "with_script",
+            "--with-script",
+            "Add a script that restores it",
+            "Add a Python script that restores the file where H5 Studio is not installed.",
+        ),
+        switch(
+            "shards",
+            "--shards",
+            "Write shards for Transformers",
+            "Write the safetensors shards and index that Transformers loads, not parts.",
         ),
         FORCE,
     ),
@@ -268,6 +281,46 @@ Examples:
         FORCE,
     ),
     planner="plan_as_typed",
+)
+TRANSPLANT = Operation(
+    "transplant",
+    "Copy the weights that match from one model into another",
+    """Write TARGET with every layer's weights that SOURCE has too, such as a trained trunk.
+
+Layers are paired by name. A layer is copied whole or not at all, and each that is not is named.
+
+Examples:
+  h5studio transplant pretrained.keras new_head.keras -o start.keras
+  h5studio transplant old.h5 new.h5 -o start.h5 --pair features=backbone --keep dense_2
+  h5studio transplant bert.safetensors classifier.pt -o start.pt --dry-run""",
+    (
+        _input("Choose the model that has the trained weights.", "source", "Source", "SOURCE"),
+        _input("Choose the model that is to get them.", "target", "Target", "TARGET"),
+        _out(),
+        Option(
+            "pairs",
+            "--pair",
+            "Take it from",
+            "Give TARGET's layer or block NEW the weights of SOURCE's OLD. Repeatable.",
+            metavar="OLD=NEW",
+            default=(),
+            many=True,
+        ),
+        Option(
+            "keep",
+            "--keep",
+            "Keep its own weights",
+            "Leave this layer or block of TARGET as it is. Repeatable.",
+            metavar="NAME",
+            default=(),
+            many=True,
+        ),
+        LOSSY._replace(
+            label="Let tiny values become zero",
+            help="Let values become zero where TARGET's type is too narrow for them.",
+        ),
+        FORCE,
+    ),
 )
 EXTRACT = Operation(
     "extract",
@@ -531,5 +584,16 @@ Examples:
 
 OPERATIONS = {
     operation.name: operation
-    for operation in (SPLIT, MERGE, AVERAGE, EXTRACT, CONVERT, EXPORT, APPEND, REPACK, FUEL)
+    for operation in (
+        SPLIT,
+        MERGE,
+        AVERAGE,
+        TRANSPLANT,
+        EXTRACT,
+        CONVERT,
+        EXPORT,
+        APPEND,
+        REPACK,
+        FUEL,
+    )
 }

@@ -28,6 +28,7 @@ JOBS = {
     "split": ("split a.h5 --parts 1 -o .", "a.part01of01.h5"),
     "merge": ("merge a.h5 b.h5 -o out.h5 --on-conflict first", "out.h5"),
     "average": ("average a.h5 b.h5 -o out.h5 --weights 2,1", "out.h5"),
+    "transplant": ("transplant a.h5 b.h5 -o out.h5 --pair x=x --keep y", "out.h5"),
     "extract": ("extract a.h5 /x /y -o out.h5", "out.h5"),
     "convert": ("convert a.h5 -o out.h5 --spare-rows", "out.h5"),
     "export": ("export a.h5 /x -o out.npy --slice 1:3", "out.npy"),

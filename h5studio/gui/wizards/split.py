@@ -1,11 +1,13 @@
 """The Split wizard."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QLineEdit, QRadioButton, QSpinBox
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QRadioButton, QSpinBox
 
+from h5studio.core.plans import Outcome
 from h5studio.gui.widgets.boxes import SPRING, hbox
 from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.wizards.base import Incomplete, Wizard
@@ -27,7 +29,7 @@ PRESETS = {
 
 class SplitWizard(Wizard):
     def __init__(self, workspace: Workspace, files: Sequence[Path]) -> None:
-        intro = "Each part is an HDF5 file. Merging them gives back the original, byte for byte."
+        intro = "Make parts that merge back into the original, byte for byte, or a model's shards."
         super().__init__(workspace, SPLIT, intro)
         self.file = self.control("file", PathField)
         self.by_size = QRadioButton("At &most")
@@ -43,11 +45,14 @@ class SplitWizard(Wizard):
         self.count.setValue(2)
         self.count.setSuffix(" parts")
         self.folder = self.control("out_dir", PathField)
+        self.with_script = self.control("with_script", QCheckBox)
+        self.shards = self.control("shards", QCheckBox)
 
         self.add_row(self.file, label="&File")
         self.form.addRow(self.by_size, hbox(self.limit, self.presets, SPRING, gap=8))
         self.form.addRow(self.by_count, hbox(self.count, SPRING))
         self.add_row(self.folder, label="F&older")
+        self.add_row(self.with_script, self.shards, SPRING, label="")
         for button, field in ((self.by_size, self.limit), (self.by_count, self.count)):
             field.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 16))
             button.setMinimumHeight(self.presets.sizeHint().height())
@@ -56,6 +61,8 @@ class SplitWizard(Wizard):
         self.presets.activated.connect(lambda: self.limit.setText(self.presets.currentData()))
         self.limit.textChanged.connect(self._show_preset)
         self.file.changed.connect(self._suggest_folder)
+        self.shards.toggled.connect(self._suggest_folder)
+        self.shards.toggled.connect(self.with_script.setDisabled)
         self.by_size.setChecked(True)
         self._show_preset()
         self.take_files(list(files))
@@ -77,4 +84,10 @@ class SplitWizard(Wizard):
 
     def _suggest_folder(self) -> None:
         if file := self.file.path():
-            self.folder.suggest(default_folder(file))
+            contents = "shards" if self.shards.isChecked() else "parts"
+            self.folder.suggest(default_folder(file, contents))
+
+    def open_result(self, outcome: Outcome) -> None:
+        """An index stands for its shards, and a script is nothing to look at."""
+        end = 1 if self.shards.isChecked() else -1 if self.with_script.isChecked() else None
+        super().open_result(replace(outcome, outputs=outcome.outputs[:end]))

@@ -20,6 +20,7 @@ from h5studio.gui.wizards import (
     merge,
     repack,
     split,
+    transplant,
 )
 from h5studio.ops.table import OPERATIONS
 from tests.gui.driving import planned, select
@@ -28,6 +29,7 @@ OPENING = {
     "split": lambda space, a, b: split.SplitWizard(space, [a]),
     "merge": lambda space, a, b: merge.MergeWizard(space, [a, b]),
     "average": lambda space, a, b: average.AverageWizard(space, [a, b]),
+    "transplant": lambda space, a, b: transplant.TransplantWizard(space, [a, b]),
     "extract": lambda space, a, b: extract.ExtractWizard(space, a, ["/x"]),
     "convert": lambda space, a, b: convert.ConvertWizard(space, [a]),
     "export": lambda space, a, b: export.ExportWizard(space, select(space, a, "/x")),
