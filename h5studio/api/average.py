@@ -54,10 +54,10 @@ def average(
         layers=layers,
         align=align,
         like=None if like is None else local(like),
-        data=None if data is None else Path(data),
+        data=None if data is None else local(data),
         inputs=inputs,
         labels=labels,
-        score_data=None if score_data is None else Path(score_data),
+        score_data=None if score_data is None else local(score_data),
         force=force,
     )
     return carry_out(plan, operation.run).outputs[0]
