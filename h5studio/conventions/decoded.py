@@ -10,7 +10,7 @@ from h5studio.conventions.decoding import Decoding, Elementwise, MalformedError,
 from h5studio.conventions.table import conventions_of
 from h5studio.core import paths, regions
 from h5studio.core.errors import CrashError, Error
-from h5studio.core.records import Axis, Family, Kind, Node, Shape, Storage
+from h5studio.core.records import Attribute, Axis, Family, Kind, Node, Shape, Storage
 from h5studio.core.regions import Region
 from h5studio.core.source import Block, Fill, Source, SourceView
 from h5studio.core.text import decode
@@ -141,6 +141,10 @@ class Decoded(SourceView):
     def written_regions(self, path: str) -> Iterator[Region]:
         is_own = self._reshaping(path)
         return super().written_regions(path) if is_own else self.source.written_regions(path)
+
+    def attributes(self, path: str) -> list[Attribute]:
+        found, items = self.decoding(path), self.source.attributes(path)
+        return [found.attribute(item) for item in items] if found else items
 
     def attribute_names(self, path: str) -> list[str]:
         return self.source.attribute_names(path)

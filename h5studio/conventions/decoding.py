@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from h5studio.core.errors import RefusedError
-from h5studio.core.records import DataType, Node, Shape
+from h5studio.core.records import Attribute, DataType, Node, Shape
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 
@@ -43,6 +43,10 @@ class Decoding:
     def read(self, region: Region) -> NDArray[Any]:
         """As `Source.read_region`, in memory that does not outgrow the region. Text is bytes."""
         return self.source.read_region(self.stored.path, region)
+
+    def attribute(self, stored: Attribute) -> Attribute:
+        """One of the object's attributes, as its library reads it."""
+        return stored
 
     def dates(self, values: NDArray[Any]) -> list[str] | None:
         """For numbers that count time, the date of each decoded value, flat."""

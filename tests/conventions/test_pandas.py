@@ -162,6 +162,12 @@ def test_objects_are_shown_and_joined(tmp_path):
     assert_frame_equal(pd.read_hdf(out), pd.concat([frame, frame[::-1]]))
 
 
+def test_pickled_attributes_are_spelled_out(samples):
+    with h5studio.open(samples / "table_a.h5") as source:
+        assert decoded(source).attrs("/frame")["index_cols"] == b"[(0, index)]"
+        assert pickle.loads(source.attrs("/frame")["index_cols"]) == [(0, "index")]
+
+
 def test_a_pickle_is_never_run(tmp_path):
     class Maker:
         def __reduce__(self):

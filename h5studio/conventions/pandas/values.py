@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +19,10 @@ from h5studio.conventions.frames import (
     runs,
 )
 from h5studio.conventions.pandas import pickled
+from h5studio.conventions.pandas.convention import FRAME_ATTRIBUTES
 from h5studio.core.errors import blamed_on
-from h5studio.core.records import Node
+from h5studio.core.numpy_types import data_type
+from h5studio.core.records import Attribute, Node
 from h5studio.core.source import Source
 from h5studio.core.text import encode
 
@@ -32,6 +35,16 @@ _NO_TIME = np.iinfo(np.int64).min
 _FIRST_DAY = np.datetime64("0000-12-31")
 _SAMPLE = 1000
 _TRIED_CELLS = 100_000
+
+
+class _PandasFrame(Frame):
+    def attribute(self, stored: Attribute) -> Attribute:
+        """pandas's own pickles, which cannot be edited, are spelled out."""
+        value = pickled.attribute(stored.value)
+        is_pickle = isinstance(stored.value, bytes) and not isinstance(value, str)
+        if not (is_pickle and FRAME_ATTRIBUTES.fullmatch(stored.name)):
+            return stored
+        return replace(stored, value=encode(pickled.shown(value)), type=data_type(TEXT))
 
 
 def decoded_frame(source: Source, node: Node, layout: Layout) -> Frame:
@@ -50,7 +63,7 @@ def decoded_frame(source: Source, node: Node, layout: Layout) -> Frame:
     if any(each.column.meaning == "period" and each.dtype != TEXT for each in readers):
         note += " Its periods are given as pandas numbers them."
     types = [(each.column.name, each.dtype) for each in readers]
-    frame = Frame(source, node, note, layout.count, types, read_columns)
+    frame = _PandasFrame(source, node, note, layout.count, types, read_columns)
     if layout.count * len(columns) <= _TRIED_CELLS:  # so that a malformed one falls back at once
         for each in readers:
             if each.column.meaning in ("object", "category"):

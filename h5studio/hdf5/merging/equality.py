@@ -39,7 +39,8 @@ def difference_below(source: Source, other: Source, path: str, *, only_shared: b
     ours, theirs = ({node.path: node for node in each.walk(path)} for each in (source, other))
     if not only_shared and ours.keys() != theirs.keys():
         return "different members"
-    for place in dict.fromkeys([path, *(each for each in ours if each in theirs)]):
+    shared = sorted((each for each in ours if each in theirs), key=lambda each: each.count("/"))
+    for place in dict.fromkeys([path, *shared]):
         node, twin = source.node(place, follow=False), other.node(place, follow=False)
         if how := difference(source, node, other, twin):
             return how if place == path else f"{how} in {place}"
