@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from h5studio.api.parts import merge, split
     from h5studio.api.predictions import predict, score
     from h5studio.api.reading import open
+    from h5studio.api.selecting import select
     from h5studio.api.transplant import transplant
     from h5studio.training.appender import Appender
     from h5studio.training.batches import Batches
@@ -46,6 +47,7 @@ __all__ = [
     "open",
     "predict",
     "score",
+    "select",
     "split",
     "transplant",
 ]
@@ -61,6 +63,7 @@ _HOMES = {
     "open": "api.reading",
     "predict": "api.predictions",
     "score": "api.predictions",
+    "select": "api.selecting",
     "split": "api.parts",
     "transplant": "api.transplant",
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from h5studio.analysis.rows.health import DataCheck
 from h5studio.conventions.decoded import decoded, decoding_of
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
@@ -30,14 +31,19 @@ def check(source: Source, *, spare_rows: bool = False) -> Health:
     for finding in _findings(source, nodes, datasets, model):
         findings.append(replace(finding, name=outline.name_of(finding.path)))
         progress.partial(findings[-1])
-    findings.sort(key=lambda finding: finding.severity is not Severity.FAULT)
     unread = {finding.path for finding in findings if finding.kind == "unreadable"}
+    data = DataCheck(source, [] if model else [n for n in datasets if n.path not in unread])
+    for finding in data.findings():
+        findings.append(finding)
+        progress.partial(finding)
+    findings.sort(key=lambda finding: finding.severity is not Severity.FAULT)
     values = sum(node.count for node in datasets if node.path not in unread)
     notes = *in_use.summary, *(f"{path}: {text}" for path, text in in_use.warnings.items())
     unreadable = sum(
         bool(node.problem) and node.kind is Kind.DATASET and not node.same_as for node in nodes
     )
-    return Health(tuple(findings), len(datasets) + unreadable, values, notes)
+    count = len(datasets) + unreadable
+    return Health(tuple(findings), count, values, (*notes, *data.notes), tuple(data.tables))
 
 
 def check_every_row(source: Source) -> Health:

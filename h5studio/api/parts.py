@@ -47,6 +47,9 @@ def merge(
     case: Literal["parts", "pieces", "union", "repair", "concat"] | None = None,
     concat: bool = False,
     axis: int | None = None,
+    counter: str | Sequence[str] | None = None,
+    offset: str | Sequence[str] | None = None,
+    join: str | Sequence[str] | None = None,
     spare_rows: bool = False,
     on_conflict: Literal["error", "first", "last", "group"] = "error",
     like: StrPath | None = None,
@@ -58,6 +61,8 @@ def merge(
 
     The case is worked out from the files unless `case` names it; `concat=True` joins same-named
     datasets along `axis`, without the rows past `last_index` unless `spare_rows` is set.
+    A table that every file repeats is kept once, unless `join` names it. The numbers in a `counter`
+    go on from file to file, and those in an `offset` move with the rows that they point to.
     `like` and `layer_order` restore what a damaged Keras file has lost; `accept_order` confirms
     the order that is proposed.
     """
@@ -67,6 +72,9 @@ def merge(
         case=case,
         concat=concat,
         axis=axis,
+        counter=counter,
+        offset=offset,
+        join=join,
         spare_rows=spare_rows,
         on_conflict=on_conflict,
         like=like,

@@ -49,6 +49,8 @@ def check(
 
     Reads every value, looking for NaN and Inf, empty kernels, dead or duplicate units, outliers,
     negative variances, values beyond float16, and whatever keeps Keras from loading the file.
+    In a training set it looks for duplicate, constant and non-finite rows, for test rows that
+    are training rows too, and at the balance of the classes.
 
     Exits with status 1 if there is a fault. Cautions, which sound models can have, leave it 0.
     """
@@ -68,6 +70,10 @@ def _print_health(result: Health) -> None:
             printing.out(printable(f"{finding.severity}: {where}: {finding.message}"))
         for text in (findings[0].meaning, findings[0].advice):
             printing.out(textwrap.indent(textwrap.fill(text, 96), "    "))
+        printing.out()
+    for table in result.tables:
+        printing.out(table.title)
+        printing.print_rows([table.columns, *table.rows], indent="  ")
         printing.out()
     for note in result.notes:
         printing.out(printable(note))

@@ -41,6 +41,7 @@ class Amendments:
     removed: set[str] = field(default_factory=set)
     datasets: dict[str, Written] = field(default_factory=dict)
     # By path and name. A Python int keeps the stored type if it fits, and None deletes.
+    # A dict sets some fields of an attribute of records.
     attributes: dict[tuple[str, str], Any] = field(default_factory=dict)
     # Attributes that may differ between the inputs. The first input's is kept.
     settled: set[tuple[str, str]] = field(default_factory=set)

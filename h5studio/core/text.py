@@ -1,6 +1,7 @@
 """Text from a file, made safe to show."""
 
 import re
+from collections.abc import Iterable
 
 # Controls, line separators, direction overrides, and bytes that were not UTF-8.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -63,6 +64,11 @@ def listed(names: list[str] | tuple[str, ...], *, most: int = 5) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def several(names: str | Iterable[str] | None) -> tuple[str, ...]:
+    """A Python caller may give one name, many or none."""
+    return (names,) if isinstance(names, str) else tuple(names or ())
 
 
 def shape_text(shape: tuple[int, ...] | None) -> str:

@@ -202,6 +202,10 @@ def _unused(choices: Choices, case: Case) -> list[str]:
         and case in (Case.PARTS, Case.PIECES),
         "axis": choices.axis is not None and case is not Case.CONCAT,
         "spare_rows": choices.spare_rows and case is not Case.CONCAT,
+        **{
+            name: bool(getattr(choices, name)) and case is not Case.CONCAT
+            for name in ("counter", "offset", "join")
+        },
         "like": choices.like is not None and case is not Case.REPAIR,
         "layer_order": choices.layer_order is not None and case is not Case.REPAIR,
     }

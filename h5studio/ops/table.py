@@ -59,6 +59,12 @@ def _axis(label: str, help: str) -> Option:
     return Option("axis", "--axis", label, help, "integer", "N", hint="Automatic")
 
 
+def _picked(name: str, label: str, help: str, hint: str, metavar: str = "PATH") -> Option:
+    return Option(
+        name, f"--{name}", label, f"{help} Repeatable.", metavar=metavar, many=True, hint=hint
+    )
+
+
 def _on_conflict(label: str, help: str, stop: str, **more: str) -> Option:
     choices = {"error": stop, "first": "Keep the first file's", "last": "Keep the last file's"}
     return Option(
@@ -150,6 +156,17 @@ Examples:
         ),
         switch("concat", "--concat", "", "Join same-named datasets, in the order given."),
         _axis("Axis", "The axis to join along. Default: that of last_index, or else 0."),
+        _picked(
+            "counter", "Counters", "Joining: these numbers count on from file to file.", "None"
+        ),
+        _picked(
+            "offset",
+            "Offsets",
+            "Joining: these are row numbers in TARGET, and move with its rows.",
+            "None",
+            "PATH[=TARGET]",
+        ),
+        _picked("join", "Join anyway", "Join this, though it is the same in every file.", "None"),
         SPARE_ROWS,
         _on_conflict(
             "Conflicts",
@@ -515,6 +532,68 @@ Examples:
     planner="plan_as_typed",
     previews="compare",
 )
+SELECT = Operation(
+    "select",
+    "Select rows, or divide them into training and test sets",
+    """Write the rows of FILE that are in a range, pass a condition and are no duplicates.
+
+Datasets with as many rows stay in step. The other datasets and all attributes are copied.
+Divided rows go to one file for each set, such as OUT_train.h5 or OUT_fold0.h5.
+
+Examples:
+  h5studio select data.h5 -o some.h5 --where "label != 3 and weight > 0.5"
+  h5studio select data.h5 -o clean.h5 --unique images --rows 0:50000
+  h5studio select data.h5 -o data.h5 --divide train=80%,valid=10%,test=10% --stratify label
+  h5studio select data.h5 -o folds/data.h5 --folds 5 --seed 1""",
+    (
+        _input("Choose the file to select from."),
+        _out(),
+        Option(
+            "where",
+            "--where",
+            "Where",
+            "Keep the rows that pass: comparisons, in, is nan, and, or, not.",
+            metavar="CONDITION",
+            hint="Such as: label in (1, 7) and weight > 0.5",
+        ),
+        Option(
+            "rows",
+            "--rows",
+            "Rows",
+            "Keep these rows, counted from 0 as in Python.",
+            metavar="A:B",
+            hint="All, or a range such as 0:1000",
+        ),
+        _picked(
+            "unique", "Unique by", "Keep the first of the rows that are equal here.", "Nothing"
+        ),
+        Option(
+            "divide",
+            "--divide",
+            "Sets",
+            "Deal the rows out at random, as in train=80%,test=20%.",
+            metavar="NAME=SHARE",
+            many=True,
+        ),
+        Option("folds", "--folds", "Folds", "Deal the rows out to K equal folds.", "integer", "K"),
+        Option(
+            "stratify",
+            "--stratify",
+            "Stratify by",
+            "Share out each class of these labels evenly.",
+            metavar="PATH",
+            hint="Nothing",
+        ),
+        Option("seed", "--seed", "Seed", "Decides how rows are dealt. Default: 0.", "integer", "N"),
+        _picked(
+            "along", "Rows of", "This dataset has the rows, where that is unclear.", "Automatic"
+        ),
+        _picked("keep", "Copy whole", "Copy this whole, though it has as many rows.", "Nothing"),
+        _axis("Axis", "The axis of the rows. Default: that of last_index, or else 0."),
+        SPARE_ROWS,
+        FORCE,
+    ),
+)
 FUEL = Operation(
     "fuel",
     "Name the rows for training and testing, as Fuel reads them",
@@ -594,6 +673,7 @@ OPERATIONS = {
         EXPORT,
         APPEND,
         REPACK,
+        SELECT,
         FUEL,
     )
 }

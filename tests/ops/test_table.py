@@ -34,6 +34,7 @@ JOBS = {
     "export": ("export a.h5 /x -o out.npy --slice 1:3", "out.npy"),
     "append": ("append a.h5 /x b.h5:/x --with /y b.h5:/y --axis 0 --header-row 0", "a.h5"),
     "repack": ("repack a.h5 -o out.h5 --fixed --compression gzip:6 --only /x", "out.h5"),
+    "select": ("select a.h5 -o out.h5 --where x>0 --rows 0:3 --unique y", "out.h5"),
     "fuel": ("fuel a.h5 --split a=0.5 --split b=0.5 --source x -o out.h5", "out.h5"),
 }
 NEW_FILES = [name for name in OPERATIONS if JOBS[name][1] != "a.h5"]

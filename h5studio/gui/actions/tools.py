@@ -67,6 +67,7 @@ class Tools:
                 context=FILE + DATASET,
                 enabled=self._is_editable,
             ),
+            _tool(table.SELECT, "Se&lect Rows…", 3, self.select, enabled=self._is_hdf5),
             _tool(
                 table.FUEL, "Set &Fuel Splits…", 3, self.fuel, context=(), enabled=self._is_editable
             ),
@@ -122,6 +123,12 @@ class Tools:
 
         if subject := self._workspace.subject:
             RepackWizard(self._workspace, subject).show()
+
+    def select(self) -> None:
+        from h5studio.gui.wizards.select import SelectWizard
+
+        if subject := self._workspace.subject:
+            SelectWizard(self._workspace, subject.owner.document.on_disk).show()
 
     def fuel(self) -> None:
         from h5studio.gui.wizards.fuel import FuelWizard

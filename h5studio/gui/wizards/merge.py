@@ -17,7 +17,8 @@ from h5studio.core.text import counted
 from h5studio.files.plan import Plan
 from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, hbox, vbox
 from h5studio.gui.widgets.buttons import push_button
-from h5studio.gui.widgets.labels import Banner
+from h5studio.gui.widgets.labels import Banner, Label
+from h5studio.gui.widgets.path_picker import PathPicker
 from h5studio.gui.widgets.report_view import ReportView, table_view
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Wizard
@@ -54,9 +55,16 @@ class MergeWizard(Wizard):
         self.conflicts = self.control("on_conflict", QComboBox)
         self.like = self.control("like", PathField)
         self.output = self.control("out", PathField)
+        self.marks = {
+            name: PathPicker(MERGE.option(name)) for name in ("counter", "offset", "join")
+        }
+        counter, offset, join = self.marks.values()
 
         self.add_row(self.files, label="&Files")
         self.add_row(self.case, self.axis, self.spare_rows, self.reorder, SPRING)
+        self.add_row(counter, Label("Offsets"), (offset, 1), Label("Join anyway"), (join, 1))
+        self._marks_row = self.form.rowCount() - 1
+        self.watch(*(picker.changed for picker in self.marks.values()))
         self.add_row(self.conflicts, label="&Conflicts")
         self.add_row(self.like, label="&Like")
         self.add_row(self.output, label="&Output")
@@ -80,7 +88,7 @@ class MergeWizard(Wizard):
             self._recognizing.ask(call(merge.recognize, given), complete, lambda _: None)
 
     def values(self) -> dict[str, Any]:
-        values = super().values()
+        values = super().values() | {name: one.value for name, one in self.marks.items()}
         return values if values.get("like") else values | {"layer_order": self._order}
 
     def plan_call(self, values: dict[str, Any]) -> Call[Plan[Any]]:
@@ -108,6 +116,10 @@ class MergeWizard(Wizard):
         self.case.setItemText(0, _CASE.hint)
         self.axis.setVisible(case == Case.CONCAT)
         self.reorder.hide()
+        self.form.setRowVisible(self._marks_row, case == Case.CONCAT)
+        for picker in self.marks.values():
+            picker.choose([])
+            picker.offer([])
         self.spare_rows.setChecked(False)
         self.spare_rows.hide()
         self.form.setRowVisible(self.conflicts, False)
@@ -116,6 +128,10 @@ class MergeWizard(Wizard):
     def _adapt(self, findings: Findings) -> None:
         if self.case.currentIndex() == 0:
             self.case.setItemText(0, f"Detected: {_CASE.title_of(findings.case)}")
+        counter, offset, join = self.marks.values()
+        counter.offer([(name, "") for name, target in findings.markable if not target])
+        offset.offer([("=".join(pair), "") for pair in findings.markable if pair[1]])
+        join.offer([(path, "") for path in (*join.chosen, *findings.kept_once)])
         is_chosen = self.conflicts.currentIndex() > 0
         self.form.setRowVisible(self.conflicts, bool(findings.conflicts) or is_chosen)
         self.form.setRowVisible(self.like, findings.case is Case.REPAIR)

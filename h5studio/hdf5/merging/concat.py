@@ -18,7 +18,7 @@ from h5studio.core.rows import Filled
 from h5studio.core.text import counted, encode, listed, shape_text
 from h5studio.hdf5.clone import Clone, Rewrite
 from h5studio.hdf5.clone.objects import blaming
-from h5studio.hdf5.merging import equality, union
+from h5studio.hdf5.merging import union
 from h5studio.hdf5.merging.concat_types import Dtype, common_type
 from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.merging.reach import reached, require_reachable
@@ -79,6 +79,9 @@ class Joined:
                 else:
                     clone.copy_values(source, target, tuple(offset), shape=shard.shape)
             offset[self.axis] += shard.shape[self.axis]
+        self.write_count(target)
+
+    def write_count(self, target: Any) -> None:
         if self.counted:
             count, type = self.shape[self.counted.axis], self.count_type
             fits = type is not None and count <= np.iinfo(type).max
@@ -108,20 +111,26 @@ class Concatenation:
 
     union: Union
     joined: dict[str, Joined] = field(default_factory=dict)
+    fates: dict[str, str] = field(default_factory=dict)  # where it is not plain joining
+    unjoined: dict[str, Shape | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
     def table(self) -> Table:
+        fates = {path: _sum_text(one.lengths) for path, one in self.joined.items()}
         rows = tuple(
-            (path, str(one.axis), _sum_text(one.lengths), shape_text(one.shape))
+            (path, str(one.axis), fates[path] + self.fates.get(path, ""), shape_text(one.shape))
             for path, one in self.joined.items()
         )
         rows += tuple(
             (path, "", one.how, shape_text(one.shape))
             for path, one in self.union.amendments.datasets.items()
         )
-        return Table("Joined", ("Dataset", "Axis", "Lengths", "Result"), rows)
+        rows += tuple(
+            (path, "", self.fates[path], shape_text(shape)) for path, shape in self.unjoined.items()
+        )
+        return Table("Datasets", ("Dataset", "Axis", "How", "Result"), rows)
 
 
 def _sum_text(lengths: tuple[int, ...]) -> str:
@@ -184,7 +193,6 @@ class _Planner:
         self.result = Concatenation(Union([]))
         self._partners: dict[Hashable, Hashable] = {}
         self._converted: list[str] = []
-        self._repeated: list[str] = []
         self._spare_rows = 0
         self._empty_lists: dict[str, int] = {}
         self.row_axes: Mapping[str, int | None] = {}
@@ -220,11 +228,6 @@ class _Planner:
         self._check_fit(rivals, shapes, axis)
         for held in rivals:
             require_reachable(held.source, held.node.path)
-        # Before the datasets are held open, which keeps external storage from being read.
-        first, last = rivals[0], rivals[-1]
-        is_small = first is not last and 0 < first.node.nbytes < regions.BLOCK_BYTES
-        if is_small and not equality.difference(first.source, first.node, last.source, last.node):
-            self._repeated.append(path)
         datasets = [held.source.h5[encode(held.node.path)] for held in rivals]
         dtype = self._type_for(path, rivals, datasets)
         wanted = None if dtype is None else h5t.py_create(dtype, logical=True)
@@ -309,8 +312,6 @@ class _Planner:
             notes.append(
                 f"Cut like a dataset of the same length that has a {self._counter}: {cut}."
             )
-        if self._repeated:
-            notes.append(f"Equal in the first and last file, yet joined: {listed(self._repeated)}.")
         lacking = [
             path
             for path, one in self.result.joined.items()
@@ -323,17 +324,25 @@ class _Planner:
             )
 
     def _unmatched(self) -> list[str]:
-        """Datasets with rows that only one file has."""
-        holders: dict[str, int] = {}
-        for source in self._sources:
+        """Datasets with rows that only one file has. Notes the fate of all that are not joined."""
+        holders: dict[str, list[tuple[str, Shape | None]]] = {}
+        result, moved = self.result, self.amendments.moved
+        settled = {*result.joined, *self.amendments.datasets, *self.amendments.removed}
+        for number, source in enumerate(self._sources):
             for node in source.walk():
                 progress.advance(0)
-                if node.kind is Kind.DATASET and node.shape and not node.same_as:
-                    holders[node.path] = holders.get(node.path, 0) + 1
-        settled = {*self.result.joined, *self.amendments.datasets, *self.amendments.removed}
-        settled.update(path for _, path in self.amendments.moved)
-        lone = (path for path, count in holders.items() if count == 1)
-        return [path for path in lone if settled.isdisjoint(paths.lineage(path))]
+                lineage = paths.lineage(node.path)
+                is_free = settled.isdisjoint(lineage) and not any(
+                    (number, up) in moved for up in lineage
+                )
+                if node.kind is Kind.DATASET and not node.same_as and is_free:
+                    holders.setdefault(node.path, []).append((source.file.name, node.shape))
+        clashing = {conflict.path for conflict in result.union.conflicts}
+        for path, ((name, shape), *others) in holders.items():
+            result.unjoined[path] = shape
+            fate = "one side is kept" if path in clashing else "kept once"
+            result.fates[path] = fate if others else f"copied from {name}"
+        return [path for path, ((_, shape), *others) in holders.items() if shape and not others]
 
 
 def _refusal(held: Held, problem: str, advice: str = _APART) -> RefusedError:

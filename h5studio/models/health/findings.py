@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from h5studio.core.plans import Table
 from h5studio.core.records import Shape
 from h5studio.core.text import counted
 
@@ -69,6 +70,36 @@ EXPLANATIONS = {
         "Too large for float16",
         "float16 ends at 65,504, so these values would turn into Inf. As stored they are fine.",
         "Keep this tensor in float32 or bfloat16 when you narrow the model.",
+    ),
+    "duplicate-rows": (
+        "Duplicate rows",
+        "A repeated example counts more than once, and a random split can put it on both sides.",
+        "Keep the first of each with Select Rows: h5studio select FILE -o OUT --unique PATH.",
+    ),
+    "leaked-rows": (
+        "Rows in more than one set",
+        "A model is scored on examples that it has seen, so the score is too good.",
+        "Leave out duplicates before you divide: h5studio select with --unique and --divide.",
+    ),
+    "constant-rows": (
+        "Constant rows",
+        "Such an example is blank: it failed to load, was never written, or is only padding.",
+        "Look at these rows. If they are preallocated room, give the dataset a last_index.",
+    ),
+    "non-finite-rows": (
+        "Rows that are not finite",
+        "One such row in a batch makes the loss NaN, and then the weights.",
+        "Fill in these values, or leave the rows out.",
+    ),
+    "imbalance": (
+        "Unbalanced classes",
+        "A model can score well by ignoring the rare classes.",
+        "Weight the classes, judge by more than accuracy, and stratify when you divide the rows.",
+    ),
+    "absent-class": (
+        "Class missing from a set",
+        "A class is not learnt if it is missing from training, and not measured if from testing.",
+        "Divide the rows anew: h5studio select with --divide and --stratify.",
     ),
     "unreadable": (
         "Cannot be read",
@@ -198,6 +229,7 @@ class Health:
     datasets: int
     values: int
     notes: tuple[str, ...] = ()
+    tables: tuple[Table, ...] = ()  # the balance of classes
 
     @property
     def faults(self) -> int:

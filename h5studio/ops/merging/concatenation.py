@@ -6,15 +6,19 @@ from itertools import combinations
 from typing import NamedTuple
 
 from h5studio.analysis.labels import find_labels, is_label_name
+from h5studio.analysis.rows.filtering import find_column
 from h5studio.conventions import table as conventions
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
-from h5studio.core.text import counted
+from h5studio.core.text import counted, listed
 from h5studio.hdf5.merging import concat
 from h5studio.hdf5.merging.conflicts import OnConflict
 from h5studio.hdf5.reading.source import Hdf5Source
+from h5studio.ops.merging import continuing
+from h5studio.ops.merging.shared_tables import find_tables
+from h5studio.ops.table import MERGE
 
 _MOST_PAIRED = 50
 _MOST_WARNINGS = 5
@@ -38,8 +42,22 @@ def prepare(
     on_conflict: OnConflict,
     without: Iterable[str] = (),
     spare_rows: bool,
+    counters: Sequence[str] = (),
+    offsets: Sequence[str] = (),
+    join: Sequence[str] = (),
 ) -> concat.Concatenation:
-    in_use = {source: RowsInUse(source) for source in sources}
+    in_use: dict[Source, RowsInUse] = {source: RowsInUse(source) for source in sources}
+    amendments, told = conventions.joining(sources, axis), conventions.row_axes(sources[0], axis)
+    marks = continuing.read_marks(sources[0], counters, offsets)
+    joined = {find_column(sources[0], name).path for name in join}
+    joined |= {path for mark in marks for path in (mark.column.path, mark.target)}
+    settled = {
+        *told,
+        *amendments.datasets,
+        *amendments.removed,
+        *(path for _, path in amendments.moved),
+    }
+    tables, doubts = find_tables(in_use, axis, settled, joined)
     result = concat.prepare(
         sources,
         lambda source, path: in_use[source].find(path, axis),
@@ -47,9 +65,16 @@ def prepare(
         on_conflict=on_conflict,
         without=without,
         spare_rows=spare_rows,
-        amendments=conventions.joining(sources, axis),
-        row_axes=conventions.row_axes(sources[0], axis),
+        amendments=amendments,
+        row_axes=told | dict.fromkeys(tables),
     )
+    continuing.continue_marked(sources, result, marks)
+    result.warnings += [text for path, text in doubts.items() if path in result.joined]
+    if tables:
+        result.notes.append(
+            f"The same in every file, and so kept once: {listed(tables)}. "
+            f"If one holds rows, name it with {MERGE.option('join')}."
+        )
     shares = {
         path: {s.number: Rows(s.shape[one.axis], s.stored_rows, s.is_counted) for s in one.shards}
         for path, one in result.joined.items()

@@ -25,7 +25,7 @@ from h5studio.hdf5.reading.source import Hdf5Source
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
 from h5studio.models.keras.pieces import Pieces, read_pieces
 from h5studio.models.pairing import pair_strictly
-from h5studio.ops.merging import concatenation, repair
+from h5studio.ops.merging import concatenation, continuing, repair
 from h5studio.ops.merging.records import Case, Choices, Findings, Prepared, Undecided
 from h5studio.ops.table import MERGE
 
@@ -68,9 +68,25 @@ def opened(files: Sequence[Path]) -> Iterator[list[Hdf5Source]]:
 
 def _concatenated(sources: list[Hdf5Source], choices: Choices) -> Prepared:
     result = concatenation.prepare(
-        sources, axis=choices.axis, on_conflict=choices.on_conflict, spare_rows=choices.spare_rows
+        sources,
+        axis=choices.axis,
+        on_conflict=choices.on_conflict,
+        spare_rows=choices.spare_rows,
+        counters=choices.counter,
+        offsets=choices.offset,
+        join=choices.join,
     )
-    findings = Findings(Case.CONCAT, tuple(result.union.conflicts))
+    once = tuple(
+        path
+        for path, shape in result.unjoined.items()
+        if shape and result.fates[path] == "kept once"
+    )
+    findings = Findings(
+        Case.CONCAT,
+        tuple(result.union.conflicts),
+        markable=tuple(continuing.markable(sources, result)),
+        kept_once=once,
+    )
     warnings = [*result.warnings, *([f"{_FOLDS}."] if _are_folds(sources) else [])]
     warnings += conventions.check_concatenation(sources)
     count = len(result.joined) + len(result.union.amendments.datasets)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Report, Table
+from h5studio.core.text import several
 from h5studio.hdf5.merging.conflicts import Conflict, OnConflict
 
 Option = TypeVar("Option", bound=StrEnum)
@@ -30,6 +31,9 @@ class Choices:
     layer_order: tuple[str, ...] | None = None
     accept_order: bool = False
     spare_rows: bool = False
+    counter: tuple[str, ...] = ()
+    offset: tuple[str, ...] = ()
+    join: tuple[str, ...] = ()
 
     @classmethod
     def typed(
@@ -43,6 +47,9 @@ class Choices:
         layer_order: str | Sequence[str] | None = None,
         accept_order: bool = False,
         spare_rows: bool = False,
+        counter: str | Sequence[str] | None = None,
+        offset: str | Sequence[str] | None = None,
+        join: str | Sequence[str] | None = None,
     ) -> "Choices":
         """From options as a person gives them."""
         if concat and case not in (None, Case.CONCAT):
@@ -59,6 +66,9 @@ class Choices:
             None if layer_order is None else tuple(layer_order),
             accept_order,
             spare_rows,
+            several(counter),
+            several(offset),
+            several(join),
         )
 
 
@@ -79,6 +89,8 @@ class Findings:
     layers: tuple[tuple[str, str], ...] = ()  # name and shapes, in an order yet to be confirmed
     look_like_folds: bool = False
     look_like_shards: bool = False
+    markable: tuple[tuple[str, str], ...] = ()  # a column, and perhaps whose rows it could number
+    kept_once: tuple[str, ...] = ()
 
 
 class Undecided(RefusedError):

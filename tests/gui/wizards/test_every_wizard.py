@@ -22,6 +22,7 @@ from h5studio.gui.wizards import (
     split,
     transplant,
 )
+from h5studio.gui.wizards.select import SelectWizard
 from h5studio.ops.table import OPERATIONS
 from tests.gui.driving import planned, select
 
@@ -35,9 +36,11 @@ OPENING = {
     "export": lambda space, a, b: export.ExportWizard(space, select(space, a, "/x")),
     "append": lambda space, a, b: append.AppendWizard(space, a, "/x", [b]),
     "repack": lambda space, a, b: repack.RepackWizard(space, select(space, a, "/x")),
+    "select": lambda space, a, b: SelectWizard(space, a, "x > 0"),
     "fuel": lambda space, a, b: fuel.FuelWizard(space, [a, b]),
 }
 FILLING = {
+    "select": lambda wizard: (wizard.division.setCurrentIndex(2), wizard.folds.setValue(2)),
     "split": lambda wizard: wizard.by_count.click(),
     "merge": lambda wizard: wizard.case.setCurrentIndex(wizard.case.findData("concat")),
     "average": lambda wizard: wizard.folds.set_extra(0, "1/3"),

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
 
 from h5studio.analysis.checking import check, check_every_row
 from h5studio.core import paths
+from h5studio.core.plans import Table
 from h5studio.core.text import printable
 from h5studio.gui import theme
 from h5studio.gui.subject import Subject
@@ -23,13 +24,14 @@ from h5studio.gui.widgets.controls import ScrollingColumn
 from h5studio.gui.widgets.labels import Banner, IconLabel, Label, sentence
 from h5studio.gui.widgets.number_fitting import Index, fitted
 from h5studio.gui.widgets.records_table import Column, RecordDelegate, RecordTable
+from h5studio.gui.widgets.report_view import table_view
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.models.health.findings import Finding, Health, Severity, by_kind
 
 _MOST_ROWS_SHOWN = 4
-_LOOKED_FOR = "NaN, Inf, damaged data and broken links"
+_LOOKED_FOR = "NaN, Inf, damaged data and broken links, and in a training set for odd rows"
 _LOOKED_FOR_IN_MODELS = (
     "NaN and Inf, empty kernels, dead and duplicate units, outliers, negative variances, values "
     "beyond float16, and whatever keeps Keras from loading the file"
@@ -98,6 +100,12 @@ class Card(QWidget):
         return self.table
 
 
+def _titled(table: Table) -> QWidget:
+    view = table_view(table)
+    view.setFixedHeight(view.verticalHeader().defaultSectionSize() * (min(len(table.rows), 12) + 2))
+    return holding(vbox(Label(table.title, "heading"), view, margins=NO_MARGINS, gap=5))
+
+
 def _has_place(finding: Finding) -> bool:
     is_absent = finding.kind in ("missing-weight", "doubled-group", "lost-attributes")
     return finding.path != paths.ROOT and not is_absent
@@ -127,13 +135,13 @@ class HealthView(ScanView):
                 self.say("Checking every value…", icon="health", is_final=False)
             elif not self._gathering.isActive():
                 self._gathering.start()
-        elif not health.findings:
+        elif not (health.findings or health.tables):
             looked_for = _LOOKED_FOR_IN_MODELS if subject.description.is_model else _LOOKED_FOR
             self.say(health.headline, f"Looked for {looked_for}.", "good")
         else:
             if self._listed is not health:
                 kind = "error" if health.faults else "good"
-                self._list(Banner(kind, f"{health.headline}."), health.findings)
+                self._list(Banner(kind, f"{health.headline}."), health.findings, health.tables)
             self._listed = health
             self.show_content()
 
@@ -143,13 +151,19 @@ class HealthView(ScanView):
             self._listed = None
             self.show_content()
 
-    def _list(self, banner: Banner, findings: Sequence[Finding]) -> None:
+    def _list(
+        self, banner: Banner, findings: Sequence[Finding], tables: Sequence[Table] = ()
+    ) -> None:
         cards = [Card(group) for group in by_kind(findings)]
         for card in cards:
             card.chosen.connect(self._go_to)
             card.repair_requested.connect(self._repair)
         self._area.setWidget(
-            holding(vbox(banner, *cards, SPRING, margins=(14, 12, 14, 12), gap=18))
+            holding(
+                vbox(
+                    banner, *cards, *map(_titled, tables), SPRING, margins=(14, 12, 14, 12), gap=18
+                )
+            )
         )
 
     def _go_to(self, finding: Finding) -> None:

@@ -1,0 +1,124 @@
+"""The wizard that selects rows, and divides them into sets or folds."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QSpinBox
+
+from h5studio.core.conditions import parse, spelled
+from h5studio.core.errors import Error
+from h5studio.files.plan import Plan
+from h5studio.gui.widgets.boxes import SPRING
+from h5studio.gui.widgets.controls import DropDown
+from h5studio.gui.widgets.labels import Label, menu_text
+from h5studio.gui.widgets.path_picker import PathPicker
+from h5studio.gui.widgets.report_view import ReportView
+from h5studio.gui.widgets.spare_rows import SpareRows
+from h5studio.gui.wizards.base import Incomplete, Wizard
+from h5studio.gui.wizards.fields import PathField
+from h5studio.gui.workspace import Workspace
+from h5studio.ops.table import SELECT
+from h5studio.workers.calls import call, opened
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.analysis.rows import choices
+else:
+    choices = remote("h5studio.analysis.rows.choices")
+
+_INTRO = "Write some rows of {} to a new file. Datasets with as many rows stay in step."
+_ONE_FILE, _SETS, _FOLDS = range(3)
+
+
+class SelectWizard(Wizard):
+    def __init__(self, workspace: Workspace, file: Path, where: str = "") -> None:
+        super().__init__(workspace, SELECT, _INTRO.format(file.name), "Select Rows", "Select")
+        self._file = file
+        self.where = self.control("where", QLineEdit)
+        self.where.setText(where)
+        self.names = QMenu(self)
+        self.names.setStyleSheet("QMenu { menu-scrollable: 1; }")
+        self.names.triggered.connect(self._insert)
+        insert = QPushButton("Insert name", autoDefault=False)
+        insert.setMenu(self.names)
+        self.rows = self.control("rows", QLineEdit)
+        self.spare_rows = self.control("spare_rows", SpareRows)
+        self.pickers = {
+            name: PathPicker(SELECT.option(name))
+            for name in ("unique", "stratify", "along", "keep")
+        }
+        self.division = DropDown("Divide")
+        self.division.addItems(["No", "Into sets", "Into folds"])
+        self.shares = self.control("divide", QLineEdit)
+        self.shares.setText("train=80%, valid=10%, test=10%")
+        self.folds, self.seed = self.control("folds", QSpinBox), self.control("seed", QSpinBox)
+        for box, least, most, value in ((self.folds, 2, 100, 5), (self.seed, 0, 2**31 - 1, 0)):
+            box.setSpecialValueText("")
+            box.setRange(least, most)
+            box.setValue(value)
+        self.axis = self.control("axis", QSpinBox)
+        self.output = self.control("out", PathField)
+
+        unique, stratify, along, keep = self.pickers.values()
+        self.add_row(self.where, insert)
+        self.add_row(self.rows, self.spare_rows, Label("Unique by"), (unique, 1))
+        self.add_row(along, Label("Copy whole"), (keep, 1), Label("Axis"), self.axis)
+        self.add_row(self.division, (self.shares, 100), self.folds, SPRING)
+        self.add_row(stratify, Label("Seed"), self.seed)
+        self._random_row = self.form.rowCount() - 1
+        self.add_row(self.output)
+        self.watch(self.division.currentIndexChanged, *(p.changed for p in self.pickers.values()))
+        self.division.currentIndexChanged.connect(self._fit_division)
+        self._fit_division()
+        self._listing = workspace.backend.lane(self)
+        self.when_saved([file], "selecting from it", self._list)
+
+    def _list(self) -> None:
+        # If this fails, so does the plan, which says why.
+        self._listing.scan(call(choices.columns, opened(self._file)), self._offer, lambda _: None)
+        self.replan()
+
+    def _offer(self, columns: "list[choices.Offered]") -> None:
+        for name, picker in self.pickers.items():
+            fitting = [
+                each for each in columns if each.is_dataset or name in ("unique", "stratify")
+            ]
+            picker.offer([(each.name, each.remark) for each in fitting])
+        for each in columns:
+            if each.is_single:
+                action = self.names.addAction(f"{menu_text(each.name)}\t{menu_text(each.remark)}")
+                action.setData(spelled(each.name))
+        if len(labels := [each.name for each in columns if each.is_labels]) == 1:
+            self.pickers["stratify"].choose(labels)
+
+    def _insert(self, action: QAction) -> None:
+        self.where.insert(f"{action.data()} ")
+        self.where.setFocus()
+
+    def _fit_division(self) -> None:
+        division = self.division.currentIndex()
+        self.shares.setVisible(division == _SETS)
+        self.folds.setVisible(division == _FOLDS)
+        self.form.setRowVisible(self._random_row, division != _ONE_FILE)
+        ending = "" if division else "_selected"
+        self.output.suggest(self._file.with_stem(self._file.stem + ending))
+
+    def values(self) -> dict[str, Any]:
+        values: dict[str, Any] = super().values() | {"file": self._file}
+        values |= {name: one.value for name, one in self.pickers.items() if one.isVisibleTo(self)}
+        if "divide" in values:
+            values["divide"] = [*filter(None, [self.shares.text().strip()])]
+        if not any(map(values.get, ("where", "rows", "unique", "divide", "folds"))):
+            raise Incomplete(
+                "Give a condition or a range, leave out duplicates, or divide the rows."
+            )
+        if values["where"]:
+            try:
+                parse(values["where"])
+            except Error as error:  # it is probably still being typed
+                raise Incomplete(error.explanation[:1].upper() + error.explanation[1:]) from None
+        return values
+
+    def planned(self, plan: Plan[Any], view: ReportView) -> None:
+        self.spare_rows.offer(plan.report.notes)
