@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from h5studio.conventions.decoded import decoded, notes_on
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError, StrPath
+from h5studio.core.options import RAW
 from h5studio.core.output_values import OutputTensor
 from h5studio.core.plans import Outcome, Report, Sealed
 from h5studio.core.sizes import format_size
@@ -35,6 +37,7 @@ class Export:
     selected: Selected
     dtype: np.dtype[Any] | None  # None for CSV
     delimiter: str
+    raw: bool
 
 
 def _opened(source: Source | StrPath) -> contextlib.AbstractContextManager[Source]:
@@ -49,6 +52,7 @@ def plan(
     *,
     selection: Any = (),
     spare_rows: bool = False,
+    raw: bool = False,
     force: bool = False,
 ) -> Plan[Export]:
     """`selection` is a NumPy index or its text. Give `run` the same source if it has edits.
@@ -64,12 +68,14 @@ def plan(
             advice="End it with .npy, .csv or .tsv; for other formats use Convert",
         )
     delimiter = EXPORTED[ending].delimiter
-    with _opened(source) as opened:
+    with _opened(source) as stored:
+        opened = stored if raw else decoded(stored)
         info = opened.info()
         inputs = tuple(map(Stamp.of, info.files))
         selected, in_use = _select(opened, path, selection, spare_rows)
         dtype, notes = (None, csv_notes(selected)) if delimiter else _npy_type(opened, selected)
-        work = Export(opened.file.absolute(), selected, dtype, delimiter)
+        work = Export(opened.file.absolute(), selected, dtype, delimiter, raw)
+        notes = [*notes_on(opened, selected.node.path, f"{RAW} gives the stored values."), *notes]
     facts = [("From", f"{work.file.name}: {selected.node.path}")]
     facts.append(("Values", f"{shape_text(selected.shape)}, {selected.type.name}"))
     if dtype is None:
@@ -124,7 +130,8 @@ def _npy_type(source: Source, selected: Selected) -> tuple[np.dtype[Any], list[s
 def run(plan: Plan[Export], source: Source | None = None) -> Outcome:
     work, (output,) = plan.work.open(), plan.outputs
     selected = work.selected
-    with Staging(plan.inputs, force=plan.force) as staging, _opened(source or work.file) as opened:
+    with Staging(plan.inputs, force=plan.force) as staging, _opened(source or work.file) as stored:
+        opened = stored if work.raw else decoded(stored)
         file, label = staging.add(output), f"Writing {output.name}"
         if work.dtype is None:
             progress.begin(label, selected.count, "values")

@@ -17,6 +17,7 @@ from h5studio.core.options import (
     LIKE,
     LOSSY,
     ONLY,
+    RAW,
     SPARE_ROWS,
     Option,
     switch,
@@ -410,6 +411,7 @@ Examples:
             hint="All of it, or an index such as 0, :4",
         ),
         SPARE_ROWS,
+        RAW,
         FORCE,
     ),
 )

@@ -17,7 +17,7 @@ from h5studio.conventions.decoded import decoded
 from h5studio.conventions.table import labelled_axes
 from h5studio.core.errors import RefusedError
 from h5studio.hdf5.repacking.options import Options
-from h5studio.ops import append, extract, repack
+from h5studio.ops import append, export, extract, repack
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(netCDF4|xarray|tests)")
 SAMPLES = Path(__file__).parent / "cf"
@@ -85,12 +85,14 @@ def test_random_files_read_as_netcdf4_reads_them(seed):
     assert (found.mean, found.std) == pytest.approx((np.nanmean(right), np.nanstd(right)))
 
 
-def test_dates_and_axes():
+def test_dates_axes_and_export():
     with h5studio.open("packed.nc") as source:
         shown = show(decoded(source), "/time", None, as_json=True)
         assert [axis.label for axis in labelled_axes(source, "/tas")] == ["time", "lat", "lon"]
         assert source.read("/tas").dtype == np.int16
     assert shown.json["dates"] == EXPECTED["packed.nc:/time"]
+    export.run(export.plan("packed.nc", "/tas", "tas.npy"))
+    np.testing.assert_array_equal(np.load("tas.npy"), theirs("packed.nc", "tas"))
 
 
 def test_commands_leave_out_dimensions_and_missing_values(cli):

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from h5studio.core import paths
 from h5studio.core.plans import Outcome
@@ -43,16 +43,20 @@ class ExportWizard(Wizard):
         self.shown_button = push_button("The slice shown", lambda: self.selection.setText(shown))
         self.spare_rows = self.control("spare_rows", SpareRows)
         self.selection.textChanged.connect(lambda text: self.spare_rows.setDisabled(bool(text)))
+        self.raw = self.control("raw", QCheckBox)
+        self.raw.setChecked(workspace.shows_stored)
         self.output = self.control("out", PathField)
         self.format = OutputFormat(self.output, _FORMATS)
         self.output.suggest(_suggested(subject))
         dataset = ElidedLabel(f"{subject.path}  ({shape_text(subject.node.shape)})")
         self.add_row(dataset, label="Dataset")
         self.add_row(self.selection, self.shown_button, self.spare_rows)
+        self.add_row(self.raw)
         self.add_row(self.format)
         self.add_row(self.output)
         self.shown_button.setVisible(bool(shown))
         self.spare_rows.offer(subject.description.notes)
+        self.raw.setVisible(subject.description.can_decode)
         self.shorten()
         workspace.file_changed.connect(self._file_changed)
 
