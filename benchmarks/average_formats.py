@@ -74,12 +74,14 @@ def shards(stem, layers):
     return file
 
 
-def keras(stem, layers):
+def keras(stem, layers, prefix=""):
     """Compiled, so that there is an optimizer to drop."""
     with h5py.File(write_weights(inner := io.BytesIO(), layers), "a") as h5:
         h5["optimizer/vars/0"] = 1
+        for name in layers:
+            h5[f"layers/{name}/vars"].attrs["name"] = prefix + name
     listed = [
-        {"class_name": "Dense", "config": {"name": f"{stem.parent.name}_{k}", "units": len(v[1])}}
+        {"class_name": "Dense", "config": {"name": prefix + k, "units": len(v[1])}}
         for k, v in layers.items()
     ]
     config = {"class_name": "Sequential", "config": {"name": "model", "layers": listed}}
@@ -88,6 +90,11 @@ def keras(stem, layers):
         archive.writestr("config.json", json.dumps(config))
         archive.writestr("model.weights.h5", inner.getbuffer())
     return file
+
+
+def renamed_keras(stem, layers):
+    """As folds built in one process are. Each then has to be listed by itself."""
+    return keras(stem, layers, f"{stem.parent.name}_")
 
 
 def safetensors(stem, layers):
@@ -154,6 +161,7 @@ FORMATS = {
     ".weights.h5": (weights, ".weights.h5"),
     "sharded Keras": (shards, ".weights.h5"),
     ".keras": (keras, ".keras"),
+    ".keras with other names in each": (renamed_keras, ".keras"),
     "safetensors": (safetensors, ".safetensors"),
     "safetensors in bfloat16": (bfloat16, ".safetensors"),
     ".npz": (npz, ".npz"),

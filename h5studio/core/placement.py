@@ -55,3 +55,4 @@ class Placement:
     structure: tuple[range, ...] = ()  # all the file's bytes but the values, if they are few
     is_self_contained: bool = False  # and tidy, so that a copy of its bytes stands anywhere
     checksums: tuple[Checksum, ...] = ()  # all that `Source.verify` checks, if they lie plainly
+    digest: bytes = b""  # if given, equal for files that describe just the same model

@@ -42,6 +42,7 @@ class KerasShards(ListedSource):
         self._nodes = {paths.ROOT: Node(paths.ROOT, Kind.GROUP)}
         self._holders: dict[str, list[Path]] = {paths.ROOT: []}
         self._runs: dict[str, Run] = {}
+        self._digests: list[bytes] = []
         self._problems: dict[Path, str] = {}
         try:
             for number, shard in enumerate(self.shards):
@@ -62,6 +63,7 @@ class KerasShards(ListedSource):
             self._problems[shard] = f"The shard {shard.name} cannot be read: {error.explanation}"
         else:
             self._holders[paths.ROOT].append(shard)
+            self._digests.append(placement.digest)
             self._runs |= {path: run._replace(file=shard) for path, run in placement.runs.items()}
             for node in nodes:
                 place = node.identity if isinstance(node.identity, tuple) else (node.identity,)
@@ -73,7 +75,7 @@ class KerasShards(ListedSource):
         source, span = self._shard(shard), FileSpan(shard)
         if not (found := twins.recall(span)):
             nodes = list(source.walk())
-            twins.remember(span, found := twins.Listing(nodes, source.placement(nodes)))
+            found = twins.remember(span, nodes, source.placement(nodes))
         return found
 
     def _add(self, node: Node) -> None:
@@ -135,7 +137,8 @@ class KerasShards(ListedSource):
         return [each for shard in self.shards for each in self._shard(shard).originals()]
 
     def placement(self, nodes: Sequence[Node]) -> Placement:
-        return Placement(self._runs)
+        is_known = all(self._digests) and not self._problems
+        return Placement(self._runs, digest=b"".join(self._digests) * is_known)
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = self._known(path)

@@ -9,7 +9,7 @@ from typing import Any
 
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError
-from h5studio.core.options import DATA, INPUTS, LABELS, LIKE
+from h5studio.core.options import DATA, LIKE
 from h5studio.core.placement import Placement
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size
@@ -29,7 +29,16 @@ from h5studio.models.pairing import Pairing, pair_strictly
 from h5studio.models.running.scores import Score
 from h5studio.models.similarity import NonFinite
 from h5studio.ops import output_names as outputs
-from h5studio.ops.averaging import cautions, overlay, report, rules, soup, unshared, writers
+from h5studio.ops.averaging import (
+    cautions,
+    overlay,
+    report,
+    request,
+    rules,
+    soup,
+    unshared,
+    writers,
+)
 from h5studio.ops.averaging import options as choices
 from h5studio.ops.averaging.arithmetic import Array
 from h5studio.ops.averaging.base import Base
@@ -44,10 +53,7 @@ from h5studio.ops.averaging.verdict import verdict
 from h5studio.ops.table import AVERAGE
 from h5studio.ops.tensor_list import Choice, can_copy
 
-MAX_FOLDS = 200
 _ALIGN = AVERAGE.option("align")
-_SCORE_DATA = AVERAGE.option("score_data")
-_BASE = AVERAGE.option("base")
 _FEW_ROWS = 200
 _UNCHANGED = Options()
 
@@ -88,9 +94,9 @@ class Averaging:
 def plan(
     folds: Sequence[Path], output: Path, options: Options = _UNCHANGED, *, force: bool = False
 ) -> Plan[Averaging]:
-    _check_request(folds, options)
+    request.check_request(folds, options)
     method, weights = choices.method_of(options), choices.weights_of(options, len(folds))
-    _check_method(method, options)
+    request.check_method(method, options)
     labels = choices.labels_of(folds)
     with _opened(folds) as sources:
         infos = [source.info() for source in sources]
@@ -344,41 +350,6 @@ def _as_folds(
     with ExitStack() as stack:
         parts = zip(sources, placements, reorderings, strict=True)
         yield [stack.enter_context(Fold(*own)) for own in parts]
-
-
-def _check_request(folds: Sequence[Path], options: Options) -> None:
-    if not 2 <= len(folds) <= MAX_FOLDS:
-        raise RefusedError(
-            f"averaging takes from two to {MAX_FOLDS} folds, not {len(folds)}",
-            file=folds[0] if len(folds) == 1 else None,
-            advice="Give another fold" if len(folds) < 2 else "Average them in groups",
-        )
-    if options.like and not (options.align or options.data):
-        raise RefusedError(
-            f"a configuration ({LIKE}) is used only for aligning, or with data",
-            advice=f"Add {_ALIGN} or {DATA}, or drop it",
-        )
-    for option, needed in ((DATA, INPUTS), (INPUTS, DATA), (LABELS, DATA), (_SCORE_DATA, LABELS)):
-        if getattr(options, option.name) and not getattr(options, needed.name):
-            raise RefusedError(f"{option} needs {needed}", advice="Give both, or neither")
-
-
-def _check_method(method: Method, options: Options) -> None:
-    if method is Method.SOUP and not options.labels:
-        raise RefusedError(
-            "a greedy soup chooses its folds by their score, and so needs labelled rows",
-            advice=f"Give {DATA}, {INPUTS} and {LABELS}",
-        )
-    if method is Method.TIES and not options.base:
-        raise RefusedError(
-            "TIES merges what the folds changed in the model that they were fine-tuned from",
-            advice=f"Name that model with {_BASE}",
-        )
-    if method is Method.TIES and options.align:
-        raise RefusedError(
-            "folds of one base have their units in its order, which aligning would undo",
-            advice=f"Leave out {_ALIGN}",
-        )
 
 
 def _method_notes(work: Averaging, labels: Sequence[str]) -> Iterator[str]:

@@ -125,6 +125,19 @@ def test_a_flipped_bit_in_any_input_is_refused(title, which, tmp_path, small_blo
     assert {file.name for file in tmp_path.iterdir()} == {"f0", "f1", "f2"}
 
 
+@pytest.mark.parametrize("write", [formats.keras, formats.renamed_keras])
+def test_folds_that_are_listed_once_keep_their_own_names(write, tmp_path):
+    spoiled = layers(1)
+    spoiled["dense_1"][0][0, 0] = np.nan
+    files = saved(tmp_path, write, 2)
+    write(files[1].with_suffix(""), spoiled)
+    plan = average.plan(files, tmp_path / "out.keras")
+    name = "f1_" * (write is formats.renamed_keras) + "dense_1/kernel"
+    assert f"{files[1].relative_to(tmp_path)} holds NaN in {name} " in " ".join(
+        plan.report.warnings
+    )
+
+
 def test_slerp_of_parallel_opposite_zero_and_extreme_tensors(tmp_path):
     x, y, zero = np.array([3.0, 0]), np.array([0, 3.0]), np.zeros(2)
     pairs = {

@@ -1,8 +1,11 @@
 """Reading a `.keras` model in place."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import xxhash
 
 from h5studio.core import paths, progress
 from h5studio.core.attribute_names import CONFIG, METADATA
@@ -92,6 +95,7 @@ class KerasArchive(Hdf5Source):
     def __init__(self, path: Path) -> None:
         self.contents = Contents(path)
         super().__init__(path, self.contents.weights())
+        self._listing: twins.Listing | None = None
         self._checksum_warnings: tuple[str, ...] | None = None
 
     def info(self) -> FileInfo:
@@ -123,9 +127,13 @@ class KerasArchive(Hdf5Source):
         return [Original(weights.size, lambda: open_file(self.file, weights))]
 
     def walk(self, path: str = paths.ROOT) -> Iterator[Node]:
-        is_cheap = path == paths.ROOT and not self.contents.is_deflated
-        found = twins.recall(self.contents.weights()) if is_cheap else None
+        found = self._recalled() if path == paths.ROOT else None
         return iter(found.nodes) if found else super().walk(path)
+
+    def _recalled(self) -> twins.Listing | None:
+        if not (self._listing or self.contents.is_deflated):
+            self._listing = twins.recall(self.contents.weights())
+        return self._listing
 
     def placement(self, nodes: Sequence[Node]) -> Placement:
         with blaming(self.file):
@@ -133,16 +141,31 @@ class KerasArchive(Hdf5Source):
         if not (weights := places[KERAS_WEIGHTS]):
             return Placement()
         file, start, checksum = weights
-        span = self.contents.weights()
-        if not (found := twins.recall(span)):
-            found = twins.Listing(nodes, find_placement(self.h5, super().info(), nodes))
-            twins.remember(span, found)
+        found = self._recalled() or twins.remember(
+            self.contents.weights(), nodes, find_placement(self.h5, super().info(), nodes)
+        )
         runs = {
             path: run._replace(offset=start + run.offset, file=file, checksum=checksum)
             for path, run in found.placement.runs.items()
         }
         checksums = tuple(place.checksum for place in places.values() if place and place.checksum)
-        return Placement(runs, checksums=checksums if len(checksums) == len(places) else ())
+        return Placement(
+            runs,
+            checksums=checksums if len(checksums) == len(places) else (),
+            digest=found.placement.digest and found.placement.digest + self._documents_digest(),
+        )
+
+    def _documents_digest(self) -> bytes:
+        """Without the time of saving, and with the addresses of shared objects numbered anew."""
+        seen: dict[bytes, int] = {}
+        text = repr([(x.name, x.value, x.problem) for x in self.attributes(paths.ROOT)]).encode()
+        text = re.sub(rb'"date_saved": "[^"]*"', b"", text)
+        text = re.sub(
+            rb'(?<="shared_object_id": )\d+',
+            lambda x: b"%d" % seen.setdefault(x[0], len(seen)),
+            text,
+        )
+        return xxhash.xxh3_128_digest(text)
 
     def verify(self) -> None:
         contents = self.contents

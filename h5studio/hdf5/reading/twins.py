@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import xxhash
@@ -18,19 +19,23 @@ class Listing(NamedTuple):
     placement: Placement
 
 
-_known: deque[tuple[bytes, Listing]] = deque(maxlen=_MOST_FILES)
+_known: deque[Listing] = deque(maxlen=_MOST_FILES)
 
 
-def remember(span: Span, listing: Listing) -> None:
-    if listing.placement.is_self_contained and len(listing.nodes) <= _MOST_NODES:
-        _known.append((_digest(span, listing.placement), listing))
+def remember(span: Span, nodes: Sequence[Node], placement: Placement) -> Listing:
+    if not placement.is_self_contained or len(nodes) > _MOST_NODES:
+        return Listing(nodes, placement)
+    _known.append(listing := Listing(nodes, replace(placement, digest=_digest(span, placement))))
+    return listing
 
 
 def recall(span: Span) -> Listing | None:
-    for digest, listing in _known:
-        is_as_long = listing.placement.structure[-1].stop == span.size
-        if is_as_long and _digest(span, listing.placement) == digest:
-            return listing
+    digests: dict[tuple[range, ...], bytes] = {}
+    for listing in list(_known):
+        if (gaps := listing.placement.structure)[-1].stop == span.size:
+            digests[gaps] = digests.get(gaps) or _digest(span, listing.placement)
+            if digests[gaps] == listing.placement.digest:
+                return listing
     return None
 
 

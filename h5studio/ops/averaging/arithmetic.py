@@ -20,9 +20,11 @@ def mean(read: Read, weights: Sequence[float], total: Array) -> None:
     counted = [(fold, weight) for fold, weight in enumerate(weights) if weight]
     for place, (fold, weight) in enumerate(counted):
         term = read(fold)
-        if weight != 1 or term.dtype.kind != "f":
+        if weight != 1:
             term = term.astype(total.dtype)
             term *= weight
+        elif term.dtype.kind != "f":
+            term = term.astype(np.float32)  # which holds every type that NumPy lacks
         if place:
             total += term
         else:
@@ -62,8 +64,10 @@ def round_into(out: Array, exact: Array) -> None:
     # ml_dtypes goes through float32, and so rounds twice. That is harmless if the first step
     # rounds to odd: towards zero, with the last bit set where anything was cut off.
     single = exact.astype(np.float32)
-    is_inexact, is_larger = single != exact, np.abs(single) > np.abs(exact)
     bits = single.view(np.uint32)
-    bits -= is_larger
-    bits |= is_inexact
+    # Only a value whose last bits have become zero can have been moved onto a tie.
+    doubtful = (bits.astype(np.uint16) << 1 == 0) & (single != exact)
+    if doubtful.any():
+        is_larger = np.abs(single[doubtful]) > np.abs(exact[doubtful])
+        bits[doubtful] = (bits[doubtful] - is_larger) | 1
     np.copyto(out, single, casting="unsafe")

@@ -28,12 +28,12 @@ def read_contents(sources: Sequence[Source]) -> list[FoldContents]:
         if found and _has_structure(source, found[0]):
             found.append(replace(found[0], model=replace(found[0].model, file=source.file)))
         else:
-            found.append(_contents_of(source))
+            found.append(_contents_of(source, found[0] if found else None))
         progress.advance()
     return found
 
 
-def _contents_of(source: Source) -> FoldContents:
+def _contents_of(source: Source, first: FoldContents | None) -> FoldContents:
     if source.info().is_part:
         raise RefusedError(
             "this is one part of a split file, not a fold",
@@ -46,6 +46,9 @@ def _contents_of(source: Source) -> FoldContents:
     for node in nodes:
         if node.problem and not node.link and node.type is None:
             raise ReadError(node.problem, file=source.file, path=node.path)
+    placement = source.placement(nodes)
+    if first and placement.digest and placement.digest == first.placement.digest:
+        return replace(first, model=replace(first.model, file=source.file), placement=placement)
     model = read_model(source, nodes)
     if not model.weights and not model.missing:
         raise RefusedError(
@@ -53,7 +56,7 @@ def _contents_of(source: Source) -> FoldContents:
         )
     leaving = (node.path for node in nodes if node.link and node.link.file and node.link.leads_to)
     external = tuple(path for path in leaving if not model.weight_at(path))
-    return FoldContents(model, external, source.placement(nodes))
+    return FoldContents(model, external, placement)
 
 
 def _has_structure(source: Source, first: FoldContents) -> bool:
