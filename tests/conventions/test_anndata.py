@@ -128,6 +128,17 @@ def test_random_files_concatenate(tmp_path, kinds, same_genes):
         assert set(found.varm) == set(expected.varm)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_selected_observations(tmp_path, kind):
+    cells = anndata.read_h5ad(file := random_cells(tmp_path, 1, kind))
+    h5studio.select(file, out := tmp_path / "a.h5ad", where='depth > 0.3 and kind != "t2"')
+    assert_alike(anndata.read_h5ad(out), cells[(cells.obs.depth > 0.3) & (cells.obs.kind != "t2")])
+    h5studio.select(file, out := tmp_path / "b.h5ad", rows="2:7")
+    assert_alike(anndata.read_h5ad(out), cells[2:7])
+    with refused(tmp_path, "/var"):
+        h5studio.select(file, tmp_path / "c.h5ad", where="length > 3")
+
+
 def test_a_conflict_keeps_one_side_whole(tmp_path):
     files = [random_cells(tmp_path, seed, "csr") for seed in (0, 1)]
     h5studio.merge(files, out := tmp_path / "out.h5ad", on_conflict="last")

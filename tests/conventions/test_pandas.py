@@ -313,6 +313,26 @@ def test_repack_and_extract(samples, name):
         repack(file, samples / "lzf.h5", compression="lzf")
 
 
+@FORMATS
+@pytest.mark.parametrize("index", ["dates", "days", "levels"])
+@pytest.mark.parametrize("where", ["n > 0", "n > 0 and flag and x < 0.5"])
+def test_selected_rows(tmp_path, format, index, where):
+    file = stored(random_frame(1, format, index), tmp_path / "a.h5", format)
+    expected = pd.read_hdf(file).query(where)
+    h5studio.select(file, out := tmp_path / "out.h5", where=where)
+    assert_frame_equal(pd.read_hdf(out), expected)
+
+
+@pytest.mark.parametrize("name", ["table_a.h5", "fixed_a.h5"])
+def test_selecting_by_text_and_by_number(samples, name):
+    frame = pd.read_hdf(file := samples / name)
+    h5studio.select(file, out := samples / "ok.h5", where='note == "Zürich"')
+    assert_frame_equal(pd.read_hdf(out), frame[frame.note == "Zürich"], check_freq=False)
+    h5studio.select(file, out := samples / "some.h5", rows="1:4")
+    assert_frame_equal(pd.read_hdf(out), frame[1:4], check_freq=False)
+    assert "table" not in name or len(pd.read_hdf(out, where="units > 101")) == 2
+
+
 def test_plain_tables(tmp_path):
     files = [tmp_path / "a.h5", tmp_path / "b.h5"]
     for at, file in enumerate(files):
@@ -322,6 +342,9 @@ def test_plain_tables(tmp_path):
             h5.create_earray("/", "e", tables.Int8Atom(), (2, 0)).append(np.full((2, 3), at))
     concat(files, out := tmp_path / "out.h5")
     append(files[0], "/t", files[1])
+    h5studio.select(files[1], few := tmp_path / "few.h5", where="f0 > 12")
+    with tables.open_file(few) as h5:
+        assert len(h5.root.t.read_where("f0 > 0")) == h5.root.t.attrs.NROWS == 2
     for file in (out, files[0]):
         with tables.open_file(file) as h5:
             assert h5.root.t.read_where("(f0 > 12) & f2").tolist() == [

@@ -60,6 +60,11 @@ class Pandas(Convention):
             if not (node.link or node.problem)
         )
 
+    def default_plot(self) -> str:
+        """A file that is one frame opens on it."""
+        tops = [f"/{name}" for name in self.source.names(paths.ROOT, 2)]
+        return tops[0] if len(tops) == 1 and is_frame(self.source, tops[0]) else ""
+
     def decode(self, node: Node) -> Decoding | None:
         source = self.source
         group = paths.parent(node.path) if node.is_dataset and node.name == "table" else node.path
