@@ -27,6 +27,7 @@ class Decoding:
     units = ""
     chunks: Shape | None = None  # blocks of this shape are quick to read
     errors = ""  # the path of the uncertainty of each value
+    is_only_transposed = False  # so its values can be edited, with the axes reversed
     nan_is_missing = False
     no_figures = ""  # why statistics would mislead, as in "it is a dimension, without values"
 

@@ -16,6 +16,7 @@ from h5studio.core import paths, progress, regions
 from h5studio.core.amendments import AfterAppend, Amendments, Written
 from h5studio.core.changes import Creation, Delete, Move
 from h5studio.core.errors import NotFoundError, RefusedError
+from h5studio.core.records import Family
 from h5studio.core.source import Block, Source
 from h5studio.core.text import counted, encode, listed
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from h5studio.conventions.convention import Rows
     from h5studio.core.changes import Change
 
-_EPISODE = re.compile(r"((?:demo|episode|ep|traj|trajectory|rollout)[_-]?)([0-9]{1,18})")
+_EPISODE = re.compile(r"((?:demo|episode|traj|trajectory|rollout)[_-]?)([0-9]{1,18})")
 _HOMES = ("/data", paths.ROOT)
 _MASKS = "/mask"  # robomimic's lists of the episodes for training, validation and so on
 _STEPS = ("num_samples", "total_steps")  # of one episode
@@ -174,7 +175,10 @@ def _numbered_on(owned: Sequence[Sequence[str]]) -> list[dict[str, str]]:
 
 def _masks(source: Source) -> dict[str, list[str]]:
     places = (paths.join(_MASKS, name) for name in _names(source, _MASKS))
-    return {path: texts(source.read(path)) for path in places if source.node(path).is_dataset}
+    lists = (
+        path for path in places if (type := source.node(path).type) and type.family is Family.TEXT
+    )
+    return {path: texts(source.read(path)) for path in lists}
 
 
 def _united_masks(sources: Sequence[Source], renamed: Sequence[Mapping[str, str]]) -> Amendments:
@@ -183,7 +187,7 @@ def _united_masks(sources: Sequence[Source], renamed: Sequence[Mapping[str, str]
     masks: dict[str, list[bytes]] = {}
     for source, new in zip(sources, renamed, strict=True):
         for path, names in _masks(source).items():
-            if len(names) != source.node(path).count or not new.keys() >= set(names):
+            if not new.keys() >= set(names):
                 raise RefusedError(
                     "it lists something other than the file's episodes, so it cannot be renumbered",
                     file=source.file,

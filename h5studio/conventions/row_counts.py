@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from h5studio.conventions.convention import Convention
+from h5studio.conventions.episodes import Episodes
 from h5studio.conventions.plain_attributes import whole_number
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
@@ -43,6 +44,8 @@ Counts = dict[tuple[str, str], Count]  # by the attribute's holder and name
 
 class RowCounts(Convention):
     def joining(self, sources: Sequence[Source], axis: int | None) -> Amendments:
+        if Episodes(self.source).is_recognised():  # each keeps its rows
+            return Amendments()
         found = [_counts(source, _holders(source), axis) for source in sources]
         agreed: Counts = {}
         for key in dict.fromkeys(key for counts in found for key in counts):

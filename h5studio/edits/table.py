@@ -32,6 +32,8 @@ class _Grid:
     def __init__(self, source: Source, path: str, chosen: Cells | None) -> None:
         coding = values.coding_of(as_pending(source), path)
         node = source.dataset(path)
+        if values.is_transposed(as_pending(source), path):
+            node = replace(node, shape=(node.shape or ())[::-1])
         assert node.type
         self.rank = len(node.shape or ())
         self.shape = (*(node.shape or ()), *node.type.shape)

@@ -60,6 +60,7 @@ class ChosenValues:
     finish: tuple[int | slice, ...]  # as `regions.resolve` gives it
     is_whole: bool
     coding: Elementwise | None = None  # where values are given decoded
+    is_transposed: bool = False  # they are given with the axes reversed, unlike `region`
 
     def type_of(self, field: Field) -> DataType:
         type = (self.coding and self.coding.type) or self.stored.described
@@ -87,6 +88,10 @@ class ChosenValues:
         size = regions.count_of(self.region) * self.stored.described.itemsize
         return Step(label, tuple(changes) if size else (), size * len(changes))
 
+    @property
+    def shown_region(self) -> Region:
+        return self.region[::-1] if self.is_transposed else self.region
+
     def __str__(self) -> str:
         if self.is_whole:
             return self.path
@@ -94,7 +99,7 @@ class ChosenValues:
             f"{axis[0]}"
             if len(axis) == 1
             else f"{axis.start}:{axis.stop}" + f":{axis.step}" * (axis.step > 1)
-            for axis in self.region
+            for axis in self.shown_region
         )
         return f"{self.path}[{', '.join(spans)}]"
 
@@ -110,15 +115,28 @@ def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
         stored = way.item.source.type
     else:
         stored = limits.writable_type(way.item.source, way.item.path) or _AsRead(node.type)
-    region, finish = regions.resolve(selection, node.shape)
+    turn = -1 if is_transposed(pending, path) else 1
+    region, finish = regions.resolve(selection, node.shape[::turn])
+    region = region[::turn]
     is_whole = region == regions.whole(node.shape)
-    return ChosenValues(way.path, stored, region, finish, is_whole, coding_of(pending, path))
+    return ChosenValues(
+        way.path, stored, region, finish, is_whole, coding_of(pending, path), turn < 0
+    )
+
+
+def is_transposed(pending: Pending, path: str) -> bool:
+    found = pending.view.decoding(path) if pending.view else None
+    return bool(found and found.is_only_transposed)
 
 
 def coding_of(pending: Pending, path: str) -> Elementwise | None:
     """None where the values that are given are the ones to store."""
     found = pending.view.decoding(path) if pending.view else None
-    if found and found.changes_values and not isinstance(found, Elementwise):
+    if (
+        found
+        and found.changes_values
+        and not (isinstance(found, Elementwise) or found.is_only_transposed)
+    ):
         problem = "these values are put together from what is stored, and cannot be changed here"
         raise RefusedError(problem, advice="Switch to the stored values")
     return found if isinstance(found, Elementwise) else None
@@ -184,7 +202,7 @@ def set_values(
 
 def _arranged(values: NDArray[Any], target: ChosenValues, axes: Shape) -> NDArray[Any]:
     """With an axis for each of the region's, all ascending, and then the element's own."""
-    sizes = zip(regions.shape_of(target.region), target.finish, strict=True)
+    sizes = zip(regions.shape_of(target.shown_region), target.finish, strict=True)
     wanted = (*(size for size, finish in sizes if isinstance(finish, slice)), *axes)
     given = values.shape
     while len(given) > len(wanted) and given[0] == 1:
@@ -198,7 +216,8 @@ def _arranged(values: NDArray[Any], target: ChosenValues, axes: Shape) -> NDArra
             advice="Give one value, or values of the selection's shape",
         )
     index = (finish if isinstance(finish, slice) else None for finish in target.finish)
-    return values.reshape(padded)[(*index, ...)]
+    values = values.reshape(padded)[(*index, ...)]
+    return values.T.copy() if target.is_transposed else values
 
 
 def scale(

@@ -6,6 +6,10 @@ import pytest
 
 import h5studio
 from h5studio.conventions.decoded import decoded, decoding_of
+from h5studio.edits import save as saving
+from h5studio.edits import table
+from h5studio.edits.forms import Cells
+from h5studio.files.stamps import Stamp
 from h5studio.hdf5.repacking.options import Compression, Options
 from h5studio.ops import append, extract, repack
 from tests.samples import PUBLIC, needs_shared
@@ -204,3 +208,22 @@ def test_repack_append_and_extract(tmp_path):
     np.testing.assert_array_equal(found, np.hstack([x, x]).astype("f4"), strict=True)
     extract.run(extract.plan(file, ["/s/b"], tmp_path / "c.mat"))
     assert load(tmp_path / "c.mat") == {"s": {"a": ["in a cell"], "b": 2}}
+
+
+def test_a_matrix_is_edited_in_matlabs_order(tmp_path):
+    x = np.arange(24.0).reshape(2, 3, 4)
+    file = save(tmp_path / "a.mat", x=x)
+    with h5studio.edit(file) as editor:
+        for place, value in ((np.s_[1, 2, 0], -1), (np.s_[0, :2, ::-2], [[7, 8], [9, 10]])):
+            editor.set_values("/x", place, value, decode=True)
+            x[place] = value
+    np.testing.assert_array_equal(load(file)["x"], x)
+
+
+def test_a_block_is_pasted_where_the_table_shows_it(tmp_path):
+    file = save(tmp_path / "a.mat", x=np.zeros((2, 4)))
+    with h5studio.open(file) as source:
+        chosen = Cells((range(1), range(1, 2)), 0, 1)
+        step = table.paste(decoded(source), "/x", chosen, "1\t2\t3\n4\t5\t6")
+    saving.save(file, [step], Stamp.of(file))
+    assert load(file)["x"].tolist() == [[0, 1, 2, 3], [0, 4, 5, 6]]

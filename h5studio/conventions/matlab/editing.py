@@ -41,8 +41,9 @@ _IN_MATLAB = "Make this change in MATLAB"
 
 def kept_loadable(before: Source, changes: Sequence[Change], after: Source) -> Amendments:
     result = Amendments()
-    for at, change in enumerate(changes):
-        later = [each for each in changes[at + 1 :] if isinstance(each, Move)]
+    later = [change for change in changes if isinstance(change, Move)]
+    for change in changes:
+        later = later[1:] if isinstance(change, Move) else later
         with blamed_on(before.file, change.path):
             if isinstance(change, AttributeChange):
                 names = change.name, getattr(change, "to", "")

@@ -74,6 +74,7 @@ class _Array(_Transposed):
         super().__init__(source, node, f"A MATLAB {name} array, in MATLAB's order of axes.")
         self._dtype = _number_type(node, name)
         self.type = data_type(self._dtype)
+        self.is_only_transposed = bool(node.type and node.type.is_real)
 
     def read(self, region: Region) -> NDArray[Any]:
         return _numbers(super().read(region), self._dtype)

@@ -22,28 +22,19 @@ def _along(plot: Plot, axis: int | None) -> int | None:
     return (axis or 0) % rank if -rank <= (axis or 0) < rank else None
 
 
-def _roles(source: Source, axis: int | None) -> tuple[dict[Hashable, int | None], set[int]]:
-    """By identity, since a field has several names. Also the lengths of the signals."""
-    roles: dict[Hashable, int | None] = {}
-    lengths = set()
-    for plot in all_plots(source):
-        if (along := _along(plot, axis)) is not None:
-            lengths.add((plot.signal.shape or ())[along])
-        for node, dimensions in plot.members:
-            role = dimensions.index(along) if along is not None and along in dimensions else None
-            if roles.setdefault(node.identity, role) != role:
-                raise RefusedError(
-                    "it is an axis of two plots, and only one of them has its rows along it",
-                    file=source.file,
-                    path=node.path,
-                    advice="Extract one of the plots first",
-                )
-    return roles, lengths
+def _roles(plots: Sequence[Plot], axis: int | None) -> Iterator[tuple[Node, int | None]]:
+    """Each field of the plots, with the axis of its rows."""
+    for plot in plots:
+        along = _along(plot, axis)
+        for node, own in plot.members:
+            yield node, own.index(along) if along is not None and along in own else None
 
 
 def row_axes(source: Source, axis: int | None) -> dict[str, int | None]:
     """Outside the plots, only a field with a value for each point of a scan has rows."""
-    roles, lengths = _roles(source, axis)
+    plots = list(all_plots(source))
+    roles = {node.identity: role for node, role in _roles(plots, axis)}  # it has several names
+    lengths = {(plot.signal.shape or ())[0] for plot in plots}
     found: dict[str, int | None] = {}
     for node in source.walk() if roles else ():
         if node.identity in roles:
@@ -89,7 +80,10 @@ def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
         if node.kind is Kind.GROUP and nx_class(sources[0], node.path) == "NXevent_data":
             problem = "events are indexed by pulse, so they cannot be joined as rows"
             raise RefusedError(problem, file=sources[0].file, path=node.path, advice=_APART)
-    for held in _same_plots(sources).values():
+    same = _same_plots(sources)
+    for source in sources:
+        _require_joinable(source, [*same.values()], axis)
+    for held in same.values():
         (first, plot), along = held[0], _along(held[0][1], axis)
         for source, other in held if len(held) > 1 else ():
             if other.problems:
@@ -105,6 +99,22 @@ def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
                     if name.identity == node.identity and not name.link:
                         result.datasets[name.path] = edges
     return result
+
+
+def _require_joinable(
+    source: Source, same: Sequence[Sequence[tuple[Source, Plot]]], axis: int | None
+) -> None:
+    seen: dict[Hashable, int | None] = {}
+    for held in same:
+        for node, role in _roles([plot for own, plot in held if own is source], axis):
+            role = role if len(held) > 1 else None
+            if seen.setdefault(node.identity, role) != role:
+                problem = "it is in two plots, and only one of them would grow along it"
+            elif role is not None and node.link and node.link.file:
+                problem = f"its values are in {node.link.file}, so it cannot grow with its plot"
+            else:
+                continue
+            raise RefusedError(problem, file=source.file, path=node.path, advice=_APART)
 
 
 def _require_equal(sources: Sequence[Source], node: Node) -> None:

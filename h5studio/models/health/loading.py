@@ -41,8 +41,10 @@ def loading_faults(source: Source, model: Model, nodes: Sequence[Node]) -> Itera
                 yield replace(finding, path=in_file(home, finding.path))
         return
     if model.layout is Layout.PLAIN:
-        if _TRANSFORMERS_SHARD.search(source.file.name):
-            return  # Transformers loads these by their paths, and writes no lists
+        lists = names_at(source, paths.ROOT, "layer_names") or ()
+        lists_tensors = any(model.weight_at(paths.normalize(name)) for name in lists)
+        if lists_tensors or _TRANSFORMERS_SHARD.search(source.file.name):
+            return  # Transformers loads these by their paths, and lists no layers
         if model.weights and all(_KERAS_2_PATH.fullmatch(item.path) for item in model.weights):
             message = "The weights lie where Keras 2 puts them, but no attribute lists them"
             yield Finding(paths.ROOT, "lost-lists", message)
