@@ -31,6 +31,7 @@ class Tools:
                 icon="compare",
                 context=FILE,
             ),
+            _tool(table.TRANSPLANT, "&Transplant Weights…", 1, self.transplant),
             _tool(table.CONVERT, "Con&vert…", 2, self.convert, icon="convert"),
             _tool(
                 table.EXPORT,
@@ -87,6 +88,11 @@ class Tools:
         from h5studio.gui.wizards.average import AverageWizard
 
         AverageWizard(self._workspace, self._several_files()).show()
+
+    def transplant(self) -> None:
+        from h5studio.gui.wizards.transplant import TransplantWizard
+
+        TransplantWizard(self._workspace, self._selected_files()).show()
 
     def compare(self) -> None:
         from h5studio.gui.compare.window import CompareWindow
