@@ -113,18 +113,27 @@ class Tree:
             item.edits.append((self._clock, edit))
             self._changed.add(item)
             return
+        if isinstance(change, records.NewGroup):
+            # The next change is often inside it, so the way there is remembered.
+            path, item = change.path, Item(Node(change.path, Kind.GROUP, identity=("new", self._clock)))
+            above = self._vacancy(path)
+            self._bind(above.item, path, item)
+            if len(self._groups) > _MOST_REMEMBERED:
+                self._groups.clear()
+            self._groups[path] = Way(item, above, path)
+            return
         if isinstance(change, Creation):
-            self._bind(self._vacancy(change.path), change.path, self._create(change))
+            self._bind(self._vacancy(change.path).item, change.path, self._create(change))
             return
         entry, group = self.entry(change.path), self.own_way(paths.parent(change.path)).item
         if isinstance(change, records.Move):
-            self._bind(self._vacancy(change.to), change.to, entry)
+            self._bind(self._vacancy(change.to).item, change.to, entry)
             self._moves.append((self._clock, change.path, change.to))
         self._bind(group, change.path, None)
 
     def own_way(self, path: str) -> Way:
         """To an object that lies in this file, and can be opened."""
-        way = self.way(paths.normalize(path))
+        way = self._groups.get(path) or self.way(paths.normalize(path))
         if way.item.is_outside:
             raise RefusedError(
                 "this lies in another file, behind an external link",
@@ -132,11 +141,11 @@ class Tree:
             )
         return way
 
-    def _vacancy(self, path: str) -> Item:
-        group = self.own_way(paths.parent(path)).item
-        if not group.node.is_group or group.entry(paths.name(path)) is not None:
+    def _vacancy(self, path: str) -> Way:
+        way = self.own_way(paths.parent(path))
+        if not way.item.node.is_group or way.item.entry(paths.name(path)) is not None:
             raise taken(path)
-        return group
+        return way
 
     def _bind(self, group: Item, path: str, entry: Entry | None) -> None:
         group.links.setdefault(paths.name(path), []).append((self._clock, entry))
@@ -156,8 +165,7 @@ class Tree:
         if isinstance(change, records.NewDataset):
             source = origins.NewValues(self.file, change)
             return Item(replace(source.node(paths.ROOT), identity=identity), source)
-        if not isinstance(change, records.NewLink):
-            return Item(Node(change.path, Kind.GROUP, identity=identity))
+        assert isinstance(change, records.NewLink)
         if change.link.kind == "hard":
             return self.own_way(change.link.target).item
         return change.link if change.link.kind == "soft" else self._external(change.link)
