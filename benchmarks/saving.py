@@ -5,6 +5,7 @@ import shutil
 import h5py
 import numpy as np
 
+import h5studio
 from benchmarks.harness import GB, MB, main
 
 _ROW = 8 * MB
@@ -26,7 +27,47 @@ def _edit(bench, path, work, repeat=None):
     return bench.python(work, setup=setup, repeat=repeat)
 
 
+def _nested_groups(bench):
+    path = bench.folder / "nested.h5"
+
+    def empty():
+        h5py.File(path, "w").close()
+
+    def ours(count):
+        work = f"with h5studio.edit({str(path)!r}) as file: file.create_group('/g' * {count})"
+        return bench.python(work, setup="import h5studio; h5studio.edit", before=empty).seconds
+
+    work = f"with h5py.File({str(path)!r}, 'r+') as file: {{}}"
+    one_by_one = work.format("reduce(h5py.Group.create_group, 'g' * 1500, file)")
+    setup = "import h5py; from functools import reduce"
+    plain = bench.python(one_by_one, setup=setup, before=empty).seconds
+    at_once = work.format("file.create_group('/g' * 1500)")
+    name, some = "Saving 1,500 nested new groups", ours(1500)
+    bench.at_most(name, some, plain, 5, "h5py making each")
+    bench.at_most(
+        name, some, bench.python(at_once, setup=setup, before=empty).seconds, 5, "one call"
+    )
+    bench.at_most("Saving 3,000 of them", ours(3000), some, 2.5, "1,500")
+
+
+def _other_formats(bench):
+    source = bench.folder / "source.h5"
+    _make(source, GB * bench.scale)
+    for ending in ("safetensors", "npz", "pt"):
+        path = bench.folder / f"edited.{ending}"
+        h5studio.convert(source, path)
+        every = "[file.scale(node.path, ..., -1) for node in file.walk() if node.is_dataset]"
+        peak = _edit(bench, path, every, 1).peak_bytes
+        bench.memory(f"Scaling and saving all of 1 GB as .{ending}", peak, 200)
+        path.unlink()
+    source.unlink()
+
+
 def run(bench):
+    if bench.wants("nested-groups"):
+        _nested_groups(bench)
+    if bench.wants("saving-formats"):
+        _other_formats(bench)
     if not bench.wants("saving"):
         return
     small, large, copy = (bench.folder / name for name in ("1.h5", "10.h5", "copy.h5"))

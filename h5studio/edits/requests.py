@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +123,10 @@ def move_into(source: Source, chosen: Sequence[str], group: str) -> Review:
 
 def delete(source: Source, chosen: Sequence[str]) -> Review:
     makers = [partial(structure.delete, path=path) for path in chosen]
-    return review(source, structure.each(source, f"Delete {_objects(chosen)}", makers))
+    steps = zip(*(path.split(".")[:-1] for path in chosen), strict=False)
+    block = ".".join(each[0] for each in takewhile(lambda each: len(set(each)) == 1, steps))
+    label = f"Delete {_objects(chosen)}" + f" of {block}" * bool(block)
+    return review(source, structure.each(source, label, makers))
 
 
 def duplicate(source: Source, chosen: Sequence[str]) -> Step:

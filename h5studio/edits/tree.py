@@ -115,7 +115,10 @@ class Tree:
             return
         if isinstance(change, records.NewGroup):
             # The next change is often inside it, so the way there is remembered.
-            path, item = change.path, Item(Node(change.path, Kind.GROUP, identity=("new", self._clock)))
+            path, item = (
+                change.path,
+                Item(Node(change.path, Kind.GROUP, identity=("new", self._clock))),
+            )
             above = self._vacancy(path)
             self._bind(above.item, path, item)
             if len(self._groups) > _MOST_REMEMBERED:

@@ -12,7 +12,7 @@ from h5studio.core.records import Link
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.edits.forms import NUMBER_TYPES, TEXT
-from h5studio.edits.steps import Step
+from h5studio.edits.steps import Review, Step
 from h5studio.gui import intents
 from h5studio.gui.editing.editor import Editor, Proposal
 from h5studio.gui.editing.form import Form, typed_path
@@ -52,6 +52,8 @@ class ObjectCommands:
         self._editor, self._saving, self._workspace = editor, saving, editor.workspace
         self.copied: list[Place] = []
         self._workspace.edit_requested.connect(lambda intent: self._serve(intent))
+        self._renamed: dict[Path, str] = {}  # blocks to select once the tree has their new names
+        self._workspace.outlines.changed.connect(lambda file: self._follow_renamed(file))
 
     @property
     def chosen(self) -> list[Place]:
@@ -144,13 +146,27 @@ class ObjectCommands:
         file, key, name = *subject.place, subject.entry.name if subject.entry else ""
         if not self._editor.may_edit(file):
             return
+        new = ""
         tensors = f" · {counted(len(subject.holds), 'tensor')}" * bool(subject.holds)
         form = Form(self._editor, file, "Rename", f"{file.name} › {name}{tensors}", "Rename")
         to = form.line("&Name", paths.name(name), "empty removes this prefix" * bool(tensors))
-        form.offer(
-            lambda source: call(requests.rename_named, source, key, to().strip()),
-            lambda: self._size(file),
-        )
+
+        def check(source: Source) -> Call[Review]:
+            nonlocal new
+            new = to().strip()
+            return call(requests.rename_named, source, key, new)
+
+        def made() -> None:
+            if subject.holds and new != paths.name(name):
+                self._renamed[file] = typed_path(paths.parent(f"/{name}"), new)[1:]
+
+        form.accepted.connect(made)
+        form.offer(check, lambda: self._size(file))
+
+    def _follow_renamed(self, file: Path) -> None:
+        outline = self._workspace.outlines.of(file)
+        if (name := self._renamed.pop(file, "")) and outline.key_named(name) in outline.entries:
+            self._workspace.go_to(file, outline.key_named(name))
 
     def rename(self) -> None:
         if subject := self.named:

@@ -92,7 +92,9 @@ class GuardedFile:
     def put(self, offset: int, data: Bytes) -> None:
         view = memoryview(data)
         try:
-            if self.failure is None:
+            if self.failure is None and self._is_private:
+                self.raw.write(offset, view)
+            elif self.failure is None:
                 self._clear_gap(offset)
                 inside = max(0, self._kept - offset)
                 if inside:

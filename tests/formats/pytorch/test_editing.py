@@ -1,5 +1,8 @@
+import contextlib
+import random
 import shutil
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -64,3 +67,31 @@ def test_a_pickled_module_keeps_its_names_and_a_script_is_read_only(kinds, tmp_p
         file.delete(first)
     with pytest.raises(RefusedError, match="read-only"), h5studio.edit(kinds / "script.pt"):
         pass
+
+
+@pytest.mark.filterwarnings("ignore::h5studio.ResultWarning")
+def test_any_edit_is_refused_at_once_or_saved_as_it_was_shown(kinds, samples, tmp_path):
+    def contents(file):
+        nodes = [node for node in file.walk() if node.is_dataset and not node.problem]
+        return {node.path: (node.shape, np.array(file.read(node.path)).tobytes()) for node in nodes}
+
+    rng, made = random.Random(0), 0
+    files = [*sorted(kinds.glob("[!s]*.pt")), samples / "pytorch/training.ckpt"]
+    for original in files * 2:
+        with h5studio.edit(path := shutil.copyfile(original, tmp_path / "a.pt")) as file:
+            for number in range(6):
+                one, other = rng.choices([node.path for node in file.walk()] or ["/"], k=2)
+                edits = [
+                    partial(file.set_values, one, (), 1),
+                    partial(file.move, one, f"{one}_{number}"),
+                    partial(file.move, one, f"{other}/{number}"),
+                    partial(file.move, one, f"/top{number}"),
+                    partial(file.delete, one),
+                ]
+                with contextlib.suppress(RefusedError, h5studio.ReadError):
+                    rng.choice(edits)()
+                    made += 1
+            shown = contents(file)
+        with h5studio.open(path) as file:
+            assert contents(file) == shown, original
+    assert made > 3 * len(files)

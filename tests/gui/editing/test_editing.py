@@ -331,6 +331,8 @@ def test_a_dotted_block_is_renamed_with_all_its_tensors(window, tmp_path):
     settle(window.workspace)
     do(window, "rename")
     submit(window, Name="trunk")
+    wait_for(lambda: window.workspace.place == (path, "//trunk"))
+    select(window.workspace, path, "/")
     do(window, "new-group")
     assert "nothing can be added" in answer(window, "OK")
     do(window, "save")
