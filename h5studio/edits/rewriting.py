@@ -19,7 +19,7 @@ from h5studio.edits.pending import Pending, as_pending
 from h5studio.edits.steps import Review, Step, changes_of
 from h5studio.formats.shard_index import indexes_naming
 from h5studio.formats.table import FORMATS, Format
-from h5studio.formats.writing import Edits
+from h5studio.formats.writing import Edits, Writer
 
 
 def row_of(source: Source) -> Format:
@@ -40,18 +40,14 @@ def held(before: Pending, step: Step) -> Step:
     """The step with the format's warnings. Refuses what the save would."""
     if not step.changes or Trait.REWRITTEN not in before.base.info().traits:
         return step
-    first = step.changes[0]
+    first, writer = step.changes[0], row_of(before.base).module.writer()
     with before.naming(first.path):
-        # A tensor's thousandth edit needs no more checking than its first.
-        if all(isinstance(c, ValueChange) and before.item(c.path).edits for c in step.changes):
-            return step
+        if all(isinstance(c, ValueChange) and c.path == first.path for c in step.changes):
+            return replace(step, warnings=(*step.warnings, *_sharing(before, writer, first.path)))
         _require_room(before.base, step)
         after = before.fork()
         after.apply(step)
-        writer, edits = row_of(before.base).module.writer(), edits_of(after)
-        warnings = writer.check_edits(before.base, edits)
-    if isinstance(first, ValueChange):
-        return replace(step, warnings=(*step.warnings, *_sharing(after, edits, first, warnings)))
+        writer.check_edits(before.base, edits_of(after))
     removals = [c for c in changes_of(before.steps) if isinstance(c, Move | Delete)]
     if not removals and isinstance(step.changes[-1], Move | Delete):
         stale = [
@@ -62,18 +58,17 @@ def held(before: Pending, step: Step) -> Step:
     return step
 
 
-def _sharing(
-    after: Pending, edits: Edits, change: ValueChange, warnings: dict[str, str]
-) -> Iterator[str]:
-    item, altered = after.item(change.path), edits.alterations
-    tied = {
-        altered.new_path(path): path
-        for path in altered.replaced
-        if after.item(altered.new_path(path)) is item
-    }
-    if others := [path for path in tied if path != change.path]:
-        yield f"{change.path} is tied to {listed(others)}. They stay tied, so all of them change."
-    yield from {warnings[path] for path in tied.values() if path in warnings}
+def _sharing(before: Pending, writer: Writer, path: str) -> Iterator[str]:
+    """Checks a tensor's first new values, and says what they do to other tensors."""
+    item, base = before.item(path), before.base
+    if item.edits or Trait.CLONEABLE in base.info().traits:
+        return
+    yield from writer.check_edits(base, Edits(Alterations(replaced=[item.path]))).values()
+    identity = item.node.identity
+    if identity and sum(base.node(at).identity == identity for at in _stored_paths(base)) > 1:
+        tied = [node.path for node in before.walk() if node.identity == identity]
+        if others := [at for at in tied if at != path]:
+            yield f"{path} is tied to {listed(others)}. They stay tied, so all of them change."
 
 
 def _require_room(base: Source, step: Step) -> None:
