@@ -5,7 +5,6 @@ import shutil
 import h5py
 import numpy as np
 
-import h5studio
 from benchmarks.harness import GB, MB, main
 
 _ROW = 8 * MB
@@ -55,7 +54,7 @@ def _other_formats(bench):
     _make(source, GB * bench.scale)
     for ending in ("safetensors", "npz", "pt"):
         path = bench.folder / f"edited.{ending}"
-        h5studio.convert(source, path)
+        bench.h5studio("convert", source, "-o", path, repeat=1)
         every = "[file.scale(node.path, ..., -1) for node in file.walk() if node.is_dataset]"
         peak = _edit(bench, path, every, 1).peak_bytes
         bench.memory(f"Scaling and saving all of 1 GB as .{ending}", peak, 200)

@@ -344,7 +344,9 @@ class Workspace(QObject):
         def failed(error: Error) -> None:
             if again and isinstance(error, NotFoundError) and path != paths.ROOT:
                 # It was deleted or moved, so show the nearest group that is still there.
-                self.place = file, paths.parent(path)
+                skipped = self.outlines.shown(file).skipped
+                shown = (up for up in paths.lineage(path)[1:] if up not in skipped)
+                self.place = file, next(shown, paths.ROOT)
                 self.set_selection([self.place])
                 self.navigated.emit(*self.place)
                 self._describe(again=True)
