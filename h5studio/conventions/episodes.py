@@ -90,6 +90,13 @@ class Episodes(Convention):
             and (steps := _steps(self.source, episode))
             == (self.source.node(path).shape or ())[axis]
         }
+        if len(cut) > 1:
+            raise RefusedError(
+                f"the same steps would be selected from {len(cut):,} unrelated episodes",
+                file=self.source.file,
+                path=self.home,
+                advice="Extract one episode first, or have the others copied whole",
+            )
         rest = {
             name: all - sum(cut.values()) for name, all in self._true_totals(_ALL_STEPS).items()
         }

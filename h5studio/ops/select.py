@@ -9,7 +9,8 @@ from typing import cast
 from h5studio.analysis.rows.duplicates import Rows, repeats
 from h5studio.analysis.rows.filtering import Column, Filter, find_column
 from h5studio.conventions import table as conventions
-from h5studio.conventions.decoded import decoded
+from h5studio.conventions.decoded import decoded, decoding_of
+from h5studio.conventions.decoding import Elementwise
 from h5studio.core import paths, progress, regions
 from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError, blamed_on
@@ -80,7 +81,7 @@ def plan(
         condition = None if where is None else Filter(view, where, near, axis_of=layout.axis_of)
         keys, by = [*map(column, unique)], column(stratify) if stratify else None
         named += [*(condition.columns if condition else ()), *keys, *filter(None, [by])]
-        found = layout.align(_leaders(layout, named), keep)
+        found = layout.align(_leaders(layout, view, named), keep)
         chosen, facts = _choose(view, found.length, rows, condition, keys)
         sets = {"": chosen}
         if shares:
@@ -156,16 +157,14 @@ def _hdf5(source: Source) -> Hdf5Source:
     return cast(Hdf5Source, source)
 
 
-def _leaders(layout: Layout, named: Sequence[Column]) -> dict[str, int]:
+def _leaders(layout: Layout, view: Source, named: Sequence[Column]) -> dict[str, int]:
     leaders = {}
     for column in named:
         path = layout.own_path(column.path)
         stored = layout.datasets.get(path)
-        if (
-            stored
-            and (stored.shape or ())[: column.axis + 1]
-            != (column.node.shape or ())[: column.axis + 1]
-        ):
+        decoding = decoding_of(view, column.path)
+        is_reshaped = decoding and decoding.changes_values and not isinstance(decoding, Elementwise)
+        if stored and is_reshaped and not (stored.shape == column.node.shape == (column.length,)):
             advice = f"Choose them by number, with {SELECT.option('rows')}"
             raise RefusedError(
                 f"the rows of {path} are not stored as they are shown", advice=advice

@@ -13,7 +13,7 @@ from h5studio.core.errors import Error, RefusedError, blamed_on
 from h5studio.core.records import Kind, Node
 from h5studio.core.rows import MOST_SIBLINGS, Filled, axis_within, growable_axes
 from h5studio.core.source import Source
-from h5studio.core.text import counted
+from h5studio.core.text import counted, listed
 from h5studio.ops.table import SELECT
 
 _ALONG, _KEEP, _AXIS = (SELECT.option(name) for name in ("along", "keep", "axis"))
@@ -116,7 +116,23 @@ class Layout:
                 else:
                     self._place(node, result, path in leaders, labelled)
         self._require_inside(length, kept)
+        self._doubt(result, leaders)
         return result
+
+    def _doubt(self, result: Alignment, leaders: dict[str, int]) -> None:
+        """Warn where equal lengths may be chance."""
+        names = {paths.name(path) for path in leaders}
+        guessed = [path for path in result.axes if path not in self.told]
+        if twins := [p for p in guessed if paths.name(p) in names and p not in leaders]:
+            result.warnings.append(
+                f"The same rows are selected from {listed(twins)}. If that is another table, "
+                f"leave it whole with {_KEEP.set_to(paths.parent(twins[0]))}."
+            )
+        square = (result.length,) * 2
+        if len(result.axes) > 1 and (
+            found := [p for p in guessed if self.datasets[p].shape == square]
+        ):
+            result.notes.append(f"Square, and cut along one axis only: {listed(found)}.")
 
     def _labelled_axes(self, leaders: dict[str, int]) -> dict[str, bool]:
         """For each dimension scale, whether it labels the rows of some dataset."""
