@@ -43,6 +43,7 @@ class Selection:
     kept: dict[str, Kept]
     amendments: Amendments
     size: int  # of the values, before compression
+    stored: int
 
 
 @protected
@@ -113,7 +114,7 @@ def plan(
         (*found.notes, *amended.notes),
         (*["No row passes."] * (not count), *found.warnings, *amended.warnings),
     )
-    needed = inputs[0].size * count // max(1, found.length)
+    needed = sum(one.stored for one in work)
     return Plan(report, inputs, outputs, Sealed(work), force, needed_bytes=needed)
 
 
@@ -225,13 +226,13 @@ def _selection(layout: Layout, found: Alignment, ragged: list[Ragged], rows: Row
         if each.style != "lengths":
             own.datasets[each.path] = each.renumbered(rows)
     amendments = Amendments.of([_amended(source, found, rows), own])
-    size = sum(
-        node.nbytes * kept[path].rows.count // max(1, (node.shape or ())[kept[path].axis])
-        if path in kept
-        else node.stored_bytes or 0
-        for path, node in layout.datasets.items()
-    )
-    return Selection(count, kept, amendments, size)
+    size = stored = sum(n.stored_bytes or 0 for p, n in layout.datasets.items() if p not in kept)
+    for path, (axis, some) in kept.items():
+        node, storage = layout.datasets[path], source.storage(path)
+        share = some.count / max(1, (node.shape or ())[axis])
+        size += int(share * node.nbytes)
+        stored += int(share * ((storage.stored_bytes or 0) if storage.filters else node.nbytes))
+    return Selection(count, kept, amendments, size, stored)
 
 
 def _fates(layout: Layout, found: Alignment, work: list[Selection]) -> Iterator[tuple[str, ...]]:

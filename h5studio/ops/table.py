@@ -545,7 +545,7 @@ Divided rows go to one file for each set, such as OUT_train.h5 or OUT_fold0.h5.
 Examples:
   h5studio select data.h5 -o some.h5 --where "label != 3 and weight > 0.5"
   h5studio select data.h5 -o clean.h5 --unique images --rows 0:50000
-  h5studio select data.h5 -o data.h5 --divide train=80%,valid=10%,test=10% --stratify label
+  h5studio select data.h5 -o set.h5 --divide train=80%,valid=10%,test=10% --stratify label
   h5studio select data.h5 -o folds/data.h5 --folds 5 --seed 1""",
     (
         _input("Choose the file to select from."),

@@ -198,3 +198,17 @@ def test_the_plan_has_a_line_for_each_dataset(tmp_path):
     write(x=np.ones((4, 2)), mean=np.ones(2))
     (table,) = select.plan(tmp_path / "a.h5", tmp_path / "o.h5", rows="1:").report.tables
     assert table.rows == (("/mean", "2", "2", "copied"), ("/x", "4 × 2", "3 × 2", "rows selected"))
+
+
+def test_rows_that_lie_in_other_files_are_read_into_the_result():
+    with h5py.File("far.h5", "w") as file:
+        file["z"] = np.arange(8).reshape(4, 2)
+    write(y=np.arange(4))
+    with h5py.File("a.h5", "a") as file:
+        layout = h5py.VirtualLayout((4, 2), "i8")
+        layout[:] = h5py.VirtualSource("far.h5", "z", (4, 2))
+        file.create_virtual_dataset("virtual", layout)
+        file.create_dataset("raw", data=np.arange(4) + 5, external=[("raw.bin", 0, 32)])
+    found = selected(where="y in (1, 3)")
+    assert (found["virtual"].tolist(), found["raw"].tolist()) == ([[2, 3], [6, 7]], [6, 8])
+    assert np.fromfile("raw.bin", "i8").tolist() == [5, 6, 7, 8]

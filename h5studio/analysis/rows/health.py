@@ -15,8 +15,9 @@ from h5studio.analysis.rows.filtering import Column
 from h5studio.analysis.rows.purposes import SETS, TRAINING, set_of, table_kind
 from h5studio.conventions import table as conventions
 from h5studio.conventions.decoded import decoded, decoding_of
-from h5studio.core import paths, progress
-from h5studio.core.errors import CrashError, Error
+from h5studio.core import paths, progress, regions
+from h5studio.core.cells import texts
+from h5studio.core.errors import CrashError, Error, RefusedError
 from h5studio.core.plans import Table
 from h5studio.core.records import Family, Node
 from h5studio.core.row_sets import RowSet
@@ -32,6 +33,7 @@ _EXAMPLES |= {"text", "texts", "sentences", "tokens", "embeddings", "embeds", "e
 _SET_WORDS = {word for words in SETS.values() for word in words}
 _ORDER = [*SETS, ""]
 _MOST_NAMED = 3
+_MOST_UNWRITTEN = 1 << 30
 
 
 class _Part(NamedTuple):
@@ -132,8 +134,12 @@ class DataCheck:
 
     def _parts(self, node: Node) -> Iterator[_Part]:
         column = self._column(node)
+        if node.nbytes > _MOST_UNWRITTEN:
+            written = sum(map(regions.count_of, self._source.written_regions(node.path)))
+            if 2 * written < node.count:
+                raise RefusedError("most of them were never written")
         rest, labels = RowSet.spanning(column.length, range(column.length)), self._labels(column)
-        splits = conventions.splits(self._source, node.path, column.length)
+        splits = conventions.splits(self._source, node.path, column.length) or self._marked(column)
         for name, rows in splits.items():
             if set_of(name):
                 yield _Part(column, rows, set_of(name), f"the split {name}", labels)
@@ -141,6 +147,24 @@ class DataCheck:
                     rest.discard(numbers)
         if rest.count:
             yield _Part(column, rest, set_of(node.path), node.path, labels)
+
+    def _marked(self, examples: Column) -> dict[str, RowSet]:
+        """The sets that a column of words beside the examples names."""
+        found: dict[str, RowSet] = defaultdict(lambda: RowSet(examples.length))
+        for name in ("split", "set", "subset", "partition"):
+            node = self._datasets.get(paths.join(paths.parent(examples.path), name))
+            if not (node and node.type and node.shape == (examples.length,)):
+                continue
+            for run in Column(node).runs(self._source, range(examples.length)):
+                progress.advance(0)
+                if node.type.family in (Family.TEXT, Family.ENUM):
+                    values = Column(node).read(self._source, run)
+                    distinct, places = np.unique(values, return_inverse=True)
+                    for at, word in enumerate(texts(distinct[:100], node.type)):
+                        if set_of(word):
+                            found[set_of(word)].add(run.start + np.flatnonzero(places == at))
+            break
+        return found
 
     def _of_rows(self, parts: list[_Part]) -> Iterator[Finding]:
         tallies: dict[tuple[str, int, int], _Tally] = defaultdict(_Tally)
@@ -242,8 +266,8 @@ def _finding(kind: str, part: _Part, home: _Part, tally: _Tally) -> Finding:
         examples = [f"{row:,}" for row, _ in tally.earliest]
         what = "one value throughout" if kind == "constant-rows" else "NaN or Inf"
         what = f"hold{'s' * (not many)} {what}"
-    more = ", …" * (tally.count > len(examples))
+    more = "; …" * (tally.count > len(examples))
     position = [0] * len(part.column.node.shape or ())
     position[part.column.axis] = tally.earliest[0][0]
-    message = f"{rows} {what} (row {'; '.join(examples)}{more})"
+    message = f"{rows} {what} ({'; '.join(f'row {each}' for each in examples)}{more})"
     return Finding(part.column.path, kind, message, Severity.CAUTION, tuple(position), tally.count)

@@ -1,5 +1,6 @@
 """What a dataset is for, as far as its name and shape tell."""
 
+import math
 from collections.abc import Iterable
 
 from h5studio.analysis.labels import find_class_names
@@ -14,6 +15,7 @@ SETS = {
     "test": {"test", "testing", "eval", "holdout"},
 }
 _STATISTICS = {"mean", "std", "stddev", "avg", "average", "variance"}
+POINTING = {"offset", "offsets", "indptr", "starts", "ends"}  # of lists of row numbers
 _MOST_NAMES = 100_000
 
 
@@ -27,7 +29,7 @@ def set_of(name: str) -> str:
 def table_kind(source: Source, node: Node, others: Iterable[Node]) -> str:
     """Why a dataset describes all the rows, even if it happens to have as many. Or nothing."""
     shape = node.shape or ()
-    if len(shape) > 1 and words_of(node.name) & _STATISTICS:
+    if math.prod(shape) > 1 and words_of(node.name) & _STATISTICS:
         is_a_row = any(other.shape and other.shape[1:] == shape for other in others)
         return "a statistic of all rows" * is_a_row
     if len(shape) != 1 or not node.type or node.type.family != "text" or node.count > _MOST_NAMES:

@@ -23,7 +23,7 @@ class PathPicker(QPushButton):
         self.entries.setStyleSheet("QMenu { menu-scrollable: 1; }")
         self.entries.triggered.connect(self._toggle)
         self.setMenu(self.entries)
-        self.setStyleSheet("QPushButton { text-align: left; padding-left: 6px; }")
+        self.setStyleSheet("QPushButton { text-align: left; padding: 3px 6px; }")
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setMinimumWidth(12 * self.fontMetrics().averageCharWidth())
         named(self, option.label, option.help)

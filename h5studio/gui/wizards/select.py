@@ -59,6 +59,7 @@ class SelectWizard(Wizard):
             box.setValue(value)
         self.axis = self.control("axis", QSpinBox)
         self.output = self.control("out", PathField)
+        self.output.suggest(file.with_stem(f"{file.stem}_selected"))
 
         unique, stratify, along, keep = self.pickers.values()
         self.add_row(self.where, insert)
@@ -101,8 +102,6 @@ class SelectWizard(Wizard):
         self.shares.setVisible(division == _SETS)
         self.folds.setVisible(division == _FOLDS)
         self.form.setRowVisible(self._random_row, division != _ONE_FILE)
-        ending = "" if division else "_selected"
-        self.output.suggest(self._file.with_stem(self._file.stem + ending))
 
     def values(self) -> dict[str, Any]:
         values: dict[str, Any] = super().values() | {"file": self._file}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from h5studio.analysis.rows.filtering import Column, find_column
+from h5studio.analysis.rows.purposes import POINTING
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, blamed_on
 from h5studio.core.records import Family
@@ -18,7 +19,6 @@ from h5studio.hdf5.merging.continuing import Continued, Shift
 from h5studio.ops.table import MERGE
 
 _OFFSET = MERGE.option("offset")
-_POINTING = {"offset", "offsets", "indptr", "starts", "ends"}
 _MOST_OFFERED = 200
 
 
@@ -53,7 +53,7 @@ def continue_marked(sources: Sequence[Source], result: Concatenation, marks: lis
             _continue(sources, result, mark)
     marked = {mark.column.path for mark in marks}
     for path in result.joined.keys() - marked:
-        if words_of(paths.name(path)) & _POINTING and _whole_numbers(sources, result, path):
+        if words_of(paths.name(path)) & POINTING and _whole_numbers(sources, result, path):
             result.warnings.append(
                 f"{path} is only joined. If it numbers rows, mark it with {_OFFSET.set_to(path)}."
             )

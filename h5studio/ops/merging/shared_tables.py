@@ -4,12 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from h5studio.analysis.labels import is_label_name
-from h5studio.analysis.rows.purposes import table_kind
+from h5studio.analysis.rows.purposes import POINTING, table_kind
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import NotFoundError, RefusedError
-from h5studio.core.records import Kind, Node
+from h5studio.core.records import Family, Kind, Node
 from h5studio.core.source import Source
+from h5studio.core.text import words_of
 from h5studio.hdf5.merging import equality
 
 
@@ -34,7 +35,15 @@ def find_tables(
             rows.append(lengths)
             continue
         is_same = len(twins) == len(sources) and node.path not in joined and node.count
-        if is_same and _are_same(twins) and not in_use[sources[0]].remarks(node.path)[0]:
+        is_list = (
+            node.type and node.type.family is Family.INTEGER and words_of(node.name) & POINTING
+        )
+        if (
+            is_same
+            and not is_list
+            and _are_same(twins)
+            and not in_use[sources[0]].remarks(node.path)[0]
+        ):
             same[node.path] = node, lengths[0]
         elif table_kind(sources[0], node, nodes) and node.path not in joined:
             warnings[node.path] = (

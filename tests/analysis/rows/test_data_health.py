@@ -34,6 +34,15 @@ def test_duplicates_and_leaks_are_counted_exactly(tmp_path, seed):
     assert not health.faults
     _, found = checked(tmp_path / "b.h5", ["train=0:70", "test=70:100"], x=x)
     assert found["leaked-rows", "/x"].count == leaked
+    _, found = checked(tmp_path / "c.h5", x=x[::-1], split=["test"] * 30 + ["train"] * 70)
+    assert found["leaked-rows", "/x"].count == leaked
+
+
+def test_unwritten_rows_are_not_read(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("images", (10**8, 1000), "u1", chunks=(10, 1000))[0] = 1
+    with h5studio.open(tmp_path / "a.h5") as source:
+        assert "never written" in check(source).notes[0]
 
 
 def test_odd_rows_and_classes(tmp_path):
@@ -43,7 +52,8 @@ def test_odd_rows_and_classes(tmp_path):
         tmp_path / "a.h5", x_train=x, y_train=[0] * 28 + [1, 2], x_test=x[:4] + 2, y_test=[0, 1] * 2
     )
     assert (
-        found["constant-rows", "/x_train"].message == "2 rows hold one value throughout (row 3; 9)"
+        found["constant-rows", "/x_train"].message
+        == "2 rows hold one value throughout (row 3; row 9)"
     )
     assert found["non-finite-rows", "/x_train"].position == (5, 0, 0)
     assert found["imbalance", "/y_train"].message.startswith("Class 0 has 28 rows")

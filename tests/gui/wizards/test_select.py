@@ -1,0 +1,37 @@
+import h5py
+import numpy as np
+
+from h5studio.gui.wizards.merge import MergeWizard
+from h5studio.gui.wizards.select import SelectWizard
+from tests.gui.driving import finish, planned, wait_for
+
+
+def write(file):
+    with h5py.File(file, "w") as out:
+        out["x"], out["y"] = np.arange(6) // 2, np.arange(6)
+    return file
+
+
+def test_names_are_picked(workspace, tmp_path):
+    wizard = SelectWizard(workspace, write(tmp_path / "a.h5"))
+    wizard.show()
+    wait_for(wizard.names.actions)
+    wizard.names.actions()[1].trigger()
+    wizard.where.insert("> 0")
+    wizard.pickers["unique"].entries.actions()[0].trigger()
+    planned(wizard)
+    finish(wizard)
+    with h5py.File(tmp_path / "a_selected.h5") as file:
+        assert file["y"][()].tolist() == [1, 2, 4]
+
+
+def test_a_counter_is_picked(workspace, tmp_path):
+    wizard = MergeWizard(workspace, [write(tmp_path / name) for name in ("a.h5", "b.h5")])
+    wizard.show()
+    wizard.case.setCurrentIndex(wizard.case.findData("concat"))
+    planned(wizard)
+    wizard.marks["counter"].entries.actions()[1].trigger()
+    (output,) = planned(wizard).outputs
+    finish(wizard)
+    with h5py.File(output) as file:
+        assert (file["y"][()].tolist(), len(file["x"])) == ([*range(12)], 12)
