@@ -16,7 +16,7 @@ from h5studio.conventions.decoded import Decoded, decoded, decoding_of, notes_on
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.conventions.table import labelled_axes
 from h5studio.core import paths
-from h5studio.core.errors import Error
+from h5studio.core.errors import Error, ReadError, RefusedError
 from h5studio.core.records import Axis, DataType, Node, Shape
 from h5studio.core.rows import Filled
 from h5studio.core.slicing import unfolded
@@ -142,7 +142,7 @@ def _with_model(source: Source, found: Description) -> Description:
     if not (known.is_model and (is_root or found.node.is_dataset)):
         return found
     if not known.is_read:
-        with contextlib.suppress(Error):
+        with contextlib.suppress(ReadError, RefusedError):  # a failed fetch is tried again
             known.model = _small_model(source)
         known.is_read = True
     if is_root:

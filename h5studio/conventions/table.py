@@ -30,6 +30,7 @@ CONVENTIONS = {
     "anndata.convention": "AnnData",
     "episodes": "Episodes",
     "row_counts": "RowCounts",
+    "scaled": "Scaled",
 }
 
 

@@ -24,7 +24,8 @@ def test_real_values_are_those_listed():
     assert len(quantized) == 6
     with open_source(INT8) as source:
         for name, want in quantized.items():
-            values = RealValues(source).read(name)
+            values = source.read(name, decode=True)
+            assert source.read(name).dtype.kind == "i"
             np.testing.assert_allclose(values.flat[:40], want["first"], rtol=1e-5)
             assert values.mean(dtype="f8") == pytest.approx(want["mean"], rel=1e-5)
             part = (slice(1, None, 2),) * values.ndim
