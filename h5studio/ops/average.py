@@ -12,6 +12,7 @@ from h5studio.core.errors import RefusedError
 from h5studio.core.options import DATA, LIKE
 from h5studio.core.placement import Placement
 from h5studio.core.plans import Outcome, Report, Sealed, Table
+from h5studio.core.records import Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
@@ -48,6 +49,7 @@ from h5studio.ops.averaging.fold_contents import read_contents
 from h5studio.ops.averaging.names import Namer
 from h5studio.ops.averaging.options import Method, Options
 from h5studio.ops.averaging.selection import Selection, select
+from h5studio.ops.averaging.tasting import Tasting
 from h5studio.ops.averaging.trial import Trial, gathered
 from h5studio.ops.averaging.verdict import verdict
 from h5studio.ops.table import AVERAGE
@@ -75,6 +77,7 @@ class Averaging:
     sampled_rows: int
     base: Base | None
     names: tuple[Namer, ...]
+    tasting: Tasting | None
 
     @property
     def is_refitted(self) -> bool:
@@ -119,13 +122,15 @@ def plan(
         check_outputs(files, inputs, force=force)  # now, since aligning can take minutes
         with _as_folds(sources, placements) as stored:
             unaligned = likeness = similarity.measure(stored, selection.distinct)
-            alignment = trial = sample = data = base = None
+            alignment = trial = sample = data = base = tasting = None
             if options.base:
                 with open_source(options.base) as source:
                     base = Base.of(source, stored[0], first, selection, options)
-            if options.align or options.data:
+            if method is Method.SOUP and Trait.ONNX_RUNTIME in infos[0].traits and not options.like:
+                tasting = Tasting.of(sources[0], options)
+            if options.align or (options.data and not tasting):
                 architecture = find_architecture(sources, models, pairing.rows, options.like)
-            if options.data:
+            if options.data and not tasting:
                 trial = Trial.of(architecture, pairing.rows, options, options.data)
                 sample, data = trial.checked(stored)
             if options.align:
@@ -152,6 +157,7 @@ def plan(
             sample.count if sample else 0,
             base,
             tuple(map(Namer, [*models, *([base.model] if base else [])])),
+            tasting,
         )
         notes = [
             *pairing.notes,
@@ -191,6 +197,7 @@ def plan(
         *cautions.of_alignment(alignment, unaligned, is_stale=has_statistics and not trial),
         *(data.warnings if data else ()),
         *(base.warnings if base else ()),
+        *(tasting.warnings if tasting else ()),
         *_few_rows(work),
         *cautions.of_non_finite(non_finite, labels, work.names),
         *cautions.of_copies(selection, labels[0], work.names[0]),
@@ -227,7 +234,10 @@ def run(plan: Plan[Averaging]) -> Outcome:
         folds = stack.enter_context(_as_folds(sources, work.placements, work.alignment))
         every = [*folds, *([stack.enter_context(work.base.opened())] if work.base else [])]
         shares, cooked, scored = work.weights, Report(""), Report("")
-        if work.method is Method.SOUP and work.trial:
+        if work.tasting:
+            taste = partial(work.tasting.score, folds, work.selection, work.output)
+            shares, cooked = soup.cook(taste, labels, work.tasting.data.name)
+        elif work.method is Method.SOUP and work.trial:
             score = partial(_score_of_soup, work, work.trial, folds)
             shares, cooked = soup.cook(score, labels, work.trial.score_data.name)
         blender = stack.enter_context(_blender(work, every, shares))

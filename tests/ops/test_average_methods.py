@@ -250,6 +250,34 @@ def test_the_soup_is_the_recipe_of_the_paper(labels, tmp_path):
     assert "the soup is the best fold" in str(report.notes)
 
 
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_soup_of_onnx_models(is_external, tmp_path):
+    pytest.importorskip("onnxruntime")
+    field, kernel = formats.field, np.arange(10, dtype="f4").reshape(5, 2)
+
+    def described(name, width):
+        shape = field(1, field(2, b"rows")) + field(1, field(1, width))
+        return field(1, name) + field(2, field(1, field(1, 1) + field(2, shape)))
+
+    files = [tmp_path / f"{error}.onnx" for error in (9, 1, -2)]
+    for file in files:
+        values = (kernel + int(file.stem)).tobytes()
+        stored = field(9, values)
+        if is_external:
+            file.with_suffix(".data").write_bytes(values)
+            place = field(1, b"location") + field(2, f"{file.stem}.data".encode())
+            stored = field(13, place) + field(14, 1)
+        graph = field(1, field(1, b"x") + field(1, b"w") + field(2, b"y") + field(4, b"MatMul"))
+        graph += field(5, field(1, 5) + field(1, 2) + field(2, 1) + field(8, b"w") + stored)
+        graph += field(11, described(b"x", 5)) + field(12, described(b"y", 2))
+        file.write_bytes(field(1, 8) + field(7, graph) + field(8, field(2, 17)))
+    data = folds.save_plain(tmp_path / "rows.h5", x=scored.X, y=scored.X @ kernel)
+    out = tmp_path / "new" / "soup.onnx"
+    h5studio.average(files, out, method="soup", data=data, inputs="x", labels="y")
+    assert np.array_equal(tensors_of(out)[0], kernel - 0.5)
+    assert not list(tmp_path.rglob(".*"))
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [

@@ -57,7 +57,7 @@ class AverageWizard(Wizard):
         for number, default in ((self.density, DEFAULT_DENSITY), (self.scale, DEFAULT_SCALE)):
             number.setText(f"{default:g}")
             widen_with_text(number, "0.999")
-        self.when = Label(role="muted", wrap=True)
+        self.when = Label(role="muted")
         self.layers = self.control("layers", QLineEdit)
         self.align = self.control("align", QCheckBox)
         self.like = self.control("like", PathField)
@@ -109,8 +109,8 @@ class AverageWizard(Wizard):
         self.align.setVisible(self._method is not Method.TIES)
         for widget in (self._decay_label, self.decay):
             widget.setVisible(self._method is Method.EMA)
-        data = self.data.path()
-        self.form.setRowVisible(self.like, self.align.isChecked() or bool(data))
+        data, aligns = self.data.path(), self.align.isChecked() and not self.align.isHidden()
+        self.form.setRowVisible(self.like, aligns or bool(data))
         self.form.setRowVisible(self._score_row, bool(data))
         models = [*self.folds.files()[:1], *filter(None, [self.like.path()])]
         self.inputs_picker.look_in(data, models)
