@@ -2,6 +2,7 @@
 
 from benchmarks import (
     average,
+    average_formats,
     convert,
     decoding,
     formats,
@@ -23,6 +24,7 @@ from benchmarks.harness import main
 MODULES = (
     parts,
     average,
+    average_formats,
     statistics,
     models,
     ragged,
