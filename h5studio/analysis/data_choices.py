@@ -8,6 +8,7 @@ from pathlib import Path
 
 from h5studio.core import paths
 from h5studio.core.records import Family, Node
+from h5studio.core.source import Source
 from h5studio.core.text import shape_text
 from h5studio.formats.detect import open_source
 from h5studio.models import read_model
@@ -29,18 +30,36 @@ class DataChoices:
 def data_choices(data: Path, models: Sequence[Path]) -> DataChoices:
     """The first of `models` that states its inputs decides how many there are."""
     with open_source(data) as source:
-        nodes = [node for node in islice(source.walk(), _MOST_OBJECTS) if _holds_rows(node)]
-    taken: list[Node] = []
-    inputs = []
-    for wanted in next(filter(None, map(_inputs_of, models)), (Input(),)):
-        fitting = [node for node in nodes if node not in taken and _fits(node, wanted)]
-        fitting.sort(key=lambda node: (paths.name(node.path) != wanted.name, _is_labels(node)))
-        taken += fitting[:1]
-        inputs.append((wanted.name, fitting[0].path if fitting else None))
+        nodes = datasets_of(source)
+    wanted = next(filter(None, map(_inputs_of, models)), (Input(),))
+    likeliest = likeliest_inputs(nodes, wanted)
+    taken = [node for node in likeliest if node]
+    inputs = [
+        (x.name, node.path if node else None) for x, node in zip(wanted, likeliest, strict=True)
+    ]
     counts = {node.shape[0] for node in taken if node.shape}
     labels = [x for x in nodes if x not in taken and _is_labels(x) and (x.shape or ())[0] in counts]
-    titled = tuple((f"{x.path}  ({shape_text(x.shape or ())})", x.path) for x in nodes)
-    return DataChoices(titled, tuple(inputs), labels[0].path if len(labels) == 1 else None)
+    return DataChoices(
+        tuple(titled(nodes)), tuple(inputs), labels[0].path if len(labels) == 1 else None
+    )
+
+
+def datasets_of(source: Source) -> list[Node]:
+    """Those with rows of numbers."""
+    return [node for node in islice(source.walk(), _MOST_OBJECTS) if _holds_rows(node)]
+
+
+def titled(nodes: Sequence[Node]) -> list[tuple[str, str]]:
+    return [(f"{x.path}  ({shape_text(x.shape or ())})", x.path) for x in nodes]
+
+
+def likeliest_inputs(nodes: Sequence[Node], inputs: Sequence[Input]) -> list[Node | None]:
+    taken: list[Node | None] = []
+    for wanted in inputs:
+        fitting = [node for node in nodes if node not in taken and fits(node, wanted)]
+        fitting.sort(key=lambda node: (paths.name(node.path) != wanted.name, _is_labels(node)))
+        taken.append(fitting[0] if fitting else None)
+    return taken
 
 
 def _inputs_of(file: Path) -> tuple[Input, ...]:
@@ -59,7 +78,7 @@ def _is_labels(node: Node) -> bool:
     return bool(_LABELS.search(paths.name(node.path)))
 
 
-def _fits(node: Node, wanted: Input) -> bool:
+def fits(node: Node, wanted: Input) -> bool:
     given, stated = ([n for n in (x or ())[1:] if n != 1] for x in (node.shape, wanted.shape))
     return not wanted.shape or (
         len(given) == len(stated)

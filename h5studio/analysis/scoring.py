@@ -93,19 +93,25 @@ def load_network(
     return Network.load(source, model, layer=layer), compiled_loss(model)
 
 
-def load_one_output(source: Source, layer: str | None, like: Path | None) -> tuple[Runnable, str]:
-    network: Runnable
+def load_runnable(
+    source: Source, layer: str | None = None, like: Path | None = None
+) -> tuple[Runnable, str]:
+    """With its `compiled_loss`, where that is sure to be about its output."""
     if Trait.ONNX_RUNTIME in source.info().traits:
-        network, compiled = OnnxNetwork(source, layer or ""), ""
-    else:
-        network, compiled = load_network(source, layer=layer or "", like=like)
+        return OnnxNetwork(source, layer or ""), ""
+    network, compiled = load_network(source, layer=layer or "", like=like)
+    return network, "" if layer or len(network.output_names) > 1 else compiled
+
+
+def load_one_output(source: Source, layer: str | None, like: Path | None) -> tuple[Runnable, str]:
+    network, compiled = load_runnable(source, layer, like)
     if len(names := network.output_names) > 1:
         raise RefusedError(
             f"the model has {len(names)} outputs: {listed(names, most=20)}",
             file=source.file,
             advice=f"Choose one with {LAYER}",
         )
-    return network, "" if layer else compiled
+    return network, compiled
 
 
 def score_models(

@@ -1,12 +1,13 @@
 """What the window is told about a model that has run."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.models.running.scores import Score
+if TYPE_CHECKING:
+    from h5studio.models.running.scores import Score
 
 FULL, BROKEN = 126, 127  # in `Activation.tiles`: the largest magnitude, and NaN or infinity
 MOST_CLASSES = 1024  # in a confusion matrix
@@ -101,7 +102,7 @@ class Census:
     seen: int
     rows: int
     silent: dict[Use, Silence] | None  # None where the layers cannot be looked into
-    score: Score | None = None
+    score: "Score | None" = None
     confusion: Confusion | None = None
     mistakes: tuple[Mistake, ...] = ()  # the worst first
     unfinished: int = 0  # rows with an output that is NaN or infinite

@@ -44,7 +44,9 @@ def activation_of(values: NDArray[Any], is_channels_first: bool, pixels: int) ->
         figures = map(float, (np.sqrt(np.square(y).mean()), y.min(), y.max(), (y == 0).mean()))
     rms, least, largest, zeros = figures
     remark = ", ".join(remarks)
-    return Activation(y.shape, rms, least, largest, zeros, shades.astype("i1"), ranges, noun, remark)
+    return Activation(
+        y.shape, rms, least, largest, zeros, shades.astype("i1"), ranges, noun, remark
+    )
 
 
 def _reduced(tiles: NDArray[np.float64], pixels: int) -> NDArray[np.float64]:

@@ -1,14 +1,15 @@
 """What the parts of a diagram show of their values, apart from how that is drawn."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from h5studio.analysis.diagrams.records import Part
+from h5studio.analysis.activations.records import Activation, Census, Guess, RowRun, Use
+from h5studio.analysis.diagrams.records import Part, Parts
 from h5studio.analysis.diff.records import Comparison, percent
 from h5studio.analysis.overview import Summaries, Summary
 from h5studio.core.text import counted
@@ -21,6 +22,7 @@ GOOD, WARNING, ERROR = "good", "warning", "error"
 class Mark(NamedTuple):
     text: str
     level: float | str  # from 0 to 1 on the scale, or one of `Shading.classes`
+    maps: Activation | None = None  # whose first feature maps the card shows
 
 
 @dataclass(frozen=True)
@@ -140,3 +142,57 @@ def by_health(parts: dict[int, Part], findings: Sequence[Finding]) -> Shading:
 
     marks = {number: mark(part) for number, part in parts.items() if part.weights}
     return Shading("Health", marks, None, ((GOOD, "sound"), (WARNING, "caution"), (ERROR, "fault")))
+
+
+def uses_of(parts: Parts) -> dict[int, Use]:
+    """The call that each part without members stands for. Parts are numbered in running order."""
+    seen: Counter[str] = Counter()
+    uses = {}
+    for number, part in enumerate(parts.all):
+        if part.is_layer and not part.members:
+            uses[number] = part.name, seen[part.name]
+            seen[part.name] += 1
+    return uses
+
+
+def activations_of(parts: Parts, run: RowRun) -> dict[int, Activation]:
+    """By part. A block has those of its last layer."""
+    found = {n: run.layers[use] for n, use in uses_of(parts).items() if use in run.layers}
+    for number, part in enumerate(parts.all):
+        if part.members and (last := max(parts.leaves(number))) in found:
+            found[number] = found[last]
+        elif part.kind == "Input" and (given := run.inputs.get(part.label) or run.inputs.get("")):
+            found[number] = given
+    return found
+
+
+def guess_text(run: RowRun, guess: Guess) -> str:
+    return f"{guess.value:.1%}" if run.are_shares else f"{guess.value:.4g}"
+
+
+def by_activation(parts: Parts, cards: Iterable[int], run: RowRun) -> Shading:
+    found = activations_of(parts, run)
+    sizes: dict[int, float | None] = {n: found[n].rms for n in cards if n in found}
+    shading = _on_log_scale(f"RMS for row {run.row:,} (log scale)", sizes, "{:.3g}".format)
+    for number, mark in shading.marks.items():
+        own = found[number]
+        if run.ending and own is run.layers.get(run.ending) and len(run.guesses) > 1:
+            if mark.level != ERROR:
+                text = f"{run.guesses[0].name}: {guess_text(run, run.guesses[0])}"
+                shading.marks[number] = mark._replace(text=text)
+        elif own.has_maps:
+            shading.marks[number] = mark._replace(maps=own)
+    return shading
+
+
+def by_silence(parts: Parts, cards: Iterable[int], census: Census) -> Shading:
+    silent, uses = census.silent or {}, uses_of(parts)
+    shares = {}
+    for number in cards:
+        own = [silent[uses[leaf]] for leaf in parts.leaves(number) if uses.get(leaf) in silent]
+        if total := sum(each.total for each in own):
+            count = sum(len(each.units) for each in own)
+            shares[number] = count, count / total
+    most = max((share for _, share in shares.values()), default=0) or 1
+    marks = {n: Mark(f"{count:,} silent", share / most) for n, (count, share) in shares.items()}
+    return Shading(f"Never fire in {census.extent}", marks, ("0%", percent(most)))

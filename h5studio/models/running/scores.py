@@ -44,6 +44,7 @@ class Tally:
         self._sums: dict[str, float] = {}
         self._broken: Counter[str] = Counter()  # how often each property failed
         self._rows = 0
+        self.losses: dict[str, Array] = {}  # of each row of the last batch, by `reading`
 
     def add(self, rows: range, outputs: Array) -> None:
         y, labels = outputs.astype("f8"), self._labels.read(rows).astype("f8")
@@ -71,6 +72,8 @@ class Tally:
 
     def _sum(self, name: str, values: Array) -> None:
         self._sums[name] = self._sums.get(name, 0) + float(values.mean()) * len(values)
+        if name.endswith(("shares", "logits", "squared")):
+            self.losses[name] = values.reshape(len(values), -1).mean(1)
 
     @staticmethod
     def _logarithms(y: Array) -> dict[str, Array]:
@@ -107,22 +110,27 @@ class Tally:
         """Those with an output that is NaN or infinite. With any, there is no accuracy."""
         return self._broken["finite"]
 
-    def score(self) -> Score:
-        means = {name: total / self._rows for name, total in self._sums.items()}
+    @property
+    def reading(self) -> str:
+        """`squared`; or `class` or `binary`, and then `shares` or `logits`."""
         broken, compiled = self._broken, self._compiled
         is_logits = bool(broken["bounded"]) or "'from_logits': True" in compiled
         form = "logits" if is_logits else "shares"
         is_normalized = not is_logits and not broken["normalized"]
         is_binary = "binary" in compiled.lower() and not broken["binary"]
         is_class = not broken["one class"] and (is_normalized or not broken["binary"])
-        if "squared" not in means or (is_class and not is_binary):
-            accuracy, loss, name = means["class hits"], means[f"class {form}"], "cross-entropy"
-        elif not broken["binary"] and not (is_logits and _REGRESSION.search(compiled)):
-            accuracy, loss = means[f"binary {form} hits"], means[f"binary {form}"]
-            name = "binary cross-entropy"
-        else:
-            return Score(
-                self._rows, None, means["squared"], "mean squared error", means["absolute"]
-            )
+        if "squared" not in self._sums or (is_class and not is_binary):
+            return f"class {form}"
+        if not broken["binary"] and not (is_logits and _REGRESSION.search(compiled)):
+            return f"binary {form}"
+        return "squared"
+
+    def score(self) -> Score:
+        means = {name: total / self._rows for name, total in self._sums.items()}
+        if (reading := self.reading) == "squared":
+            return Score(self._rows, None, means[reading], "mean squared error", means["absolute"])
+        is_class = reading.startswith("class")
+        accuracy = means["class hits" if is_class else f"{reading} hits"]
         accuracy = math.nan if self.unfinished_rows else accuracy
-        return Score(self._rows, accuracy, loss, name + " from logits" * is_logits)
+        name = "binary " * (not is_class) + "cross-entropy" + " from logits" * ("logits" in reading)
+        return Score(self._rows, accuracy, means[reading], name)

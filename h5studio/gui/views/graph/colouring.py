@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Signal
 
+from h5studio.analysis.activations.records import Census, RowRun
 from h5studio.analysis.checking import check
 from h5studio.analysis.diagrams import marks
-from h5studio.analysis.diagrams.records import Part
+from h5studio.analysis.diagrams.records import Part, Parts
 from h5studio.analysis.diff.records import Comparison
 from h5studio.analysis.overview import Summaries, survey
 from h5studio.core.errors import Error
@@ -26,6 +27,7 @@ else:
     comparing = remote("h5studio.analysis.diff.comparing")
 
 TYPE, NORM, DEAD, HEALTH = "Layer type", "Weight norm", "Dead units", "Health"
+ACTIVATIONS, SILENT = "Activations", "Silent units"
 READING = "Reading the weights…"
 _ANOTHER = "Change from a file…"
 
@@ -49,6 +51,9 @@ class Colouring(Choice):
         self._comparing = workspace.backend.lane(self)
         self._compared: tuple[Document, Document] | None = None
         self._comparison: Comparison | Error | None = None
+        self._has_data = False
+        self._run: RowRun | None = None
+        self._census: Census | None = None
         self._surveys.advanced.connect(self._advance)
         self._checks.advanced.connect(self._advance)
         workspace.file_added.connect(self._list)
@@ -76,6 +81,13 @@ class Colouring(Choice):
             self._compare(subject, value)
         self.changed.emit()
 
+    def show_runs(self, has_data: bool, run: RowRun | None, census: Census | None) -> None:
+        self._has_data, self._run, self._census = has_data, run, census
+        if not has_data and self._chosen in (ACTIVATIONS, SILENT):
+            self._chosen = TYPE
+        self._list()
+        self.changed.emit()
+
     @property
     def summaries(self) -> Summaries:
         scan = self._survey
@@ -96,10 +108,16 @@ class Colouring(Choice):
         is_running = any(scan and scan.is_running for scan in scans)
         return errors[0] if errors else READING * is_running
 
-    def shading(self, parts: dict[int, Part]) -> marks.Shading | None:
+    def shading(self, whole: Parts, parts: dict[int, Part]) -> marks.Shading | None:
         chosen = self._chosen
         if chosen == TYPE:
             return None
+        if chosen == ACTIVATIONS:
+            run = self._run
+            return marks.by_activation(whole, parts, run) if run and run.layers else None
+        if chosen == SILENT:
+            census = self._census
+            return marks.by_silence(whole, parts, census) if census and census.silent else None
         if chosen == NORM:
             return marks.by_norm(parts, self.summaries)
         if isinstance(chosen, Path) and isinstance(self._comparison, Comparison):
@@ -113,6 +131,7 @@ class Colouring(Choice):
         own = self._subject.file if self._subject else None
         files = dict.fromkeys([*self._workspace.files, self._chosen])
         entries: list[tuple[str, object]] = [(x, x) for x in (TYPE, NORM, DEAD, HEALTH)]
+        entries += [(x, x) for x in (ACTIVATIONS, SILENT) if self._has_data]
         entries += [(f"Change from {x.name}", x) for x in files if isinstance(x, Path) and x != own]
         self.offer([*entries, (_ANOTHER, _ANOTHER)], self._chosen)
 

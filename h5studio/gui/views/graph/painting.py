@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import (
     QColor,
     QFont,
     QFontMetricsF,
     QGuiApplication,
+    QImage,
     QLinearGradient,
     QPainter,
     QPainterPath,
@@ -17,10 +20,11 @@ from PySide6.QtGui import (
     QPolygonF,
 )
 
+from h5studio.analysis.activations.records import BROKEN, FULL, Activation
 from h5studio.analysis.diagrams.marks import Mark, Shading
 from h5studio.analysis.diagrams.records import HEADING, Box, Part, Wire
 from h5studio.core.text import printable
-from h5studio.gui.plots.colours import SEQUENTIAL, SHADES, colour_table
+from h5studio.gui.plots.colours import DIVERGING, SEQUENTIAL, SHADES, colour_table, to_image
 from h5studio.gui.theme import colors
 
 LEGEND_HEIGHT = 26
@@ -151,6 +155,22 @@ def _histogram(painter: QPainter, area: QRectF, bars: list[float], colour: QColo
     painter.drawPolygon(QPolygonF([*points, area.bottomRight()]))
 
 
+def tile_image(tile: NDArray[np.int8], is_signed: bool) -> QImage:
+    shades = tile.astype(int) + FULL if is_signed else tile.astype(int).clip(0) * 2
+    shades = np.where(tile == BROKEN, SHADES, shades).astype("u1")
+    image = to_image(shades, QImage.Format.Format_Indexed8)
+    image.setColorTable(colour_table(DIVERGING if is_signed else SEQUENTIAL))
+    return image
+
+
+def _maps(painter: QPainter, area: QRectF, found: Activation) -> None:
+    """The first few, side by side."""
+    side = area.height()
+    for place, tile in enumerate(found.tiles[: max(0, int(area.width() // (side + 2)))]):
+        square = QRectF(area.left() + place * (side + 2), area.top(), side, side)
+        painter.drawImage(square, tile_image(tile, found.least < 0))
+
+
 def paint_frame(painter: QPainter, box: Box, face: Face) -> None:
     painter.setPen(_outline(face, QColor(colors().border)))
     wash = QColor(colors().faint)
@@ -200,7 +220,7 @@ def paint_card(painter: QPainter, box: Box, part: Part, face: Face, has_words: b
     use = part.sharing.removeprefix("shared ")
     end -= _write(painter, use, (left, end), top, theme.accent, is_right=True)
     _write(painter, part.label, (left, end), top, is_strong=True)
-    if not is_tall:
+    if not is_tall and not face.mark:
         end = right - _write(
             painter, part.shape, (left + 40, right), top + 15, is_right=True, is_whole=True
         )
@@ -213,7 +233,12 @@ def paint_card(painter: QPainter, box: Box, part: Part, face: Face, has_words: b
     elif face.bars:
         _histogram(painter, QRectF(right - 52, top + 4, 52, 15), face.bars, colour)
         end -= 56
-    _write(painter, part.kind, (left, end), top + 16, theme.text)
+    if face.mark and face.mark.maps:
+        _maps(painter, QRectF(left, top + 4, end - left, 15), face.mark.maps)
+    else:
+        _write(painter, part.kind, (left, end), top + 16, theme.text)
+    if not is_tall:
+        return
     count = brief(part.parameters) if part.weights else ""
     end = right - _write(painter, count, (left, right), top + 32, theme.text, is_right=True)
     _write(painter, part.shape, (left, end), top + 32, is_whole=True)

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
 
+from h5studio.analysis.activations.records import Use
+from h5studio.analysis.diagrams import marks
 from h5studio.analysis.diagrams.records import TOP, Diagram, Wishes
 from h5studio.core import paths
 from h5studio.core.records import Document
@@ -13,11 +17,14 @@ from h5studio.core.text import counted
 from h5studio.gui.subject import Place, Subject
 from h5studio.gui.views.framed import FramedView
 from h5studio.gui.views.graph.canvas import MARGIN, Canvas
-from h5studio.gui.views.graph.colouring import READING, Colouring
+from h5studio.gui.views.graph.colouring import ACTIVATIONS, READING, SILENT, Colouring
 from h5studio.gui.views.graph.painting import LEGEND_HEIGHT
+from h5studio.gui.views.graph.running.panel import SILENCE, RunPanel
 from h5studio.gui.views.graph.scene import Scene
-from h5studio.gui.widgets.boxes import SPRING, extend
+from h5studio.gui.widgets import dialogs
+from h5studio.gui.widgets.boxes import SPRING, extend, one_above_another
 from h5studio.gui.widgets.buttons import IconButton, filter_field, flat_button
+from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
@@ -31,7 +38,11 @@ else:
 class GraphView(FramedView):
     def __init__(self, workspace: Workspace) -> None:
         self.canvas = canvas = Canvas()
-        super().__init__(workspace, canvas, gap=4)
+        self._halves = one_above_another(canvas)
+        super().__init__(workspace, self._halves, gap=4)
+        self.setFocusProxy(canvas)
+        self.setAcceptDrops(True)
+        self.panel: RunPanel | None = None  # built when data first comes
         self._document: Document | None = None  # that the scene is of
         self._wishes = Wishes()
         self._is_picking = False  # the next subject comes from a pick in the graph
@@ -47,7 +58,9 @@ class GraphView(FramedView):
         self.fold = flat_button("Fold", lambda: self.fold_all(True), "Fold every block")
         self.unfold = flat_button("Unfold", lambda: self.fold_all(False), "Unfold every block")
         fit = IconButton("fit", "Fit (0). Ctrl and the wheel zoom", canvas.fit)
-        buttons = self.up, self.fold, self.unfold, fit, canvas.save_button()
+        tip = "Run the model on a data file. You can also drop one on the graph"
+        self.run = flat_button("Run…", self._ask_for_data, tip)
+        buttons = self.run, self.up, self.fold, self.unfold, fit, canvas.save_button()
         extend(self.tools, (self.search, 3), self.colouring, SPRING, *buttons)
         self.up.hide()
         canvas.picked.connect(self.pick)
@@ -64,6 +77,8 @@ class GraphView(FramedView):
 
     def request(self, subject: Subject) -> None:
         is_picked, self._is_picking = self._is_picking, False
+        if self.panel:
+            self.panel.follow(subject.owner.document)
         if self._document is None or self._document.file != subject.file:
             self._forget()
         if self.canvas.scene is None or subject.owner.document is not self._document:
@@ -86,6 +101,62 @@ class GraphView(FramedView):
         super().leave()
         self._is_picking = False
         self.colouring.follow(None)
+        if self.panel:
+            self.panel.follow(None)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        """Any other drop goes on to the window, which opens the files."""
+        if self.canvas.scene and not self.canvas.scene.is_map and len(dropped_files(event)) == 1:
+            take_as_copy(event)
+        else:
+            event.ignore()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        take_as_copy(event)
+        self.run_on(dropped_files(event)[0])
+
+    def run_on(self, data: Path) -> None:
+        if not self.subject:
+            return
+        if not self.panel:
+            self.panel = panel = RunPanel(self.workspace)
+            self._halves.addWidget(panel)
+            self._halves.setSizes([self.height() * 9 // 20, self.height() * 11 // 20])
+            panel.hide()
+            panel.changed.connect(self._show_runs)
+            panel.turned.connect(
+                lambda to: self.colouring.choose(SILENT if to == SILENCE else ACTIVATIONS)
+            )
+            panel.pointed.connect(self.readout.setText)
+            panel.layer_chosen.connect(self._go_to_use)
+        self.panel.follow(self.subject.owner.document)
+        self.panel.take(data)
+
+    def _ask_for_data(self) -> None:
+        start = self.subject.file.parent if self.subject else None
+        dialogs.choose_files(self, "Run the model on", lambda x: self.run_on(x[0]), start=start)
+
+    def _show_runs(self) -> None:
+        if panel := self.panel:
+            self.colouring.show_runs(panel.data is not None, panel.run, panel.census)
+            self._show_activation()
+
+    def _show_activation(self) -> None:
+        """Of the selected part, or else of the output."""
+        panel, scene, number = self.panel, self.canvas.scene, self.canvas.current
+        if not (panel and scene and (run := panel.run)):
+            return
+        if number is None or not run.layers:
+            panel.show_activation(run.outputs[panel.output.currentIndex()], run.output)
+        else:
+            found = marks.activations_of(scene.diagram.parts, run).get(number)
+            panel.show_activation(scene.parts[number].label, found)
+
+    def _go_to_use(self, use: Use) -> None:
+        uses = marks.uses_of(self.canvas.scene.diagram.parts) if self.canvas.scene else {}
+        if (number := next((n for n, own in uses.items() if own == use), None)) is not None:
+            self._bring_up(number)
+            self.pick(number)
 
     def pick(self, number: int) -> None:
         """Select a part here, and in the tree if it has a row there."""
@@ -178,6 +249,7 @@ class GraphView(FramedView):
         canvas.scene = scene = Scene(diagram)
         self.show_content()
         self.up.setVisible(self._wishes.root != TOP)
+        self.run.setVisible(not scene.is_map)
         for button in (self.fold, self.unfold):
             button.setVisible(any(part.members for part in scene.parts[1:]))
         if before and anchor in scene.boxes and anchor is not None and not scene.is_map:
@@ -237,6 +309,7 @@ class GraphView(FramedView):
             scene.picked = {n for n in map(scene.standing_for, uses) if n is not None}
             said = "" if number is None else self.canvas.description(number)
             self.canvas.setAccessibleDescription(said)
+            self._show_activation()
             self.canvas.refresh()
 
     def _search(self) -> None:
@@ -271,7 +344,8 @@ class GraphView(FramedView):
         if self.subject and (scene := self.canvas.scene):
             self._has_old_values &= self.colouring.remark == READING
             if not self._has_old_values:
-                scene.show_values(self.colouring.summaries, self.colouring.shading(scene.cards))
+                shading = self.colouring.shading(scene.diagram.parts, scene.cards)
+                scene.show_values(self.colouring.summaries, shading)
             self.note.setText(self._note())
             self.canvas.refresh()
 
