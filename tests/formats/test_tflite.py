@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import h5studio
 from h5studio.analysis.diff.comparing import compare_series
 from h5studio.analysis.overview import survey
 from h5studio.core.errors import ReadError, RefusedError
@@ -22,7 +23,7 @@ def test_real_values_are_those_listed():
     tensors = listed["tflite/int8.tflite"]["tensors"]
     quantized = {name: x["dequantised"] for name, x in tensors.items() if "dequantised" in x}
     assert len(quantized) == 6
-    with open_source(INT8) as source:
+    with h5studio.open(INT8) as source:
         for name, want in quantized.items():
             values = source.read(name, decode=True)
             assert source.read(name).dtype.kind == "i"
