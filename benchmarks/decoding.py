@@ -1,4 +1,4 @@
-"""Statistics of decoded netCDF values, against those of the stored ones."""
+"""Statistics of decoded netCDF and MATLAB values, against those of the stored ones."""
 
 import h5py
 import numpy as np
@@ -24,11 +24,21 @@ def write_field(path, size, dtype):
             dataset[start : start + 1024] = block
 
 
+def write_matlab(path, size, dtype):
+    block = np.random.default_rng(0).standard_normal((1024, COLUMNS)).astype(dtype)
+    blocks = max(1, round(size / block.nbytes))
+    with h5py.File(path, "w", userblock_size=512) as file:
+        dataset = file.create_dataset("d", (1024 * blocks, COLUMNS), dtype)
+        dataset.attrs["MATLAB_class"] = np.bytes_("double")
+        for start in range(0, len(dataset), 1024):
+            dataset[start : start + 1024] = block
+
+
 def run(bench):
     path = bench.folder / "field.nc"
     setup = f"{OURS}\nfrom h5studio.conventions.decoded import decoded"
-    for dtype in ("int16", "float32"):
-        write_field(path, GB * bench.scale, dtype)
+    for dtype, write in ("int16", write_field), ("float32", write_field), ("float64", write_matlab):
+        write(path, GB * bench.scale, dtype)
         raw, ours = (
             bench.python(f"stats.summarize({view}(open_source({str(path)!r})), '/d')", setup=setup)
             for view in ("", "decoded")

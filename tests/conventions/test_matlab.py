@@ -227,3 +227,12 @@ def test_a_block_is_pasted_where_the_table_shows_it(tmp_path):
         step = table.paste(decoded(source), "/x", chosen, "1\t2\t3\n4\t5\t6")
     saving.save(file, [step], Stamp.of(file))
     assert load(file)["x"].tolist() == [[0, 1, 2, 3], [0, 4, 5, 6]]
+
+
+def test_selecting_leaves_text_and_empties_whole(tmp_path):
+    x = np.arange(6.0).reshape(3, 2)
+    file = save(tmp_path / "a.mat", x=x, names=["p", "qq"], unit="mV", no=np.zeros((0, 3)))
+    h5studio.select(file, tmp_path / "b.mat", rows="1:2")
+    found = load(tmp_path / "b.mat")
+    assert found.pop("x").tolist() == [1, 3, 5]
+    assert found == {"names": ["qq"], "unit": "mV", "no": None}

@@ -142,3 +142,12 @@ def test_renaming_and_extracting_keep_the_plot(tmp_path):
         editor.move("/entry/peak", "/entry/top")
         editor.move("/entry", "/run")
     np.testing.assert_array_equal(plotted(file), before)
+
+
+def test_selected_points_keep_their_angles_and_errors(tmp_path):
+    file = scan(tmp_path / "a.nxs", range(9), rows=9)
+    h5studio.select(file, tmp_path / "b.nxs", where=f"{SIGNAL} > 40")
+    before = np.array(plotted(file))
+    np.testing.assert_array_equal(plotted(tmp_path / "b.nxs"), before[:, before[0] > 40])
+    with pytest.raises(h5studio.RefusedError, match="edges of its bins"):
+        h5studio.select(scan(tmp_path / "c.nxs", range(6)), tmp_path / "d.nxs", rows="0:2")

@@ -44,3 +44,9 @@ def test_the_appender_counts_too(tmp_path):
         appender.append(np.ones((4, 3), "f4"))
     with h5py.File(file) as out:
         assert out.attrs["n_examples"] == 12
+
+
+def test_a_selection_counts_its_rows(tmp_path):
+    h5studio.select(shard(tmp_path / "a.h5", 8), tmp_path / "b.h5", rows="2:7")
+    with h5py.File(tmp_path / "b.h5") as out:
+        assert (len(out["x"]), out.attrs["n_examples"], out.attrs["bit_depth"]) == (5, 5, 8)

@@ -153,7 +153,7 @@ class Numbers:
         if values.dtype.kind == "c":
             with np.errstate(over="ignore"):
                 values = np.asarray(np.abs(values.astype(np.promote_types(values.dtype, complex))))
-        return values.ravel()
+        return values.ravel("K")  # any order will do, and this one spares a transposed block a copy
 
     @cached_property
     def windows(self) -> list[Region]:

@@ -173,7 +173,7 @@ class StatisticsPanel(QWidget):
 
     def _offer_scopes(self) -> None:
         scopes = [WHOLE]
-        if self._subject and self._subject.description.notes:
+        if (filled := self._filled()) and filled.note:
             scopes.insert(0, FILLED)
         if self._workspace.slice is not None:
             scopes.append(SLICE)
