@@ -67,7 +67,7 @@ def test_values_are_exact_and_named(look, workspace):
     arrays = look("/arrays", "Table")
     go(arrays, "3, 1, 2")
     wait_for(lambda: arrays.value.text() == "23.0")
-    assert workspace.cells is None
+    assert workspace.cells == Cells((range(3, 4), range(1, 2), range(2, 3)), 1, 2)
 
 
 def test_copy_pastes_into_a_spreadsheet_without_formulas(look, workspace):
