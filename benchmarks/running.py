@@ -26,6 +26,10 @@ SETUP = """
     source = open_source({data!r})
     rows = data_of(source, ["/" + source.names("/")[0]]).rows
 """
+WATCHING = """
+    from h5studio.analysis.activations.all_rows import run_all
+    from h5studio.analysis.activations.records import Feed
+"""
 
 
 def run(bench):
@@ -47,6 +51,12 @@ def run(bench):
         for data in (few, many)
     )
     bench.faster(f"ResNet50 on {count} rows", large.seconds / 4, peer, 0.5, "Keras")
+    watched = bench.python(
+        "run_all(open_source(network.file), source, Feed((rows[0].path,)))",
+        setup=SETUP.format(model=model, data=many) + WATCHING,
+    )
+    title = f"ResNet50 on {4 * count} rows, loaded and watched for silent units"
+    bench.faster(title, watched.seconds, large.seconds, 0.5, "the outputs alone")
     bench.report(
         "ResNet50: memory with four times the rows",
         f"{large.peak_bytes / MB:.0f} MB, from {small.peak_bytes / MB:.0f} MB",

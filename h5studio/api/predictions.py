@@ -24,8 +24,9 @@ def predict(
     spare_rows: bool = False,
     force: bool = False,
 ) -> Path:
-    """Write what a model gives for each row of `data` to the .npy file `out`, and give its path.
+    """Write what a model gives for each row of `data` to `out`, and give its path.
 
+    A .npy file holds one output; a .npz or .h5 file holds them all, each under its name.
     `inputs` names a dataset for each input of the model. `layer` takes that layer's activations
     instead. `like` is a whole model or its config.json, where `model` holds only weights.
     """

@@ -106,6 +106,24 @@ def test_what_does_not_fit(tmp_path):
     assert [path for _, path in ask(offer_for, model, data).inputs[0][1]] == ["/z"]
 
 
+def test_labels_from_1_are_not_given_the_wrong_names(tmp_path):
+    write_classifier(tmp_path / "m.h5")
+    with pytest.raises(RefusedError, match="start at 1"):
+        ask(run_row, tmp_path / "m.h5", write_rows(tmp_path / "d.h5", y=Y + 1), FEED, 0)
+
+
+def test_numpy_files_are_data(tmp_path):
+    shares = write_classifier(model := tmp_path / "m.h5")[1]
+    np.save(tmp_path / "d.npy", X)
+    np.savez(tmp_path / "d.npz", x_train=X[:9], y_train=Y[:9], x_test=X, y_test=Y)
+    offer = ask(offer_for, model, tmp_path / "d.npz", ("/x_test",))
+    assert (offer.feed.labels, len(offer.inputs[0][1]), len(offer.labels)) == ("/y_test", 2, 1)
+    feed = ask(offer_for, model, tmp_path / "d.npy").feed
+    assert (
+        ask(run_row, model, tmp_path / "d.npy", feed, 3).guesses[0].name == f"{shares[3].argmax()}"
+    )
+
+
 def test_tiles_are_channels_and_figures_count_every_value():
     y = np.random.default_rng(0).normal(size=(4, 6, 3))
     for found in (activation_of(y, False, 18), activation_of(y.transpose(2, 0, 1), True, 18)):

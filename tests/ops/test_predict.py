@@ -11,6 +11,7 @@ import pytest
 
 import h5studio
 from h5studio.models.running import batches
+from tests.models import classifier
 from tests.samples import MODELS, PROJECT, SHARED, needs_shared
 
 NETWORKS = SHARED / "samples" / "networks"
@@ -137,9 +138,35 @@ def test_spare_rows_are_left_out(tmp_path):
 @pytest.mark.parametrize("name", ["open", "fixed"])
 def test_onnx_runs_whatever_batch_it_was_exported_for(tmp_path, name):
     """Each is `relu(x @ kernel)`, with the numbers -5 to 6 as its kernel."""
-    pytest.importorskip("onnxruntime")
     np.savez(tmp_path / "data.npz", x=X)
     model = PROJECT / "tests" / "models" / "running" / f"{name}_batch.onnx"
     out = h5studio.predict(model, tmp_path / "y.npy", data=tmp_path / "data.npz", inputs="x")
     right = (X @ np.arange(-5, 7).reshape(3, 4)).clip(0)
     np.testing.assert_allclose(np.load(out), right, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["y.npz", "y.h5"])
+def test_several_outputs_are_written_together(tmp_path, name):
+    hidden, shares = classifier.write_classifier(model := tmp_path / "m.h5")
+    with h5py.File(model, "a") as file:
+        layers = json.loads(file.attrs["model_config"])["config"]
+        entry = {
+            "class_name": "InputLayer",
+            "config": {"name": "x", "batch_input_shape": [None, 4]},
+        }
+        for layer, nodes in zip(
+            [entry, *layers], ([], [[["x", 0, 0]]], [[["hidden", 0, 0]]]), strict=True
+        ):
+            layer.update(name=layer["config"]["name"], inbound_nodes=nodes)
+        ends = [["out", 0, 0], ["hidden", 0, 0], ["out", 0, 0]]
+        config = {"layers": [entry, *layers], "input_layers": [["x", 0, 0]], "output_layers": ends}
+        file.attrs["model_config"] = json.dumps({"class_name": "Model", "config": config})
+    data = {"data": classifier.write_rows(tmp_path / "d.h5"), "inputs": "x"}
+    with pytest.raises(h5studio.Error, match=r"3 outputs.*\.npz or \.h5"):
+        h5studio.predict(model, tmp_path / "y.npy", **data)
+    out = h5studio.predict(model, tmp_path / name, **data)
+    with (np.load if name == "y.npz" else h5py.File)(out) as found:
+        assert sorted(found) == ["hidden", "out_0", "out_1"]
+        for key, right in (("hidden", hidden), ("out_0", shares), ("out_1", shares)):
+            np.testing.assert_allclose(found[key], right, atol=1e-5)
+    assert sorted(x.name for x in tmp_path.iterdir()) == ["d.h5", "m.h5", name]

@@ -11,6 +11,7 @@ from h5studio.analysis.data_choices import datasets_of, fits, likeliest_inputs, 
 from h5studio.analysis.labels import find_class_names, find_labels
 from h5studio.analysis.scoring import data_of, load_runnable
 from h5studio.core.cells import texts
+from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
 from h5studio.models.reading import is_model, known_model
 from h5studio.models.records import Input
@@ -18,13 +19,18 @@ from h5studio.models.running.batches import Rows, Runnable
 from h5studio.models.running.network import Network
 
 
-def offer_for(model: Source, data: Source, inputs: tuple[str, ...] = ()) -> Offer | None:
-    """None for a file that is no data. `inputs` are those that have been chosen already.
+def offer_for(
+    model: Source, data: Source, inputs: tuple[str, ...] = (), *, is_meant: bool = False
+) -> Offer | None:
+    """None for a model or a part, unless it `is_meant` as data. `inputs` are chosen already.
 
     Where nothing fits an input all is offered, so that running it says what is wrong.
     """
-    if data.info().is_part or is_model(data) or not (nodes := datasets_of(data)):
+    if not is_meant and (data.info().is_part or is_model(data)):
         return None
+    if not (nodes := datasets_of(data)):
+        advice = "Choose a file with the model's inputs"
+        raise RefusedError("it has no dataset with rows of numbers", file=data.file, advice=advice)
     wanted = known_model(model).graph.inputs or (Input(),)
     largest = max(nodes, key=lambda node: node.count)
     inputs = inputs or tuple((node or largest).path for node in likeliest_inputs(nodes, wanted))
@@ -60,13 +66,18 @@ class Fed:
     def class_names(self, count: int) -> list[str]:
         """For the outputs from 0 up. A list of just so many names can only be meant for them."""
         rows = self.labels or self.inputs[0]
-        if path := find_class_names(rows.source, rows.path):
-            node = rows.source.dataset(path)
-            if node.shape == (count,) and node.type:
-                return texts(rows.source.read(path), node.type, limit=60)
+        names = list(map(str, range(count + 1)))
+        if not (path := find_class_names(rows.source, rows.path)):
+            return names[:count]
         if self.labels and self.labels.shape[1:] in ((), (1,)):
-            return Labels(rows.source, rows.path).captions(np.arange(count))
-        return list(map(str, range(count)))
+            names = Labels(rows.source, rows.path).captions(np.arange(count + 1))
+        node = rows.source.dataset(path)
+        if node.shape != (count,) or not node.type:
+            return names[:count]
+        if names[count] != str(count):
+            problem = "these labels start at 1, and the model's classes at 0"
+            raise rows.refusal(problem, "Subtract 1 from them, or choose no labels")
+        return texts(rows.source.read(path), node.type, limit=60)
 
     @cached_property
     def channels_first(self) -> dict[str, bool]:

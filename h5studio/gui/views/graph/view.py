@@ -113,15 +113,15 @@ class GraphView(FramedView):
 
     def dropEvent(self, event: QDropEvent) -> None:
         take_as_copy(event)
-        self.run_on(dropped_files(event)[0])
+        self.run_on(dropped_files(event)[0], is_dropped=True)
 
-    def run_on(self, data: Path) -> None:
+    def run_on(self, data: Path, *, is_dropped: bool = False) -> None:
         if not self.subject:
             return
         if not self.panel:
             self.panel = panel = RunPanel(self.workspace)
             self._halves.addWidget(panel)
-            self._halves.setSizes([self.height() * 9 // 20, self.height() * 11 // 20])
+            self._halves.setSizes([self.height() // 2] * 2)
             panel.hide()
             panel.changed.connect(self._show_runs)
             panel.turned.connect(
@@ -130,7 +130,7 @@ class GraphView(FramedView):
             panel.pointed.connect(self.readout.setText)
             panel.layer_chosen.connect(self._go_to_use)
         self.panel.follow(self.subject.owner.document)
-        self.panel.take(data)
+        self.panel.take(data, is_dropped=is_dropped)
 
     def _ask_for_data(self) -> None:
         start = self.subject.file.parent if self.subject else None

@@ -27,7 +27,10 @@ def test_drop_data_run_all_rows_and_visit_the_worst(pane, workspace, qtbot, tmp_
     first = table.visualRect(table.records.index(0, 0)).center()
     qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=first)
     settle(workspace)
-    assert panel.row_page.label.text() == f"Row {worst} · label {NAMES[Y[worst]]}"
+    assert (panel.row.text(), panel.row_page.label.text()) == (
+        f"{worst}",
+        f"Label: {NAMES[Y[worst]]}",
+    )
     assert mark("hidden") == f"{np.sqrt((hidden[worst] ** 2).mean()):.3g}"
     view.pick(number_of(view, "hidden"))
     settle(workspace)

@@ -33,7 +33,7 @@ class RowPage(Pages):
 
     def show_run(self, run: RowRun, name: str, found: Activation | None) -> None:
         """With the activations of one layer."""
-        self.label.setText(f"Row {run.row:,}" + f" · label {run.label}" * bool(run.label))
+        self.label.setText(f"Label: {run.label}" if run.label else f"Row {run.row:,}")
         self.guesses.show_run(run)
         self.tiles.show_activation(found)
         self.title.setText(f"{name} · {shape_text(found.shape)}" if found else name)
@@ -43,6 +43,7 @@ class RowPage(Pages):
             else "No output depends on this layer, so it was not run."
         )
         remark = found.remark.capitalize() if found else ""
+        remark = remark or "Select a layer to see its activations" * (found is run.output)
         self.remark.setText(remark if run.layers else "ONNX shows only its outputs, as last saved")
         self.setCurrentWidget(self._content)
 
@@ -51,11 +52,11 @@ class MistakesPage(Pages):
     def __init__(self) -> None:
         self.matrix = Matrix()
         columns: list[Column[Mistake]] = [
-            Column("Row", lambda x: f"{x.row:,}", lambda x: x.row),
             Column("Label → answer", lambda x: f"{x.label} → {x.answer}" * bool(x.label)),
+            Column("Row", lambda x: f"{x.row:,}", lambda x: x.row),
             Column("Loss", lambda x: f"{x.loss:.3g}", lambda x: x.loss),
         ]
-        self.table = RecordTable("The rows that are most wrong", columns, stretch=1)
+        self.table = RecordTable("The rows that are most wrong", columns)
         self._key, self._order = ElidedLabel(role="muted"), ElidedLabel(role="muted")
         halves = vbox(self._key, (self.matrix, 1), gap=3), vbox(self._order, self.table, gap=3)
         self._halves = hbox((halves[0], 1), (halves[1], 1), margins=_MARGINS, gap=14)
@@ -82,11 +83,11 @@ class SilencePage(Pages):
     def __init__(self) -> None:
         columns: list[Column[tuple[Use, Silence]]] = [
             Column("Layer", lambda x: x[0][0] + f":{x[0][1]}" * bool(x[0][1])),
-            Column("Never fire", lambda x: f"{len(x[1].units):,}", lambda x: len(x[1].units)),
-            Column("Units", lambda x: f"{x[1].total:,}", lambda x: x[1].total),
-            Column("Which", lambda x: _units_text(x[1])),
+            Column("Units that never fire", lambda x: _units_text(x[1])),
+            Column("Count", lambda x: f"{len(x[1].units):,}", lambda x: len(x[1].units)),
+            Column("Of", lambda x: f"{x[1].total:,}", lambda x: x[1].total),
         ]
-        self.table = RecordTable("Units that never fire", columns, stretch=3)
+        self.table = RecordTable("Units that never fire", columns, stretch=1)
         super().__init__(self.table)
 
     def show_census(self, census: Census) -> None:

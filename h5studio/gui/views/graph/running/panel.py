@@ -46,6 +46,8 @@ class RunPanel(QWidget):
         self.census: Census | None = None
         self._row = 0
         self._is_due = False  # `run` is not of the model and the row as they are now
+        self._has_new_data = False  # edited or reloaded since the last start
+        workspace.file_changed.connect(self._note_change)
         self.inputs: list[Choice] = []
         self._input_row = hbox(gap=6)
         self.labels, self.output = self._choice("Labels"), self._choice("Output")
@@ -88,26 +90,35 @@ class RunPanel(QWidget):
         """The model as it is now, or None while the graph is out of sight."""
         if model is None:
             self._choosing.cancel()
+            self.pointed.emit("")
             self._running.cancel()
             self._stop_counting()
             return
         before, self._model = self._model, model
         if before and before.file != model.file:
             self.put_away()
-        elif self.data and before is not model:
+        elif self.data and (before is not model or self._has_new_data):
             self._start_over()
         elif self.data and self._is_due and not self._running.is_busy:
             self.go_to_row(self._row)
 
-    def take(self, file: Path, inputs: tuple[str, ...] = ()) -> None:
-        """Run the model on this file. One that is no data, such as another model, is opened."""
+    def take(self, file: Path, inputs: tuple[str, ...] = (), *, is_dropped: bool = False) -> None:
+        """Run the model on this file. A dropped one that is no data, such as a model, is opened."""
+
+        def failed(error: Error | None) -> None:
+            self.pointed.emit("")
+            if error and not is_dropped:
+                self._workspace.warn_of(error)
+            else:
+                self._workspace.open([file])
 
         def offered(offer: Offer | None) -> None:
-            self.pointed.emit("")
             if offer is None:
-                self._workspace.open([file])
+                failed(None)
                 return
+            self.pointed.emit("")
             self.data, self._row = file, 0
+            self.row.show_index(0, 1)
             self._name.setText(file.name)
             self._show_offer(offer)
             self.show()
@@ -117,8 +128,9 @@ class RunPanel(QWidget):
 
         if self._model:
             self.pointed.emit(f"Opening {file.name}…")
-            asking = call(feeding.offer_for, opened(self._model), self._opened(file), inputs)
-            self._choosing.scan(asking, offered, lambda _: offered(None))
+            files = opened(self._model), self._opened(file)
+            asking = call(feeding.offer_for, *files, inputs, is_meant=not is_dropped)
+            self._choosing.scan(asking, offered, failed)
 
     def put_away(self) -> None:
         self.follow(None)
@@ -138,6 +150,11 @@ class RunPanel(QWidget):
         send = self._running.ask if self.run and self.run.is_quick else self._running.scan
         send(work, self._show_run, self._fail_row)
         self.row_page.label.setText(f"Running row {row:,}…")
+
+    def _note_change(self, file: Path) -> None:
+        self._has_new_data |= file == self.data
+        if self._has_new_data and self.isVisible():
+            self._start_over()
 
     def _opened(self, file: Path) -> "Source":
         """With its unsaved edits, if it is open."""
@@ -167,6 +184,7 @@ class RunPanel(QWidget):
     def _start_over(self) -> None:
         self._stop_counting()
         self.run = self.census = None
+        self._has_new_data = False
         self.verdict.setText("")
         self.row_page.say("Running the model…", icon="layers")
         for page in (self.mistakes, self.silence):
@@ -177,7 +195,6 @@ class RunPanel(QWidget):
     def _show_run(self, run: RowRun) -> None:
         self.run, self._row, self._is_due = run, run.row, False
         self.row.show_index(run.row, run.rows)
-        self.row.setEnabled(True)
         self.output.offer([(name, at) for at, name in enumerate(run.outputs)], self.output.value)
         self.output.setVisible(len(run.outputs) > 1)
         if not (self.census or self._counting.is_busy):

@@ -17,7 +17,7 @@ from h5studio.gui.widgets.number_fitting import fitted
 
 _Align = Qt.AlignmentFlag
 _LEFT, _RIGHT = _Align.AlignLeft | _Align.AlignVCenter, _Align.AlignRight | _Align.AlignVCenter
-_LARGEST_UNIT = 36
+_LARGEST_UNIT = 28
 
 
 class _Picture(QWidget):
