@@ -655,7 +655,7 @@ Examples:
         _input("Choose the model to run.", "model", "Model", "MODEL"),
         DATA,
         INPUTS,
-        _out("A .npy file."),
+        _out("A .npy file, or a .npz or .h5 file for all the outputs."),
         LAYER,
         LIKE._replace(help="For a file of weights alone: the whole model, or its config.json."),
         SPARE_ROWS,

@@ -252,7 +252,6 @@ def test_the_soup_is_the_recipe_of_the_paper(labels, tmp_path):
 
 @pytest.mark.parametrize("is_external", [False, True])
 def test_a_soup_of_onnx_models(is_external, tmp_path):
-    pytest.importorskip("onnxruntime")
     field, kernel = formats.field, np.arange(10, dtype="f4").reshape(5, 2)
 
     def described(name, width):
