@@ -15,6 +15,7 @@ from benchmarks import (
     running,
     runs,
     saving,
+    selecting,
     statistics,
     training,
     window,
@@ -39,6 +40,7 @@ MODULES = (
     runs,
     running,
     remote,
+    selecting,
 )
 
 main(*(module.run for module in MODULES))

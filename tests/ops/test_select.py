@@ -140,6 +140,12 @@ def test_what_only_happens_to_be_as_long():
     assert {name for name, values in found.items() if len(values) == 2} == {"train/y", "train/x"}
 
 
+def test_columns_named_for_sets_stay_in_step():
+    write(train_loss=[3.0, 2, 1], val_loss=[4.0, 3, 2], is_test=[0, 0, 1])
+    found = selected(where="train_loss < 3")
+    assert (found["val_loss"].tolist(), found["is_test"].tolist()) == ([3, 2], [0, 1])
+
+
 def test_fuel_splits_are_renumbered():
     write(x=np.arange(20), y=np.arange(20) % 2)
     fuel.run(fuel.plan(["a.h5"], ["train=0:15", "test=15:20"]))

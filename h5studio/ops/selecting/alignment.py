@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from h5studio.analysis.labels import is_label_name
 from h5studio.analysis.rows.purposes import set_of, table_kind
 from h5studio.conventions import table as conventions
 from h5studio.conventions.rows_in_use import RowsInUse
@@ -97,7 +98,7 @@ class Layout:
                     advice=f"Name datasets with the same rows, or say where they lie with {_AXIS}",
                 )
         kept = [self.own_path(path) for path in keep]
-        result, sets = Alignment(length), {set_of(path) for path in leaders}
+        result, apart = Alignment(length), self._other_sets(leaders)
         labelled = self._labelled_axes(leaders)
         for path, node in self.datasets.items():
             progress.advance(0)
@@ -111,13 +112,23 @@ class Layout:
                     advice="Name a dataset that has a value for each row",
                 )
             elif node.shape and self.told.get(path, 0) is not None:
-                if path not in leaders and "" not in sets and set_of(path) not in {"", *sets}:
+                if set_of(path) in apart:
                     result.reasons[path] = f"of the {set_of(path)} set"
                 else:
                     self._place(node, result, path in leaders, labelled)
         self._require_inside(length, kept)
         self._doubt(result, leaders)
         return result
+
+    def _other_sets(self, leaders: dict[str, int]) -> set[str]:
+        """Those with examples of their own. `is_test` and `val_loss` are columns of one table."""
+        real = {
+            set_of(path)
+            for path, node in self.datasets.items()
+            if len(node.shape or ()) > 1 or is_label_name(path) or set_of(paths.parent(path))
+        } - {""}
+        own = {set_of(path) for path in leaders}
+        return real - own if own <= real else set()
 
     def _doubt(self, result: Alignment, leaders: dict[str, int]) -> None:
         """Warn where equal lengths may be chance."""
