@@ -120,7 +120,7 @@ class OpenFile:
                 try:
                     h5 = h5py.File(self.path, "r", locking=locking, swmr=state.is_swmr)
                     is_shared = locking is None or h5.id.get_intent() & h5py.h5f.ACC_RDWR
-                    return h5 if is_shared else _reopened_apart(h5)
+                    return h5 if is_shared else _reopened_apart(h5, self._own.raw.state())
                 except OSError as error:
                     if "flag values don't match" not in str(error):
                         break
@@ -231,15 +231,25 @@ class OpenFile:
             self.release_span()
 
 
-def _reopened_apart(h5: Any) -> Any:
+# By device and inode: each handle that is open apart, and the file's size and time at that moment.
+_apart: dict[tuple[int, int], list[tuple[weakref.ref[Any], tuple[int, int]]]] = {}
+
+
+def _reopened_apart(h5: Any, state: os.stat_result) -> Any:
     """HDF5 shares a file within a process, and h5py's locking would then clash with ours.
 
     It does not share between drivers. The log driver, told to log nothing, reads as the usual one.
     """
+    file, now = (state.st_dev, state.st_ino), (state.st_size, state.st_mtime_ns)
+    others = _apart[file] = [(handle, then) for handle, then in _apart.get(file, ()) if handle()]
+    if any(then != now for _, then in others):
+        return h5  # it would share what an earlier handle has cached, which is out of date
     name, intent, access = h5.id.name, h5.id.get_intent(), h5.id.get_access_plist()
     h5.id.close()
     access.set_fapl_log(os.fsencode(os.devnull), 0, 0)
-    return h5py.File(h5py.h5f.open(name, intent, access))
+    apart = h5py.File(h5py.h5f.open(name, intent, access))
+    others.append((weakref.ref(apart.id), now))
+    return apart
 
 
 _through_python: weakref.WeakSet[OpenFile] = weakref.WeakSet()

@@ -177,3 +177,15 @@ def test_h5py_reads_beside_a_source_in_either_order(tmp_path, locking):
         with open_source(path) as source:
             assert source.read("/d", 0) == 1
         assert file["d"][1] == 2
+
+
+def test_a_forgotten_source_does_not_hide_what_h5py_wrote_since(tmp_path):
+    path = tmp_path / "a.h5"
+    with h5py.File(path, "w") as file:
+        file["d"] = [1, 2]
+    with open_source(path) as earlier:
+        assert earlier.names("/") == ["d"]
+        with h5py.File(path, "r+") as file:
+            file["e"] = np.arange(500)
+        with open_source(path) as later:
+            assert later.read("/e", -1) == 499
