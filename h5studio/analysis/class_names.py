@@ -28,6 +28,11 @@ class Labels:
         self._type = values.element
         self._names, self.note = _class_names(values)
 
+    @property
+    def numbers(self) -> dict[str, int]:
+        """The label of each class that has a name."""
+        return {name: label for label, name in self._names.items()}
+
     def count(self, values: NDArray[Any]) -> dict[str, int]:
         classes = self._classes(values)
         if classes is None:

@@ -98,6 +98,18 @@ def spelled(name: str) -> str:
     return name if is_plain else f"`{name}`"
 
 
+def renamed(text: str, names: dict[str, str]) -> str:
+    """A valid condition, with other names in place of these."""
+
+    def swap(match: re.Match[str]) -> str:
+        word = match["word"] or ""
+        name = (match["quoted"] or "")[1:-1] or word * (spelled(word) == word)
+        gap = match[0].removesuffix(match[0].lstrip())
+        return gap + spelled(names[name]) if name in names else match[0]
+
+    return _TOKEN.sub(swap, text)
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         self._text, self._end = text, 0

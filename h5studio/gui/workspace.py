@@ -139,6 +139,7 @@ class Workspace(QObject):
         self.selection: list[Place] = []  # stored objects only
         self.slice: Region | None = None  # what the view shows of the subject; None is all of it
         self.cells: Cells | None = None
+        self.is_arranged = False  # the view sorts or filters its rows
         self.shows_stored = False  # in place of the values that a convention decodes
         self.guard: Guard = lambda files, purpose, proceed: proceed()
         self.place: Place | None = None  # the subject, or the object that is about to become it

@@ -2,13 +2,14 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from h5studio.analysis.previews.orders import Order, gather
 from h5studio.analysis.previews.rulers import Ruler, read_ruler
 from h5studio.analysis.previews.sampling import Values
 from h5studio.core import cells, progress, regions
@@ -29,6 +30,10 @@ class Rectangle:
     slicing: Slicing
     rows: range
     columns: range
+    order: Order | None = None  # with one, `rows` are places in it
+
+    def row_numbers(self) -> Sequence[int]:
+        return self.order.rows(self.rows).tolist() if self.order else self.rows
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Sheet:
     odd: frozenset[tuple[int, int]]  # the row and column of each NaN and Inf
     targets: dict[tuple[int, int], str]  # where references lead
     rulers: tuple[Ruler | None, ...]  # of the shown axes
+    numbers: Sequence[int] = ()  # that its rows have in the file
 
     def text(self, row: int, column: int) -> str | None:
         rows, columns = self.area.rows, self.area.columns
@@ -67,12 +73,17 @@ def read_sheet(source: Source, path: str, area: Rectangle) -> Sheet:
         progress.advance(0)
     spans = zip(area.slicing.shown, (area.rows, area.columns), strict=False)
     rulers = tuple(read_ruler(dataset, axis, span) for axis, span in spans)
-    return Sheet(area, texts, frozenset(odd), targets, rulers)
+    numbers = area.row_numbers()
+    if area.order and rulers and rulers[0]:
+        each = (read_ruler(dataset, area.slicing.shown[0], range(n, n + 1)) for n in numbers)
+        scale = [ruler.texts[0] if ruler else "" for ruler in each]
+        rulers = (Ruler(rulers[0].name, area.rows, scale, None), *rulers[1:])
+    return Sheet(area, texts, frozenset(odd), targets, rulers, numbers)
 
 
 def read_cell(source: Source, path: str, area: Rectangle) -> str:
     """The whole text of the first cell."""
-    return cells.texts(*_columns(Values.of(source, path), area)[0])[0]
+    return cells.texts(*read_columns(Values.of(source, path), area)[0])[0]
 
 
 def copy_text(source: Source, path: str, area: Rectangle, *, headers: bool = False) -> str:
@@ -85,12 +96,12 @@ def copy_text(source: Source, path: str, area: Rectangle, *, headers: bool = Fal
         writer.writerow(defused(fields[at].name) if fields else at for at in area.columns)
     step = max(1, _ROWS_OF_CELLS // len(area.columns))
     for start in range(0, len(area.rows), step):
-        part = Rectangle(area.slicing, area.rows[start : start + step], area.columns)
+        part = replace(area, rows=area.rows[start : start + step])
         columns = [
             cells.texts(values, kind)
             if kind.family in _NUMBERS
             else map(defused, cells.texts(values, kind))
-            for values, kind in _columns(dataset, part)
+            for values, kind in read_columns(dataset, part)
         ]
         writer.writerows(zip(*columns, strict=True))
     is_single = len(area.rows) == len(area.columns) == 1 and not headers
@@ -116,20 +127,27 @@ def _fitting_columns(
     dataset: Values, area: Rectangle
 ) -> Iterator[tuple[range, int, NDArray[Any], DataType]]:
     """Stretches of each column from the top down, read as few at a time as long values require."""
-    sizes = dataset.sizes(area.slicing.region(area.rows, area.columns))
+    region = area.slicing.region(area.rows, area.columns)
+    sizes = dataset.sizes(region)
+    if area.order and sizes is not None:
+        sizes = gather(dataset, region, area.slicing.shown[0], area.row_numbers(), dataset.sizes)
     if sizes is not None and sizes.size > 1 and sizes.sum() > regions.BLOCK_BYTES:
         side: Any = "rows" if len(area.rows) > 1 else "columns"
         span = getattr(area, side)
         for half in (span[: len(span) // 2], span[len(span) // 2 :]):
             yield from _fitting_columns(dataset, replace(area, **{side: half}))
     else:
-        for column, found in zip(area.columns, _columns(dataset, area), strict=True):
+        for column, found in zip(area.columns, read_columns(dataset, area), strict=True):
             yield area.rows, column, *found
 
 
-def _columns(dataset: Values, area: Rectangle) -> list[tuple[NDArray[Any], DataType]]:
+def read_columns(dataset: Values, area: Rectangle) -> list[tuple[NDArray[Any], DataType]]:
     slicing = area.slicing
-    values = slicing.arrange(dataset.read(slicing.region(area.rows, area.columns)))
+    region = slicing.region(area.rows, area.columns)
+    if area.order:
+        values = slicing.arrange(gather(dataset, region, slicing.shown[0], area.row_numbers()))
+    else:
+        values = slicing.arrange(dataset.read(region))
     if fields := fields_of(dataset.element):
         values = values.reshape(-1)
         return [(fields[at].pick(values), fields[at].type) for at in area.columns]

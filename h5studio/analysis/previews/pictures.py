@@ -1,12 +1,16 @@
 """Pages of pictures, from arrays or from PNG and JPEG files held as bytes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.analysis.class_names import Labels
+from h5studio.analysis.previews.folds import Fold, smoothest
+from h5studio.analysis.previews.orders import Order, gather
 from h5studio.analysis.previews.pixels import to_pixels
 from h5studio.analysis.previews.sampling import PATIENCE, Values, at_most
 from h5studio.core import progress
@@ -21,15 +25,17 @@ _LARGEST_PAGE = 24 << 20
 _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "PNG", b"\xff\xd8\xff": "JPEG"}
 _SMALLEST_FILE = 60
 _THUMBNAIL_PIXELS = 1_500_000  # on a whole page
+_JUDGED_VALUES = 100_000
 
 
 @dataclass(frozen=True)
 class Page:
-    items: range
+    items: Sequence[int]
     pictures: NDArray[np.uint8] | list[bytes]  # pixels, or files still to be decoded
     captions: list[str]
     note: str = ""
     is_cut_short: bool = False  # it holds fewer than were asked for
+    fold: Fold | None = None  # of flat pictures
 
 
 def is_one_file(node: Node) -> bool:
@@ -82,7 +88,10 @@ def read_file(source: Source, path: str, item: int | None) -> bytes:
     return _bytes_of(value)
 
 
-def read_files(source: Source, path: str, items: range, labels: str) -> Page:
+def read_files(
+    source: Source, path: str, places: range, labels: str, order: Order | None = None
+) -> Page:
+    items = _items(places, order)
     files: list[bytes] = []
     while len(files) < len(items) and sum(map(len, files)) < _LARGEST_PAGE:
         files.append(read_file(source, path, items[len(files)]))
@@ -91,35 +100,63 @@ def read_files(source: Source, path: str, items: range, labels: str) -> Page:
     return Page(read, files, *read_captions(source, labels, read), is_cut_short=read != items)
 
 
-def read_page(source: Source, path: str, slicing: Slicing, items: range, labels: str) -> Page:
-    """`slicing` shows the item, y and x axes, and the channel axis if there is one."""
-    values = Values.of(source, path)
+def _items(places: range, order: Order | None) -> Sequence[int]:
+    return order.rows(places).tolist() if order else places
+
+
+def read_page(
+    source: Source,
+    path: str,
+    slicing: Slicing,
+    places: range,
+    labels: str,
+    order: Order | None = None,
+    fold: Fold | None = None,
+) -> Page:
+    """`slicing` shows the item, y and x axes, and the channel axis if there is one.
+
+    For flat pictures it shows two axes, and without a `fold` the likeliest is taken.
+    """
+    values, items, axis = Values.of(source, path), _items(places, order), slicing.shown[0]
+    is_flat = len(slicing.shown) == 2
+    if is_flat and fold is None:
+        few = range(min(values.shape[axis], max(1, _JUDGED_VALUES // slicing.sizes[1])))
+        fold = smoothest(slicing.arrange(values.read(slicing.region(few))))
     side = int((_THUMBNAIL_PIXELS / max(1, len(items))) ** 0.5)
-    height, width = slicing.sizes[1:3]
+    height, width = fold[:2] if fold else slicing.sizes[1:3]
     step = at_most(range(max(height, width)), side).step
     pixel_spans, asked = (range(0, height, step), range(0, width, step)), len(items)
+    spans = () if is_flat else pixel_spans
+
+    def cost(rows: Sequence[int]) -> int:
+        spanned = values.cost(slicing.region(range(min(rows), max(rows) + 1), *spans))
+        return min(spanned, len(rows) * values.cost(slicing.region(range(1), *spans)))
+
     # Fewer pictures, rather than a long wait, where each one costs a large chunk.
-    budget = max(PATIENCE, 2 * values.cost(slicing.region(items[:1])))
-    while len(items) > 1 and values.cost(slicing.region(items, *pixel_spans)) > budget:
+    budget = max(PATIENCE, 2 * values.cost(slicing.region(range(1))))
+    while len(items) > 1 and cost(items) > budget:
         items = items[: len(items) // 2]
-    region = slicing.region(items, *pixel_spans)
-    pixels, note = to_pixels(slicing.arrange(values.read(region)), colour=len(slicing.shown) == 4)
+    pictures = slicing.arrange(gather(values, slicing.region(places, *spans), axis, items))
+    if fold:
+        pictures = fold.pictures(pictures)[:, ::step, ::step]
+    pixels, note = to_pixels(pictures, colour=pictures.ndim == 4)
     captions, problem = read_captions(source, labels if slicing.shown[0] == 0 else "", items)
     reduced = f"Reduced: 1 pixel in {step} each way." if step > 1 else ""
     words = " ".join(filter(None, [reduced, note, problem]))
-    return Page(items, np.ascontiguousarray(pixels), captions, words, len(items) < asked)
+    return Page(items, np.ascontiguousarray(pixels), captions, words, len(items) < asked, fold)
 
 
-def read_captions(source: Source, labels: str, items: range) -> tuple[list[str], str]:
+def read_captions(source: Source, labels: str, items: Sequence[int]) -> tuple[list[str], str]:
     """The captions, or why there are none, and what to know about them."""
     if not labels:
         return [], ""
     try:
         naming, dataset = Labels(source, labels), Values.of(source, labels)
-        region = (items, *(range(size) for size in dataset.shape[1:]))
+        region = tuple(map(range, dataset.shape))
         if dataset.element.family is not Family.TEXT:
-            return naming.captions(dataset.read(region)), naming.note
-        rows = dataset.read_texts(region, 200).reshape(len(items), -1)
+            return naming.captions(gather(dataset, region, 0, items)), naming.note
+        read = partial(dataset.read_texts, limit=200)
+        rows = gather(dataset, region, 0, items, read).reshape(len(items), -1)
         return [", ".join(row[:8]) for row in rows], naming.note
     except Error as error:
         return [], f"No captions: {error}"

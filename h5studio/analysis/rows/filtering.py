@@ -165,7 +165,7 @@ class Filter:
                 column = find_column(source, name.text, near)
                 column = replace(column, axis=axis_of(column.path))
             with blamed_on(source.file, column.path):
-                self._columns[name] = _single(name, column)
+                self._columns[name] = single_column(name, column)
         with blamed_on(source.file):
             self.passes(range(min(1, *(column.length for column in self.columns))))
 
@@ -194,7 +194,7 @@ class Filter:
             progress.advance(len(run))
 
 
-def _single(name: Name, column: Column) -> Column:
+def single_column(name: Name, column: Column) -> Column:
     shape = column.layout[0]
     index = name.index or column.index or (0,) * len(shape) * (set(shape) == {1})
     if len(index) != len(shape) or not all(

@@ -108,6 +108,12 @@ class ValueCommands:
         subject = self._workspace.subject
         if subject is None or not self._editor.may_edit(subject.file):
             return None
+        if self._workspace.is_arranged:
+            self._editor.tell(
+                f"{verb} is not available while rows are sorted or filtered.",
+                "It would change other rows than those shown. Press Reset above them first.",
+            )
+            return None
         return _ValuesForm(self._editor, subject, verb)
 
 

@@ -48,7 +48,7 @@ def _offers_gallery(subject: Subject) -> bool:
     if found.encoded:
         return _count(subject) > 1 and not _is_measured(subject)
     return _is(subject, Family.FLOAT, Family.INTEGER, Family.BOOL) and bool(
-        layouts.stack_axes(found.shape or ())
+        layouts.stack_axes(found.shape or ()) or layouts.may_be_flat(found)
     )
 
 
@@ -69,6 +69,13 @@ def _prefers_line(subject: Subject) -> bool:
     return _is_measured(subject) and _rank(subject) == 1 and _count(subject) > 4 and not is_labels
 
 
+def _offers_scatter(subject: Subject) -> bool:
+    found = subject.description
+    is_table = len(found.shape or ()) in (1, 2) and (subject.node.shape or (0,))[0] > 1
+    is_data = not (found.is_model or found.encoded or _is(subject, Family.COMPLEX))
+    return is_table and is_data and _plots(subject, 1)
+
+
 def _offers_text(subject: Subject) -> bool:
     return _count(subject) == 1 or _is(subject, Family.TEXT, Family.RAGGED, Family.OPAQUE)
 
@@ -78,7 +85,8 @@ def _prefers_text(subject: Subject) -> bool:
 
 
 def _prefers_gallery(subject: Subject) -> bool:
-    return bool(subject.description.encoded) or layouts.is_stack(subject.description)
+    found = subject.description
+    return bool(found.encoded) or layouts.is_stack(found) or layouts.is_flat(found)
 
 
 def _prefers_image(subject: Subject) -> bool:
@@ -100,6 +108,7 @@ _OWN = (
     ViewSpec(LINE, "line:LineView", lambda each: _plots(each, 1), _prefers_line),
     ViewSpec("Value", "text:TextView", _offers_text, _prefers_text),
     ViewSpec(TABLE, "table:TableView", lambda each: _count(each) > 0, lambda _: True),
+    ViewSpec("Scatter", "scatter:ScatterView", _offers_scatter),
     ViewSpec("Contents", "group:GroupView", _is_stored_group, lambda _: True),
     ViewSpec("About", "about:AboutView", _has_nothing, lambda _: True),
 )

@@ -6,7 +6,7 @@ from functools import partial
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QFocusEvent, QGuiApplication, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QLineEdit, QMenu
 
 from h5studio.analysis.previews.cells import Rectangle, copy_text, read_cell
 from h5studio.core.text import counted
@@ -28,7 +28,7 @@ _GO_TO = QKeySequence("Ctrl+J")
 class Selected:
     subject: Subject
     area: Rectangle
-    cells: Cells
+    cells: Cells | None  # None where they are no rectangle of the file
     target: str  # where the current cell's reference leads
 
 
@@ -39,10 +39,12 @@ class CellCommands(QObject):
         grid: Grid,
         selected: Callable[[], Selected | None],
         ask_where: Callable[[], None],
+        offer_sorting: Callable[[QMenu, int], None],
     ) -> None:
         super().__init__(grid)
         self._workspace, self._grid = workspace, grid
         self._selected, self._ask_where = selected, ask_where
+        self._offer_sorting = offer_sorting
         self._copying, self._loading = (workspace.backend.lane(self) for _ in range(2))
         self._editing: Selected | None = None
         self._original: str | None = None
@@ -77,7 +79,14 @@ class CellCommands(QObject):
 
     def paste(self) -> None:
         selected, text = self._editable(), QGuiApplication.clipboard().text()
-        if selected and text:
+        if not (selected and text):
+            return
+        if selected.cells is None or (selected.area.order and len(text.splitlines()) > 1):
+            self._workspace.alert.emit(
+                "Nothing was pasted: a sorted or filtered table takes one row at a time. "
+                "Press Reset above it to paste more."
+            )
+        else:
             intent = PasteCells(*selected.subject.place, selected.cells, text)
             self._workspace.edit_requested.emit(intent)
 
@@ -86,7 +95,7 @@ class CellCommands(QObject):
         if not self._editable():
             return
         self._grid.select(self._grid.selection.at(*self._grid.selection.anchor))
-        if (selected := self._selected()) is None:
+        if (selected := self._selected()) is None or selected.cells is None:
             return
         if typed:
             self._open(selected, typed, None)
@@ -122,6 +131,7 @@ class CellCommands(QObject):
     def _reopen(self, selected: Selected, text: str) -> None:
         now, area = self._selected(), selected.area
         is_here = now and (now.subject, now.area.slicing) == (selected.subject, area.slicing)
+        is_here = is_here and now and now.area.order == area.order
         if is_here and not self._editing:
             self._grid.select(self._grid.selection.at(area.rows[0], area.columns[0]))
             self._open(selected, text, text)
@@ -138,7 +148,7 @@ class CellCommands(QObject):
     def _commit(self, down: int = 0, across: int = 0) -> None:
         selected, text = self._editing, self.editor.text()
         self.cancel()
-        if selected and text != self._original:
+        if selected and selected.cells and text != self._original:
             retry = partial(self._reopen, selected, text)
             intent = TypeInCell(*selected.subject.place, selected.cells, text, retry)
             self._workspace.edit_requested.emit(intent)
@@ -171,6 +181,9 @@ class CellCommands(QObject):
         can_edit = not selected.subject.owner.read_only
         menu.addAction("Paste\tCtrl+V", self.paste).setEnabled(can_edit)
         menu.addAction("Edit\tF2", lambda: self.edit()).setEnabled(can_edit)
+        menu.addSeparator()
+        column = self._grid.column_at(point)
+        self._offer_sorting(menu, self._grid.selection.anchor[1] if column is None else column)
         menu.addSeparator()
         menu.addAction("Select All\tCtrl+A", self._grid.select_all)
         menu.addAction("Go to Index…\tCtrl+J", self._ask_where)

@@ -1,6 +1,7 @@
 """Telling pictures from other arrays, by shape, type and name. No Qt."""
 
 from h5studio.analysis.describe import Description
+from h5studio.analysis.previews.folds import folds_of
 from h5studio.core.records import Shape
 from h5studio.core.slicing import long_axes
 from h5studio.core.text import words_of
@@ -54,6 +55,30 @@ def is_stack(found: Description) -> bool:
     is_square = shape[axes[1]] == shape[axes[2]] <= 256
     is_all_shown = len(axes) == len(long_axes(shape))
     return is_all_shown and (_hints_at_pictures(found) or (is_square and bool(found.labels)))
+
+
+def may_be_flat(found: Description) -> bool:
+    """Whether each row may be a picture."""
+    shape = found.shape or ()
+    if len(shape) != 2 or found.role or found.is_model or found.is_image:
+        return False
+    folds = folds_of(shape[1])
+    return bool(folds) and (_hints_at_pictures(found) or bool(found.labels) or _has_squares(shape))
+
+
+def is_flat(found: Description) -> bool:
+    """Whether each row most likely is one."""
+    if not (found.shape and may_be_flat(found)):
+        return False
+    is_square = any(fold.height == fold.width for fold in folds_of(found.shape[1]))
+    if found.labels:
+        return is_square and (_hints_at_pictures(found) or found.shape[1] == 784)
+    return found.shape[1] in (784, 3072) and _hints_at_pictures(found)
+
+
+def _has_squares(shape: Shape) -> bool:
+    folds = folds_of(shape[1])
+    return shape[0] != shape[1] and any(f.height == f.width and f.channels < 4 for f in folds)
 
 
 def _are_sides(shape: Shape, axes: tuple[int, ...]) -> bool:

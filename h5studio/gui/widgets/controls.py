@@ -1,7 +1,7 @@
 """Small controls that the views and panels share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from PySide6.QtCore import QSize, Qt, Signal
@@ -113,6 +113,18 @@ class Choice(DropDown):
     @property
     def value(self) -> object:
         return self._entries[self.currentIndex()][1] if self._entries else None
+
+
+def typed_choice(name: str, tip: str, chosen: Callable[[], object]) -> QComboBox:
+    """A list whose field also takes other text. Choosing and Enter both call `chosen`."""
+    box = QComboBox(editable=True, minimumContentsLength=8, maxVisibleItems=20)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setInsertPolicy(QComboBox.InsertPolicy.InsertAtBottom)
+    box.setCompleter(None)  # type: ignore[arg-type]
+    box.setAccessibleName(name)
+    box.setToolTip(tip)
+    box.activated.connect(lambda: chosen())
+    return box
 
 
 class IndexBox(QAbstractSpinBox):

@@ -43,6 +43,7 @@ class Grid(QWidget):
     scrolled = Signal()
     selected = Signal()
     activated = Signal()  # by a double click, or by Enter
+    header_activated = Signal(object)  # the column whose title was double-clicked
 
     def __init__(self, look: Callable[[int, int], Look], title: Callable[[int, int], str]) -> None:
         """`title` is given 0 and a row, or 1 and a column."""
@@ -115,6 +116,10 @@ class Grid(QWidget):
             if point.x() >= area.left():
                 column = at + (point.x() >= self.width())
         return self.top + point.y() // self.row_height - 1, column
+
+    def column_at(self, point: QPoint) -> int | None:
+        spans = ((at, range(area.left(), area.right() + 1)) for at, area in self._columns())
+        return next((at for at, span in spans if point.x() in span), None)
 
     def width_of(self, column: int) -> int:
         return self.dragged_widths.get(column) or self.widths.get(column, self.column_width)
@@ -205,7 +210,9 @@ class Grid(QWidget):
         self._pointer = point = event.position().toPoint()
         row, column = self.cell_at(point)
         if event.button() != Qt.MouseButton.LeftButton:
-            if row not in self.selection.rows or column not in self.selection.columns:
+            is_header = point.y() < self.row_height or point.x() < self.header_width
+            is_chosen = row in self.selection.rows and column in self.selection.columns
+            if not (is_header or is_chosen):
                 self.select(self.selection.at(row, column), reveal=False)
             return
         self._resizing = self._grip_at(point)
@@ -247,8 +254,11 @@ class Grid(QWidget):
         self._edge_scroll.stop()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        if self.area_of(*self.selection.anchor).contains(event.position().toPoint()):
+        point = event.position().toPoint()
+        if self.area_of(*self.selection.anchor).contains(point):
             self.activated.emit()
+        elif point.y() < self.row_height and (column := self.column_at(point)) is not None:
+            self.header_activated.emit(column)
         else:
             self.mousePressEvent(event)
 

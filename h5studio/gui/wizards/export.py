@@ -18,7 +18,7 @@ from h5studio.files.plan import Plan
 from h5studio.formats.table import EXPORTED, format_named
 from h5studio.gui.subject import Subject
 from h5studio.gui.widgets.buttons import push_button
-from h5studio.gui.widgets.labels import ElidedLabel
+from h5studio.gui.widgets.labels import Banner, ElidedLabel
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Wizard
 from h5studio.gui.wizards.fields import PathField
@@ -29,6 +29,10 @@ from h5studio.workers.calls import Call, opened
 from h5studio.workers.operations import running
 
 _INTRO = "Write a dataset or a slice of it, with exact values and any unsaved edits."
+_NOT_ARRANGED = (
+    "The view's sort and filter do not apply here: rows are exported as the file has them. "
+    "For the rows shown, copy them, or use Write Rows beside the filter."
+)
 _FORMATS = {row.title: (ending,) for ending, row in EXPORTED.items()}
 
 
@@ -50,6 +54,8 @@ class ExportWizard(Wizard):
         self.output.suggest(_suggested(subject))
         dataset = ElidedLabel(f"{subject.path}  ({shape_text(subject.node.shape)})")
         self.add_row(dataset, label="Dataset")
+        if workspace.is_arranged:
+            self.add_row(Banner("warning", _NOT_ARRANGED))
         self.add_row(self.selection, self.shown_button, self.spare_rows)
         self.add_row(self.raw)
         self.add_row(self.format)
