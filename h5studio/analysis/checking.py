@@ -95,9 +95,14 @@ def _findings(
     view = decoded(source)
     for node in datasets:
         for finding in _dataset_findings(source, node, model):
-            decoding = decoding_of(view, node.path) if finding.kind == "nan" else None
-            if not (decoding and decoding.nan_is_missing):
+            if not (finding.kind == "nan" and _nan_is_missing(view, node.path)):
                 yield finding
+
+
+def _nan_is_missing(view: Source, path: str) -> bool:
+    """In the dataset, or in the table that it is part of."""
+    found = (decoding_of(view, each) for each in paths.lineage(path))
+    return any(each and each.nan_is_missing for each in found)
 
 
 def _dataset_findings(source: Source, node: Node, model: Model | None) -> Iterator[Finding]:

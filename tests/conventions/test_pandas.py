@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import h5studio
 from h5studio.conventions.decoded import decoded, decoding_of
 from h5studio.ops import export
-from tests.conventions.writes import append, concat, extract, refused, repack
+from tests.conventions.writes import append, carry_out, concat, extract, refused, repack
 
 pytestmark = pytest.mark.filterwarnings("ignore::pandas.errors.PerformanceWarning")
 FORMATS = pytest.mark.parametrize("format", ["fixed", "table"])
@@ -71,9 +71,7 @@ def plain(frame):
 
 
 def exported(file, path, out):
-    with h5studio.open(file) as source:
-        view = decoded(source)
-        export.run(export.plan(view, path, out), view)
+    carry_out(export, export.plan(file, path, out))
     return out
 
 
@@ -166,6 +164,13 @@ def test_pickled_attributes_are_spelled_out(samples):
     with h5studio.open(samples / "table_a.h5") as source:
         assert decoded(source).attrs("/frame")["index_cols"] == b"[(0, index)]"
         assert pickle.loads(source.attrs("/frame")["index_cols"]) == [(0, "index")]
+
+
+@FORMATS
+def test_a_missing_value_is_no_fault(tmp_path, cli, format):
+    frame = pd.DataFrame({"x": [1, np.nan, 3]})
+    file = stored(frame, tmp_path / "a.h5", format, data_columns=True, index=True)
+    assert cli("check", file).stdout.startswith("No faults")
 
 
 def test_a_pickle_is_never_run(tmp_path):

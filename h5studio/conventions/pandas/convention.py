@@ -81,7 +81,7 @@ class Pandas(Convention):
         if not (why and node.is_dataset):
             return None
         found = Decoding(source, node, f"{why[0].upper()}{why[1:]}.")
-        found.no_figures = why
+        found.no_figures, found.nan_is_missing = why, True
         return found
 
     def uniting(self, sources: Sequence[Source], roots: Sequence[str]) -> Amendments | None:

@@ -180,10 +180,6 @@ def _write(
     how = " + ".join([f"{each:,}" for each in lengths[:6]] + ["…"] * (len(lengths) > 6))
     first, source = next(iter(feeds)), sources[0]
     if first.dtype == TEXT:
-        for by_file in feeds.values():
-            for at, feed in by_file.items():
-                with blamed_on(sources[at].file):
-                    feed.column.read(sources[at], range(1), {})
         result.datasets[path] = Written((1,), None, partial(_pickle, feeds), f"{how} objects")
         return
     needed, types = (
@@ -242,8 +238,12 @@ def _blocks(
 
 
 def _pickle(feeds: dict[Column, dict[int, Feed]], sources: Sequence[Source]) -> Iterator[Block]:
+    def whole(at: int, column: Column) -> Array:
+        with blamed_on(sources[at].file, column.path):
+            return column.whole(sources[at])
+
     columns = [
-        np.concatenate([feed.column.whole(sources[at]) for at, feed in feeds[column].items()])
+        np.concatenate([whole(at, feed.column) for at, feed in feeds[column].items()])
         for column in sorted(feeds, key=lambda column: column.place or 0)
     ]
     like = pickled.read_objects(sources[0], next(iter(feeds)).path)

@@ -73,8 +73,18 @@ def read_objects(source: Source, path: str) -> Array:
     return known[path, node.identity]
 
 
+class _PlainArray:
+    def __init__(self, items: list[Any], shape: Shape) -> None:
+        self._state = 1, shape, np.dtype(object), False, items
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.ndarray, ((0,),), self._state
+
+
 def dump_objects(items: list[Any], shape: Shape) -> bytes:
     """The pickle of such an array, under names that both NumPy 1 and 2 know."""
+    if set(map(type, items)) <= {str, bytes, int, float, bool, type(None)}:
+        return pickle.dumps(_PlainArray(items, shape), 4)  # many times quicker
     dtype = Built(Name("numpy", "dtype"), ("O8", False, True))
     dtype.state = (3, "|", None, None, None, -1, -1, 63)
     array = Built(Name("numpy", "ndarray"), ((0,),))
