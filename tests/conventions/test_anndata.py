@@ -139,6 +139,15 @@ def test_selected_observations(tmp_path, kind):
         h5studio.select(file, tmp_path / "c.h5ad", where="length > 3")
 
 
+def test_files_of_an_early_version_are_not_joined(tmp_path):
+    for name in "ab":
+        with h5py.File(tmp_path / name, "w") as h5:
+            h5["X"] = np.ones((2, 2))
+            h5["obs"] = h5["var"] = np.array([(b"a",), (b"b",)], [("index", "S1")])
+    with refused(tmp_path, "anndata 0.8"):
+        concat([tmp_path / "a", tmp_path / "b"], tmp_path / "out.h5ad")
+
+
 def test_a_conflict_keeps_one_side_whole(tmp_path):
     files = [random_cells(tmp_path, seed, "csr") for seed in (0, 1)]
     h5studio.merge(files, out := tmp_path / "out.h5ad", on_conflict="last")

@@ -37,8 +37,12 @@ class AnnData(Convention):
             "encoding-type" in source.attribute_names(paths.ROOT)
             or encoding_of(source, "/obs") == "dataframe"
             or encoding_of(source, "/X") in SPARSE
-            or (source.has("/obs") and source.has("/X") and source.file.suffix == ".h5ad")
+            or all(map(self._is_record_list, ("/obs", "/var")))
         )
+
+    def _is_record_list(self, path: str) -> bool:
+        """As the tables were before anndata 0.7."""
+        return self.source.has(path) and self.source.node(path, follow=False).dtype == "compound"
 
     def decode(self, node: Node) -> Decoding | None:
         from h5studio.conventions.anndata import elements
