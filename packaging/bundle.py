@@ -5,18 +5,16 @@ import platform
 import shutil
 import subprocess
 import sys
-from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from notices import write_notices
 
 from h5studio import __version__
 from h5studio.desktop.libraries import debian_packages
+from h5studio.desktop.xdg import shared_files
 
 HERE = Path(__file__).resolve().parent
-RESOURCES = HERE.parent / "resources"
 LARGEST_BYTES = 300 * 10**6
-LICENCE_NAMES = ("licen", "copying", "notice", "authors")
 # What Qt's libraries link to, beyond those that a start-up check looks for.
 OTHER_DEBIAN_PACKAGES = ("libstdc++6", "libfreetype6", "libgssapi-krb5-2", "libzstd1", "libbrotli1")
 
@@ -32,6 +30,7 @@ def size_of(folder: Path) -> int:
 def freeze(dist: Path) -> Path:
     options = ["--noconfirm", "--log-level=WARN", "--distpath", dist, "--workpath", dist / "work"]
     run(sys.executable, "-m", "PyInstaller", *options, HERE / "h5studio.spec")
+    origins = (dist / "work/h5studio/origins.txt").read_text(encoding="utf-8").splitlines()
     shutil.rmtree(dist / "work")
     folder = dist / "h5studio"
     if sys.platform == "linux":
@@ -39,7 +38,7 @@ def freeze(dist: Path) -> Path:
         patterns = ("libh5*.so", "libpython3*", "lib-dynload/*.so")
         found = [path for pattern in patterns for path in folder.rglob(pattern)]
         run("strip", "--strip-unneeded", *(path for path in found if not path.is_symlink()))
-    gather_licences(folder / "licences")
+    write_notices(map(Path, origins), folder / "licences")
     size = size_of(folder)
     print(f"{folder}: {size / 10**6:.0f} MB")
     if size > LARGEST_BYTES:
@@ -47,51 +46,18 @@ def freeze(dist: Path) -> Path:
     return folder
 
 
-def bundled_distributions() -> list[metadata.Distribution]:
-    found, pending = {}, ["h5studio"]
-    while pending:
-        distribution = metadata.distribution(pending.pop())
-        if found.setdefault(distribution.name, distribution) is distribution:
-            needs = map(Requirement, distribution.requires or ())
-            pending += [n.name for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
-    del found["h5studio"]
-    return [found[name] for name in sorted(found, key=str.lower)]
-
-
-def gather_licences(folder: Path) -> None:
-    shutil.copytree(HERE / "licences", folder)
-    lines = [f"Python {platform.python_version()}: PSF-2.0"]
-    base = Path(sys.base_prefix)
-    for text in [*base.glob("LICENSE*"), *base.glob("lib/python3*/LICENSE*")][:1]:
-        shutil.copyfile(text, folder / "Python.txt")
-    for distribution in [*bundled_distributions(), metadata.distribution("pyinstaller")]:
-        fields = distribution.metadata
-        terms = fields.get("License-Expression") or fields.get("License") or "see its folder"
-        lines.append(f"{distribution.name} {distribution.version}: {terms.splitlines()[0]}")
-        for file in distribution.files or ():
-            is_text = file.suffix not in (".py", ".pyc") and ".." not in file.parts
-            if is_text and any(part.lower().startswith(LICENCE_NAMES) for part in file.parts):
-                target = folder.joinpath(distribution.name, *file.parts[1:])
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file.locate(), target)
-    with (folder / "README.txt").open("a", encoding="utf-8") as index:
-        index.write("\n".join(["", *lines, ""]))
-
-
 def make_deb(folder: Path) -> Path:
     root = folder.with_name("deb")
     shutil.rmtree(root, ignore_errors=True)
     shutil.copytree(folder, root / "opt/h5studio", symlinks=True)
-    for origin, place in {
-        RESOURCES / "desktop/h5studio.desktop": "applications/h5studio.desktop",
-        RESOURCES / "desktop/h5studio.xml": "mime/packages/h5studio.xml",
-        RESOURCES / "icons/h5studio.svg": "icons/hicolor/scalable/apps/h5studio.svg",
-        HERE
-        / "linux/io.h5studio.H5Studio.metainfo.xml": "metainfo/io.h5studio.H5Studio.metainfo.xml",
-        folder / "licences/README.txt": "doc/h5studio/copyright",
+    metainfo = "io.h5studio.H5Studio.metainfo.xml"
+    for place, content in {
+        **shared_files(),
+        f"metainfo/{metainfo}": (HERE / "linux" / metainfo).read_bytes(),
+        "doc/h5studio/copyright": (folder / "licences/README.txt").read_bytes(),
     }.items():
         (root / "usr/share" / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(origin, root / "usr/share" / place)
+        (root / "usr/share" / place).write_bytes(content)
     for place in ("usr/bin", "DEBIAN"):
         (root / place).mkdir()
     (root / "usr/bin/h5studio").symlink_to("../../opt/h5studio/h5studio")

@@ -78,12 +78,12 @@ programs = [program("h5studio", console=sys.platform != "darwin")]
 if sys.platform == "win32":
     # A Windows program either always or never has a console.
     programs.append(program("H5 Studio", console=False))
-folder = COLLECT(
-    *programs,
-    [entry for entry in analysis.binaries if is_shipped(entry)],
-    [entry for entry in analysis.datas if is_shipped(entry)],
-    name="h5studio",
-)
+shipped = [entry for entry in [*analysis.binaries, *analysis.datas] if is_shipped(entry)]
+folder = COLLECT(*programs, shipped, name="h5studio")
+# For the third-party notices. Links and namespace packages have no origin.
+origins = [Path(origin) for _, origin, _ in [*shipped, *analysis.pure, *analysis.scripts] if origin]
+origins = [path for path in origins if path.is_absolute() and not path.is_relative_to(workpath)]
+Path(workpath, "origins.txt").write_text("\n".join(map(str, origins)), encoding="utf-8")
 if sys.platform == "darwin":
     settings = bundle_settings()
     BUNDLE(

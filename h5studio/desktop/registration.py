@@ -26,23 +26,21 @@ class System(Protocol):
 
 
 def register() -> str:
-    """Gives a sentence for the user. Registering again only brings the launcher up to date."""
+    """Gives a sentence for the user."""
     system, record = _system(), _record_file()
+    if record.exists():
+        unregister()  # an earlier release may have claimed other types
     try:
-        if not record.exists():
-            # Written first, so that even an interrupted registration can be undone.
-            made = [str(folder) for folder in reversed(record.parents) if not folder.exists()]
-            content = {"version": VERSION, "folders": made, "before": system.survey()}
-            with Staging() as staging:
-                staging.add(record).write_text(json.dumps(content, indent=1), encoding="ascii")
+        # Written first, so that even an interrupted registration can be undone.
+        made = [str(folder) for folder in reversed(record.parents) if not folder.exists()]
+        content = {"version": VERSION, "folders": made, "before": system.survey()}
+        with Staging() as staging:
+            staging.add(record).write_text(json.dumps(content, indent=1), encoding="ascii")
         system.install()
     except OSError as error:
         raise _failure(error) from error
-    ours, others = (
-        listed([f".{end}" for kind in FILE_TYPES if kind.is_ours is own for end in kind.extensions])
-        for own in (True, False)
-    )
-    return f'H5 Studio now opens {ours} files, and is under "Open with" for {others}.'
+    ours = listed([f".{end}" for kind in FILE_TYPES if kind.is_ours for end in kind.extensions])
+    return f'H5 Studio now opens {ours} files, and is under "Open with" for its other formats.'
 
 
 def unregister() -> str:

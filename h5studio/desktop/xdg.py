@@ -4,9 +4,10 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from h5studio.core.text import decode, encode
-from h5studio.desktop.file_types import FILE_TYPES, launch_command
+from h5studio.desktop.file_types import FILE_TYPES, HDF5_TYPE, launch_command
 from h5studio.desktop.programs import run_if_present
 from h5studio.files.output import Staging, remove_leftovers
 from h5studio.files.resources import resource
@@ -23,16 +24,39 @@ def _choices() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "mimeapps.list")
 
 
-def _files() -> dict[Path, bytes]:
+def shared_files(command: str = "h5studio") -> dict[str, bytes]:
+    """What goes into a `share` folder, the user's or the system's."""
     entry = resource("desktop", ENTRY).read_text(encoding="utf-8")
-    command = " ".join(map(_quoted, launch_command()))
+    entry = entry.replace("Exec=h5studio", f"Exec={command}")
+    types = "".join(f"{kind.mime_type};" for kind in FILE_TYPES if kind.mime_type)
     return {
-        _data() / "applications" / ENTRY: encode(entry.replace("Exec=h5studio", f"Exec={command}")),
-        _data() / "mime/packages/h5studio.xml": resource("desktop", "h5studio.xml").read_bytes(),
-        _data() / "icons/hicolor/scalable/apps/h5studio.svg": (
-            resource("icons", "h5studio.svg").read_bytes()
-        ),
+        f"applications/{ENTRY}": encode(f"{entry}MimeType={types}\n"),
+        "mime/packages/h5studio.xml": _mime_package(),
+        "icons/hicolor/scalable/apps/h5studio.svg": resource("icons", "h5studio.svg").read_bytes(),
     }
+
+
+def _mime_package() -> bytes:
+    root = Element("mime-info", xmlns="http://www.freedesktop.org/standards/shared-mime-info")
+    for kind in (kind for kind in FILE_TYPES if kind.mime_type):
+        element = SubElement(root, "mime-type", type=kind.mime_type)
+        SubElement(element, "comment").text = kind.title
+        # The usual weight is 50. Ours win over that, and the others give way to any that exists.
+        weight = "60" if kind.is_ours else "40"
+        for end in kind.extensions:
+            SubElement(element, "glob", pattern=f"*.{end}", weight=weight)
+        if kind is HDF5_TYPE:
+            # So that the programs for x-hdf stay under "Open with".
+            SubElement(element, "sub-class-of", type="application/x-hdf")
+        elif kind.is_ours:
+            SubElement(element, "icon", name="h5studio")
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _files() -> dict[Path, bytes]:
+    command = " ".join(map(_quoted, launch_command()))
+    return {_data() / place: content for place, content in shared_files(command).items()}
 
 
 def _quoted(word: str) -> str:
@@ -64,7 +88,8 @@ def remove(before: dict[str, Any]) -> None:
     for file in _files():
         file.unlink(missing_ok=True)
     if (current := _read_choices()) is not None:
-        is_untouched = current == _with_us_first(before["choices"] or "")
+        # Compared without our entries, as an earlier release made other ones.
+        is_untouched = _without_us(current) == _without_us(_with_us_first(before["choices"] or ""))
         restored = before["choices"] if is_untouched else _without_us(current)
         if restored is None:
             _choices().unlink()
@@ -100,7 +125,7 @@ def _with_us_first(choices: str) -> str:
     start = stripped.index(_DEFAULTS) + 1
     end = next((at for at in range(start, len(lines)) if stripped[at].startswith("[")), len(lines))
     section = lines[start:end]
-    for mime in (mime for kind in FILE_TYPES if kind.is_ours for mime in kind.mime_types):
+    for mime in (kind.mime_type for kind in FILE_TYPES if kind.is_ours):
         keys = [line.partition("=")[0].strip() for line in section]
         if mime in keys:
             at = keys.index(mime)

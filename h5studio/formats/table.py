@@ -97,6 +97,9 @@ NAME_PATTERNS = tuple(
     )
 )
 
+# Too common, or too long, for a desktop to tell a file's kind by.
+UNTELLING_ENDINGS = (".json", ".bin", ".index", ".pth.tar")
+
 
 class Exported(NamedTuple):
     title: str

@@ -18,7 +18,7 @@
   <launchable type="desktop-id">h5studio.desktop</launchable>
   <provides>
     <binary>h5studio</binary>
-    <mediatype>application/x-hdf</mediatype>
+    <mediatype>application/x-hdf5</mediatype>
     <mediatype>application/x-keras-model</mediatype>
     <mediatype>application/x-safetensors</mediatype>
   </provides>

@@ -1,19 +1,21 @@
 import contextlib
 import copy
+import os
 import plistlib
 import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pytest
 
 from h5studio import Error
-from h5studio.desktop import libraries, registration
+from h5studio.desktop import libraries, registration, windows
 from h5studio.desktop.file_types import FILE_TYPES
-from h5studio.files.resources import resource
+from h5studio.formats.table import FORMATS
 from tests.samples import PROJECT
+from tests.systems import not_on_windows
 
+linux_desktop = not_on_windows("needs a desktop of Linux")
 THEIR_CHOICES = (
     "# mine\n[Default Applications]\napplication/x-hdf=hdfview.desktop\ntext/plain=ed.desktop;\n"
     "\n[Added Associations]\napplication/x-hdf=hdfview.desktop;"
@@ -22,7 +24,8 @@ THEIR_CHOICES = (
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
     for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "LOCALAPPDATA"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path
@@ -37,6 +40,7 @@ def write_choices(home, text):
     (home / ".config/mimeapps.list").write_text(text)
 
 
+@linux_desktop
 @pytest.mark.parametrize("choices", [None, THEIR_CHOICES])
 def test_unregister_undoes_exactly_what_register_did(home, cli, choices):
     if choices:
@@ -45,12 +49,13 @@ def test_unregister_undoes_exactly_what_register_did(home, cli, choices):
     for _ in range(2):
         assert cli("register").returncode == 0
     assert (home / ".local/share/applications/h5studio.desktop").exists()
-    assert (home / ".config/mimeapps.list").read_text().count("x-hdf=h5studio.desktop;") == 1
+    assert (home / ".config/mimeapps.list").read_text().count("x-hdf5=h5studio.desktop;") == 1
     assert cli("unregister").returncode == 0
     assert contents(home) == before
     assert "nothing was changed" in cli("unregister").stdout
 
 
+@linux_desktop
 def test_choices_made_in_between_are_kept(home):
     write_choices(home, THEIR_CHOICES)
     registration.register()
@@ -69,6 +74,7 @@ def test_the_launcher_is_valid_wherever_python_lives(home, monkeypatch):
     assert r'Exec="/opt/my \\"100%%\\" \\$env/python" -P -m h5studio %F' in entry.read_text()
 
 
+@linux_desktop
 def test_a_version_1_record_still_unregisters(home):
     text = (PROJECT / "tests/frozen/registration-1.json").read_text()
     registration.register()
@@ -78,6 +84,7 @@ def test_a_version_1_record_still_unregisters(home):
     assert contents(home) == {}
 
 
+@linux_desktop
 def test_a_damaged_record_is_named(home):
     registration.register()
     (home / ".local/state/h5studio/registration.json").write_text("{")
@@ -85,13 +92,53 @@ def test_a_damaged_record_is_named(home):
         registration.unregister()
 
 
-def test_the_desktop_files_list_every_type():
-    entry = resource("desktop", "h5studio.desktop").read_text()
-    tree = ElementTree.parse(resource("desktop", "h5studio.xml"))
-    globs = {(kind.get("type"), glob.get("pattern")) for kind in tree.getroot() for glob in kind}
-    for kind in FILE_TYPES:
-        assert all(f"{mime};" in entry for mime in kind.mime_types)
-        assert {(kind.mime_types[0], f"*.{end}") for end in kind.extensions} <= globs
+def test_every_format_is_offered_and_only_ours_are_taken():
+    offered = [f".{end}" for kind in FILE_TYPES for end in kind.extensions]
+    endings = {ending for row in FORMATS for ending in row.endings}
+    assert sorted(offered) == sorted(endings - {".json", ".bin", ".index", ".pth.tar"} | {".mat"})
+    taken = {end for kind in FILE_TYPES if kind.is_ours for end in kind.extensions}
+    assert taken == {"h5", "hdf5", "keras", "safetensors"}
+
+
+@linux_desktop
+@pytest.mark.skipif(
+    not all(map(shutil.which, ("gio", "update-mime-database", "update-desktop-database"))),
+    reason="needs gio and the desktop's database tools",
+)
+def test_the_desktop_gives_us_hdf5_and_not_hdf4(home):
+    def gio(*words):
+        return subprocess.check_output(["gio", *words], text=True, env=os.environ | {"LANG": "C"})
+
+    def programs_for(name, head):
+        (home / name).write_bytes(head + bytes(100))
+        kind = gio("info", "-a", "standard::content-type", home / name).split()[-1]
+        return gio("mime", kind).splitlines()
+
+    (applications := home / ".local/share/applications").mkdir(parents=True)
+    (applications / "netron.desktop").write_text(
+        "[Desktop Entry]\nType=Application\nName=N\nExec=true %f\nMimeType=application/x-onnx;\n"
+    )
+    write_choices(home, "[Default Applications]\napplication/x-onnx=netron.desktop\n")
+    registration.register()
+    assert programs_for("a.h5", b"\x89HDF\r\n\x1a\n")[0].endswith(": h5studio.desktop")
+    for name in ("a.hdf", "a.h4", "a.hdf4"):
+        assert "h5studio" not in str(programs_for(name, b"\x0e\x03\x13\x01"))
+    default, *offered = programs_for("a.onnx", b"\x08")
+    assert default.endswith(": netron.desktop") and "\th5studio.desktop" in offered
+
+
+@linux_desktop
+def test_registering_again_gives_up_what_the_first_release_claimed(home):
+    registration.register()
+    record = (PROJECT / "tests/frozen/registration-1.json").read_text()
+    (home / ".local/state/h5studio/registration.json").write_text(
+        record.replace("/home/user", str(home))
+    )
+    write_choices(home, "[Default Applications]\napplication/x-hdf=h5studio.desktop;\n")
+    registration.register()
+    assert "x-hdf=" not in (home / ".config/mimeapps.list").read_text()
+    registration.unregister()
+    assert contents(home) == {}
 
 
 class Registry:
@@ -137,7 +184,7 @@ def test_windows_keys_are_set_and_given_back(home, monkeypatch):
         registry.SetValueEx(key, "", 0, 1, "HDFView")
     before = copy.deepcopy(registry.keys)
     monkeypatch.setitem(sys.modules, "winreg", registry)
-    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(registration, "_system", lambda: windows)
     registration.register()
     assert (
         registry.keys[classes + ".h5"] == registry.keys[classes + ".keras"] == {"": "H5Studio.File"}
@@ -152,6 +199,7 @@ def test_windows_keys_are_set_and_given_back(home, monkeypatch):
     assert registry.keys == before | {classes + ".keras": {"": "Netron"}}
 
 
+@not_on_windows("runs a shell script")
 def test_macos_gets_a_bundle_that_starts_the_program(home, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     registration.register()

@@ -1,0 +1,34 @@
+"""Marks for tests that need what only some systems have."""
+
+import ctypes
+import shlex
+import sys
+
+import pytest
+
+WINDOWS = sys.platform == "win32"
+WINE = WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
+
+
+def only_on_windows(reason):
+    return pytest.mark.skipif(not WINDOWS, reason=reason)
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(WINDOWS, reason=reason)
+
+
+def not_under_wine(reason):
+    return pytest.mark.skipif(WINE, reason=reason)
+
+
+needs_symlinks = not_on_windows("Wine makes no symbolic links, and Windows only with a privilege")
+
+
+def words_of(line):
+    """A command without `%` or `"` in its words, as this system's shell would split it."""
+    return (
+        [word.strip('"') for word in shlex.split(line, posix=False)]
+        if WINDOWS
+        else shlex.split(line)
+    )
