@@ -90,7 +90,7 @@ def cli():
 
     def run(*args, **options):
         command = [sys.executable, "-m", "h5studio", *map(str, args)]
-        done = subprocess.run(command, capture_output=True, text=True, **options)
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 

@@ -12,6 +12,7 @@ from click.shell_completion import CompletionItem
 from h5studio import __version__
 from h5studio.cli import printing
 from h5studio.cli.commands import COMMANDS
+from h5studio.cli.wildcards import with_files_expanded
 from h5studio.cli.window import launch, refuse_mistyped_command
 from h5studio.core.errors import Error
 from h5studio.ops.table import OPERATIONS
@@ -46,7 +47,10 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] in COMMANDS:
-            return super().resolve_command(ctx, args)
+            name, command, rest = super().resolve_command(ctx, args)
+            if command and not ctx.resilient_parsing:
+                rest = with_files_expanded(command, rest)
+            return name, command, rest
         if not ctx.resilient_parsing:
             refuse_mistyped_command(args)
         return "", _window, args
@@ -106,7 +110,7 @@ def dispatch(args: list[str]) -> int:
             signal.signal(number, signal.default_int_handler)
     try:
         status = program.main(args, "h5studio", standalone_mode=False)
-        sys.stdout.flush()
+        printing.flush()
         return cast(int, status or 0)
     except click.ClickException as error:
         error.show()

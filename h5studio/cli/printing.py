@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from h5studio.core.errors import Error, UnexpectedError
 from h5studio.core.text import printable
+from h5studio.files import session
 
 if TYPE_CHECKING:
     from h5studio.core.plans import Report
@@ -21,9 +22,10 @@ class OutputClosed(Exception):
 
 
 def prepare_streams() -> None:
+    encoding = None if os.environ.get("PYTHONIOENCODING") else session.STREAM_ENCODING
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def out(text: str = "") -> None:
@@ -31,11 +33,17 @@ def out(text: str = "") -> None:
     _write(printable(text, keep_lines=True))
 
 
-def _write(line: str) -> None:
+def _write(line: str, *, end: str = "\n", flush: bool = False) -> None:
     try:
-        print(line)
-    except BrokenPipeError:
-        raise OutputClosed from None
+        print(line, end=end, flush=flush)
+    except OSError as error:
+        if session.is_closed_pipe(error):
+            raise OutputClosed from None
+        raise
+
+
+def flush() -> None:
+    _write("", end="", flush=True)
 
 
 def say(text: str) -> None:
@@ -86,6 +94,6 @@ def print_report(report: "Report") -> None:
     for note in report.notes:
         out(note)
     if report.warnings:
-        sys.stdout.flush()
+        flush()
     for warning in report.warnings:
         warn(warning)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from h5studio.cli import printing
 from h5studio.cli.commands import COMMANDS
+from h5studio.cli.wildcards import expanded
 from h5studio.core.errors import Error
 from h5studio.files.session import has_display
 from h5studio.files.urls import locate
@@ -20,7 +21,8 @@ def launch(args: list[str], *, new_window: bool = False) -> int:
                 advice='Use a command such as "h5studio ls FILE" (see "h5studio --help"), or try '
                 '"h5studio demo"',
             )
-        return _open_window([locate(arg).absolute() for arg in args], new_window)
+        files = [locate(name).absolute() for arg in args for name in expanded(arg)]
+        return _open_window(files, new_window)
     except Error as error:
         printing.prepare_streams()
         printing.fail(error)

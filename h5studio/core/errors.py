@@ -8,6 +8,8 @@ from typing import Any
 from h5studio.core.text import printable
 
 StrPath = str | os.PathLike[str]
+SHARING_VIOLATION, LOCK_VIOLATION = 32, 33
+CLOSE_IT = "Close it there, then try again"
 
 
 class Error(Exception):
@@ -99,8 +101,15 @@ def blamed_on(file: StrPath, path: str = "") -> Iterator[None]:
         raise
 
 
+def is_in_use(error: BaseException) -> bool:
+    """Windows says so in its own code, which Python files under "Permission denied"."""
+    return getattr(error, "winerror", None) in (SHARING_VIOLATION, LOCK_VIOLATION)
+
+
 def reason(error: BaseException) -> str:
     """The cause given by a library or the system, short enough for a message."""
+    if is_in_use(error):
+        return "another program is using it"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno)
     text = str(error.args[0]) if len(error.args) == 1 else str(error)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self, TypeAlias
 
-from h5studio.core.errors import NotFoundError, ReadError, reason
+from h5studio.core.errors import CLOSE_IT, NotFoundError, ReadError, is_in_use, reason
 from h5studio.core.placement import Place
 from h5studio.files.rawfile import RawFile
 from h5studio.files.spans import Span
@@ -63,12 +63,13 @@ def require_file(location: Location) -> None:
 
 
 def _unopened(location: Location, error: OSError) -> ReadError:
-    advice = "Check its path and permissions"
+    advice = CLOSE_IT if is_in_use(error) else "Check its path and permissions"
     return ReadError(f"the file cannot be opened: {reason(error)}", file=location, advice=advice)
 
 
 def _unread(location: Location, error: OSError) -> ReadError:
-    return ReadError(reason(error), file=location, advice="Check the file and its disk")
+    advice = CLOSE_IT if is_in_use(error) else "Check the file and its disk"
+    return ReadError(reason(error), file=location, advice=advice)
 
 
 class OpenSpan(Span):

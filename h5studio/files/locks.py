@@ -1,7 +1,6 @@
 """The writer's lock, and the reasons why a file cannot be changed now."""
 
 import contextlib
-import errno
 import os
 import re
 import sys
@@ -10,12 +9,16 @@ from pathlib import Path
 from typing import Literal
 
 from h5studio.core import progress
-from h5studio.core.errors import WriteError
+from h5studio.core.errors import CLOSE_IT, WriteError
 from h5studio.files.output import host_tag
-from h5studio.files.rawfile import RawFile
+from h5studio.files.rawfile import OPEN_FILES_ARE_PINNED, RawFile
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from h5studio.files import win32
+else:
     import fcntl
+
+_TAKEN = (BlockingIOError, PermissionError)
 
 
 class BusyError(WriteError):
@@ -36,7 +39,7 @@ def busy(file: Path, *, by_reader: bool = False, advice: str = "") -> BusyError:
     error = BusyError(
         f"the file is open for {'reading' if by_reader else 'writing'} elsewhere",
         file=file,
-        advice=advice or "Close it there, then try again",
+        advice=advice or CLOSE_IT,
     )
     error.by_reader = by_reader
     return error
@@ -45,8 +48,9 @@ def busy(file: Path, *, by_reader: bool = False, advice: str = "") -> BusyError:
 class Lock:
     """Exclusive until released or until its process ends.
 
-    It is the lock that HDF5 takes, so each keeps the other out. Where the system or the file
-    system has no such lock, a claim file beside `file` keeps this program's writers apart.
+    It is the lock that HDF5 takes, so each keeps the other out. Where the file system has no
+    such lock, or a file must be closed to be replaced, a claim file beside `file` keeps this
+    program's writers apart.
     """
 
     def __init__(self, raw: RawFile, file: Path, *, beside_readers: bool = False) -> None:
@@ -56,51 +60,68 @@ class Lock:
         won = _flock(raw, file)
         self.has_readers = won == "shared"
         # Whether it holds for the file's name, even while the file is closed or replaced.
-        self.is_by_name = won is None
+        self.is_by_name = won is None or OPEN_FILES_ARE_PINNED
         try:
-            if self.has_readers and not beside_readers:
+            if self.has_readers and (OPEN_FILES_ARE_PINNED or not beside_readers):
                 raise busy(file, by_reader=True)
-            if won != "exclusive":
+            if self.is_by_name or self.has_readers:
                 self._claim = _claim(file)
         except BaseException:
             self.release()
             raise
+
+    def move_to(self, raw: RawFile) -> None:
+        """Lock the file that has taken the name. The commit stands even if another was quicker."""
+        self._raw = raw
+        with contextlib.suppress(OSError):
+            _lock(raw, exclusive=True)
 
     def release(self) -> None:
         with contextlib.suppress(OSError):
             if self._claim:
                 self._claim.unlink()
         with contextlib.suppress(OSError):
-            if sys.platform != "win32" and not self._raw.closed:
-                # Closing alone would leave it with any child forked meanwhile.
-                fcntl.flock(self._raw.descriptor, fcntl.LOCK_UN)
+            if not self._raw.closed:
+                _unlock(self._raw)
 
 
 def has_writer(file: Path) -> bool:
-    """Whether a writer holds HDF5's lock. On Windows, such a file cannot even be read."""
-    if sys.platform == "win32":
-        return False
-    with file.open("rb") as opened:
+    """Whether a writer holds HDF5's lock."""
+    with RawFile(file, os.O_RDONLY) as raw:
         try:
-            fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            _lock(raw, exclusive=False)
+            _unlock(raw)
         except OSError as error:
-            return error.errno in (errno.EAGAIN, errno.EACCES)
+            return isinstance(error, _TAKEN)
     return False
 
 
-def _flock(raw: RawFile, file: Path) -> Literal["exclusive", "shared"] | None:
+def _lock(raw: RawFile, *, exclusive: bool) -> None:
     if sys.platform == "win32":
-        return None
+        win32.lock(raw.descriptor, exclusive=exclusive)
+    else:
+        fcntl.flock(raw.descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+
+
+def _unlock(raw: RawFile) -> None:
+    """Closing alone would leave it with a forked child, and on Windows for an unknown time."""
+    if sys.platform == "win32":
+        win32.unlock(raw.descriptor)
+    else:
+        fcntl.flock(raw.descriptor, fcntl.LOCK_UN)
+
+
+def _flock(raw: RawFile, file: Path) -> Literal["exclusive", "shared"] | None:
     try:
-        fcntl.flock(raw.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno not in (errno.EAGAIN, errno.EACCES):
-            return None
+        _lock(raw, exclusive=True)
+    except _TAKEN:
         try:
-            fcntl.flock(raw.descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            _lock(raw, exclusive=False)
         except OSError:
             raise busy(file) from None
         return "shared"
+    except OSError:
+        return None
     return "exclusive"
 
 

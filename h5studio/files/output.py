@@ -13,13 +13,15 @@ from typing import Self
 
 from h5studio.core import progress
 from h5studio.core.errors import (
+    CLOSE_IT,
     OutputExistsError,
     WriteError,
+    is_in_use,
     reason,
 )
 from h5studio.core.options import FORCE
 from h5studio.core.sizes import format_size
-from h5studio.files.rawfile import RawFile
+from h5studio.files.rawfile import RawFile, replace, sync_descriptor
 from h5studio.files.stamps import Stamp
 from h5studio.files.urls import local
 from h5studio.files.write_behind import WriteBehind
@@ -90,6 +92,8 @@ def _nearest_existing(output: Path) -> Path:
 
 def write_failure(error: BaseException, file: Path) -> WriteError:
     """Explain a failed write. HDF5 reports the system's error number only in its text."""
+    if is_in_use(error):
+        return WriteError(f"could not be written, as {reason(error)}", file=file, advice=CLOSE_IT)
     quoted = re.search(r"errno = (\d+)", str(error))
     number = int(quoted[1]) if quoted else getattr(error, "errno", None)
     advice = "Free some space, or choose" if number in _NO_ROOM else "Check the folder, or choose"
@@ -109,7 +113,7 @@ def sync(path: Path) -> None:
     with contextlib.suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync_descriptor(descriptor)
         finally:
             os.close(descriptor)
 
@@ -139,7 +143,7 @@ def _take_back(renames: Renames) -> bool:
     for before, after in reversed(renames):
         if not os.path.lexists(before):
             with contextlib.suppress(OSError):
-                os.replace(after, before)
+                replace(after, before)
     return True
 
 
@@ -251,7 +255,7 @@ class Staging:
         try:
             for before, after in renames:
                 self._latest = before if before in aside else after
-                os.replace(before, after)
+                replace(before, after)
         except BaseException:
             _take_back(renames)
             raise

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Callable
 
@@ -21,9 +22,20 @@ def python_to_start(environment: dict[str, str]) -> str:
     return sys.executable
 
 
-def lower_priority(pid: int) -> None:
+def start_flags(*, background: bool) -> int:
     if sys.platform != "win32":
-        with contextlib.suppress(OSError):
+        return 0
+    return subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS * background
+
+
+def adopt(pid: int, *, background: bool) -> None:
+    """What a parent does for a child that has just started."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            from h5studio.files import win32
+
+            win32.end_with_this_process(pid)
+        elif background:
             os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + 5)
 
 
@@ -37,7 +49,7 @@ def widen_pipe(descriptor: int) -> None:
 
 
 def die_with_parent() -> None:
-    """Only the kernel can end a process that hangs in HDF5, and only Linux offers to."""
+    """Only the kernel can end a process that hangs in HDF5. On Windows, `adopt` asks it to."""
     if sys.platform == "linux":
         import ctypes
 

@@ -1,32 +1,47 @@
 """A file read and written by position, with calls that every system has."""
 
 import contextlib
+import errno
 import io
 import itertools
 import os
 import sys
 import threading
+import time
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-if sys.platform != "win32":
+from h5studio.core.errors import LOCK_VIOLATION, SHARING_VIOLATION, is_in_use
+
+if sys.platform == "win32":
+    from h5studio.files import win32
+else:
     import fcntl
 
 Bytes = bytes | bytearray | memoryview
+# Whether a file that is open anywhere cannot be replaced.
+OPEN_FILES_ARE_PINNED = sys.platform == "win32"
+# Long enough for a virus scanner, or our own reader, to let go of a file.
+PATIENCE_SECONDS = 5.0
+_opened: "weakref.WeakValueDictionary[int, RawFile]" = weakref.WeakValueDictionary()
 
 
 class RawFile:
     def __init__(self, path: Path, flags: int = os.O_RDWR, mode: int = 0o666) -> None:
         self.path = path
         self._position = threading.Lock()
-        # In its default text mode, Windows cuts off a last byte of 0x1A.
-        self.descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), mode)
+        if sys.platform == "win32":
+            self.descriptor = win32.open_file(path, flags)
+        else:
+            self.descriptor = os.open(path, flags, mode)
         try:
             self._reader = io.FileIO(self.descriptor, "r")
         except OSError:
             os.close(self.descriptor)
             raise
+        _opened[id(self)] = self
 
     @classmethod
     def create(cls, path: Path, mode: int = 0o666) -> "RawFile":
@@ -64,7 +79,11 @@ class RawFile:
             return os.preadv(self._reader.fileno(), [buffer], offset)
         with self._position:
             self._reader.seek(offset)
-            return self._reader.readinto(buffer)
+            try:
+                return self._reader.readinto(buffer)
+            except PermissionError:
+                # It was opened for reading, so only a lock, such as HDF5's, can be in the way.
+                raise _in_use(self.path, LOCK_VIOLATION) from None
 
     def read(self, offset: int, size: int) -> bytearray:
         buffer = bytearray(size)
@@ -82,11 +101,7 @@ class RawFile:
         os.ftruncate(self.descriptor, size)
 
     def sync(self) -> None:
-        os.fsync(self.descriptor)
-        if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
-            # On macOS, fsync stops at the drive's cache. Not every file system offers more.
-            with contextlib.suppress(OSError):
-                fcntl.fcntl(self.descriptor, fcntl.F_FULLFSYNC)
+        sync_descriptor(self.descriptor)
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -97,3 +112,50 @@ class RawFile:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def held_open() -> set[Path]:
+    return {raw.path for ref in _opened.valuerefs() if (raw := ref()) and not raw.closed}
+
+
+def sync_descriptor(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        # On macOS, fsync stops at the drive's cache. Not every file system offers more.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def replace(source: Path, target: Path) -> None:
+    """`os.replace`. On Windows it waits a little for whoever has either file open."""
+    if sys.platform != "win32":
+        os.replace(source, target)
+        return
+    deadline, before, is_explained = time.monotonic() + PATIENCE_SECONDS, _version(target), True
+    while True:
+        try:
+            os.replace(source, target)
+            return
+        except PermissionError as error:
+            # An open target gives the same code as a forbidden one, and may be closed by now.
+            was_explained = is_explained
+            is_explained = is_in_use(error) or win32.is_open_anywhere(target)
+            if not (is_explained or was_explained):
+                raise
+        time.sleep(0.05)
+        # What was written to it during the wait must not be lost.
+        if time.monotonic() > deadline or _version(target) != before:
+            raise _in_use(target, SHARING_VIOLATION)
+
+
+def _in_use(path: Path, code: int) -> OSError:
+    error = PermissionError(errno.EACCES, "another program is using it", os.fspath(path))
+    setattr(error, "winerror", code)  # noqa: B010  (only Windows declares it)
+    return error
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    with contextlib.suppress(OSError):
+        state = path.stat()
+        return state.st_ino, state.st_size, state.st_mtime_ns
+    return None

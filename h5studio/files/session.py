@@ -1,6 +1,8 @@
 """What differs between systems in a user's surroundings: display, shell and private folders."""
 
+import errno
 import os
+import re
 import stat
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,9 @@ from h5studio.core.text import printable
 
 # A file that is double-clicked reaches the program as an event, not as an argument.
 FILES_ARRIVE_AS_EVENTS = sys.platform == "darwin"
+SHELL_EXPANDS = sys.platform != "win32"
+# Windows would write a redirected stream in a code page that lacks most characters.
+STREAM_ENCODING = "utf-8" if sys.platform == "win32" else None
 
 
 def has_display() -> bool:
@@ -43,11 +48,26 @@ def socket_address(folder: Path, name: str) -> str:
     return name if sys.platform == "win32" else str(folder / name)
 
 
+def is_closed_pipe(error: OSError) -> bool:
+    """Of an error in writing to a standard stream."""
+    return error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL)
+
+
 def shell_line(words: Sequence[str]) -> str:
     """Quoted for this system's shell."""
-    import subprocess
+    return " ".join(map(quote_for_cmd if sys.platform == "win32" else _quote, words))
 
-    return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quote, words))
+
+def quote_for_cmd(word: str) -> str:
+    """It passes through cmd, and then through the C runtime's splitting of the line."""
+    if re.fullmatch(r"[\w.:/\\+@-]+", word):
+        return word
+    # cmd cannot carry a control character, and a pasted one could run part of the line.
+    pieces = printable(word).split("%")
+    # A doubled quote keeps cmd within quotes. Backslashes count double before any quote.
+    pieces = [re.sub(r'(\\+)(?="|$)', r"\1\1", piece).replace('"', '""') for piece in pieces]
+    # Variables are expanded even within quotes, but no variable's name begins with one.
+    return "%".join(f'"{piece}"' for piece in pieces)
 
 
 def _quote(word: str) -> str:

@@ -1,6 +1,6 @@
 """Telling a file's format by its content, and opening it. Importing this loads no HDF5."""
 
-from h5studio.core.errors import ReadError, StrPath, reason
+from h5studio.core.errors import CLOSE_IT, ReadError, StrPath, is_in_use, reason
 from h5studio.core.source import Source
 from h5studio.files.journal import recover
 from h5studio.files.location import is_file, read_head
@@ -36,5 +36,5 @@ def format_of(file: StrPath) -> Format:
         raise ReadError(
             f"the file cannot be read: {reason(error)}",
             file=path,
-            advice="Check its path, its permissions and the disk",
+            advice=CLOSE_IT if is_in_use(error) else "Check its path, its permissions and the disk",
         ) from None

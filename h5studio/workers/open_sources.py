@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import sys
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from h5studio.conventions.decoded import decoded
 from h5studio.core import progress
 from h5studio.core.errors import Error
 from h5studio.core.source import Source
+from h5studio.files.rawfile import held_open
 from h5studio.files.stamps import Stamp
 from h5studio.files.urls import is_url
 from h5studio.formats.detect import open_source
@@ -63,6 +65,18 @@ def release(file: Path) -> None:
     if entry := _entries.pop(file, None):
         with contextlib.suppress(Error, OSError, RuntimeError):
             entry.source.close()
+
+
+def let_go() -> None:
+    """Close the sources that hold a file open. The rest keep what they have worked out."""
+    if held_open() and (origins := sys.modules.get("h5studio.edits.origins")):
+        origins.close_all()
+        for entry in _entries.values():
+            entry.edited = None
+    held = held_open()
+    for file in sorted(_entries, key=lambda file: file not in held):
+        if held_open():
+            release(file)
 
 
 def trim() -> None:

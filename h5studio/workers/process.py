@@ -53,7 +53,7 @@ class ChildProcess:
                 stderr=None if os.environ.get("H5STUDIO_DEBUG") else subprocess.DEVNULL,
                 pass_fds=self.shared_status.descriptors,
                 env=environment,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                creationflags=processes.start_flags(background=background),
             )
         except OSError as error:
             self.shared_status.close()
@@ -62,8 +62,7 @@ class ChildProcess:
                 advice="Close other programs and try again",
             ) from error
         self.pid = self._process.pid
-        if background:
-            processes.lower_priority(self.pid)
+        processes.adopt(self.pid, background=background)
         self._requests = cast(RawIOBase, self._process.stdin)
         self._answers = cast(RawIOBase, self._process.stdout)
         processes.widen_pipe(self._answers.fileno())

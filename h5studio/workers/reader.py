@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from h5studio.core.errors import StoppedError
+from h5studio.files import rawfile
 from h5studio.workers.calls import Call, call
 from h5studio.workers.process import ChildProcess, start_reader
 from h5studio.workers.remote import remote
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 else:
     child = remote("h5studio.workers.child")
     open_sources = remote("h5studio.workers.open_sources")
+
+# Where an open file cannot be replaced, the reader closes its files after this long a pause.
+_LET_GO_SECONDS = 0.3
 
 
 @dataclass(eq=False)
@@ -74,12 +78,19 @@ class Reader:
 
     def _serve(self) -> None:
         with self._worker:
-            while question := self._questions.get():
+            while question := self._next():
                 with self._lock:
                     self._current = question
                 question.answer(*self._attempt(question))
                 with self._lock:
                     self._current = None
+
+    def _next(self) -> Question | None:
+        if rawfile.OPEN_FILES_ARE_PINNED:
+            with contextlib.suppress(queue.Empty):
+                return self._questions.get(timeout=_LET_GO_SECONDS)
+            self._attempt(Question(call(open_sources.let_go), Observer(), lambda *_: None))
+        return self._questions.get()
 
     def _attempt(self, question: Question) -> tuple[Any, Exception | None]:
         if question.dropped:

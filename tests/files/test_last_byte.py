@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -46,19 +45,9 @@ def require_whole(file):
         assert h5["x"][:].tolist() == [END_OF_TEXT] * 50_000
 
 
-@pytest.mark.skipif(os.name == "nt", reason="imitates Windows")
+@pytest.mark.skipif(os.name != "nt", reason="only Windows has a text mode")
 @pytest.mark.parametrize("how", ["parts", "pieces", "compact"])
-def test_no_file_is_opened_in_the_text_mode_of_windows(file, how, monkeypatch):
-    binary, real_open = 1 << 30, os.open
-
-    def as_on_windows(path, flags, *args, **options):
-        is_text = flags & os.O_RDWR and not flags & binary and os.path.isfile(path)
-        if is_text and Path(path).read_bytes().endswith(bytes([END_OF_TEXT])):
-            os.truncate(path, os.path.getsize(path) - 1)
-        return real_open(path, flags & ~binary, *args, **options)
-
-    monkeypatch.setattr(os, "O_BINARY", binary, raising=False)
-    monkeypatch.setattr(os, "open", as_on_windows)
+def test_no_file_is_opened_in_the_text_mode_of_windows(file, how):
     require_whole(rewrite(file, how))
 
 

@@ -16,6 +16,7 @@ from h5studio.workers.calls import call
 from h5studio.workers.reader import Question, Reader
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.samples import PROJECT
+from tests.systems import not_on_windows, not_under_wine
 from tests.workers import work
 
 
@@ -43,6 +44,12 @@ def test_results_and_errors_come_back_from_one_other_process(worker):
     assert worker.run(call(os.getpid)) == pid
 
 
+def test_the_process_that_is_watched_is_the_one_that_works(worker):
+    """On Windows, the python.exe of a virtual environment only starts another."""
+    assert worker.run(call(os.getppid)) == os.getpid()
+    assert worker.run(call(eval, "__import__('sys').prefix")) == sys.prefix
+
+
 def test_cancel_removes_temporary_files_and_new_folders(worker, tmp_path):
     observer = Observer(status=lambda status: status.done and worker.cancel())
     with pytest.raises(Cancelled):
@@ -59,7 +66,7 @@ def test_cancel_comes_too_late_once_the_result_is_being_put_in_place(worker, tmp
 
 def test_a_killed_child_leaves_nothing_and_the_file_is_not_blamed(worker, tmp_path):
     pid = worker.run(call(os.getpid))
-    observer = Observer(status=lambda _: psutil.pid_exists(pid) and os.kill(pid, 9))
+    observer = Observer(status=lambda _: psutil.pid_exists(pid) and psutil.Process(pid).kill())
     with pytest.raises(CrashError, match="the system ended"):
         worker.run(call(work.write_forever, tmp_path / "out.h5"), observer, survive=True)
     assert list(tmp_path.iterdir()) == []
@@ -70,6 +77,7 @@ def test_a_crash_names_the_object(worker):
         worker.run(call(work.read_each, ["/a", "/b"], crash_on="/b"))
 
 
+@not_under_wine("Wine does not tell how much processor time another process has used")
 def test_only_the_objects_that_crash_or_hang_are_lost(worker, impatient):
     reading = call(work.read_each, ["/a", "/b", "/c", "/d"], crash_on="/b", hang_on="/c")
     a, b, c, d = worker.run(reading, survive=True)
@@ -77,7 +85,12 @@ def test_only_the_objects_that_crash_or_hang_are_lost(worker, impatient):
     assert "crashed" in b and "stopped responding" in c
 
 
-@pytest.mark.parametrize("slow", [work.read_a_cold_disk, work.compute])
+uncounted = not_under_wine("Wine counts no process's reads")
+
+
+@pytest.mark.parametrize(
+    "slow", [pytest.param(work.read_a_cold_disk, marks=uncounted), work.compute]
+)
 def test_slow_work_is_no_hang(worker, impatient, slow):
     assert worker.run(call(slow, 3.5)) == "done"
 
@@ -107,6 +120,7 @@ def is_alive(process):
         return False
 
 
+@not_on_windows("imitates another Unix")
 def test_it_works_without_the_calls_that_only_linux_has(monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     monkeypatch.setattr(sys, "platform", "freebsd")

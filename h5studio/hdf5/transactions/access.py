@@ -6,11 +6,18 @@ import os
 import shutil
 from pathlib import Path
 
-from h5studio.core.errors import NotFoundError, RefusedError, WriteError, reason
+from h5studio.core.errors import (
+    CLOSE_IT,
+    NotFoundError,
+    RefusedError,
+    WriteError,
+    is_in_use,
+    reason,
+)
 from h5studio.files import journal, output
 from h5studio.files.locks import BusyError, ChangedError, Lock, ReadOnlyError, busy
 from h5studio.files.ownership import can_be_replaced, give_owner
-from h5studio.files.rawfile import RawFile
+from h5studio.files.rawfile import RawFile, replace
 from h5studio.hdf5.transactions import superblock
 
 
@@ -37,10 +44,7 @@ class Hold:
             raise explained(error, file) from error
 
     def require_closed_hdf5(self) -> None:
-        try:
-            offset = superblock.find(self.raw.read)
-        except PermissionError:
-            raise busy(self.raw.path) from None  # on Windows, HDF5's lock stops even a read
+        offset = superblock.find(self.raw.read)
         if offset is None:
             raise RefusedError(
                 "this is not an HDF5 file, and only those can be changed",
@@ -65,7 +69,7 @@ class Hold:
     def replace_with(self, successor: Path) -> None:
         if self.lock.is_by_name:
             self.raw.close()  # Windows renames no open file
-        os.replace(successor, self.raw.path)
+        replace(successor, self.raw.path)
         output.sync(self.raw.path.parent)
 
     def close(self) -> None:
@@ -81,6 +85,8 @@ def changed(file: Path) -> ChangedError:
 
 
 def explained(error: OSError, file: Path) -> WriteError:
+    if is_in_use(error):
+        return BusyError(reason(error), file=file, advice=CLOSE_IT)
     if isinstance(error, PermissionError) or error.errno == errno.EROFS:
         return _read_only(file, f"it cannot be written ({reason(error)})")
     return output.write_failure(error, file)

@@ -20,7 +20,7 @@ from h5studio.core.text import encode, printable
 from h5studio.files import journal, output
 from h5studio.files.locks import Lock
 from h5studio.files.ownership import can_be_replaced
-from h5studio.files.rawfile import RawFile
+from h5studio.files.rawfile import RawFile, replace
 from h5studio.files.stamps import Stamp
 from h5studio.hdf5.clone.objects import OutsideError, resolve
 from h5studio.hdf5.transactions import superblock
@@ -257,11 +257,13 @@ class Transaction:
         if self._original:
             self._original.replace_with(staged)
         else:
-            os.replace(staged, self._real)
+            replace(staged, self._real)
             output.sync(self._real.parent)
         self._staged = None
         if must_close:
             guard.raw = RawFile(self._real)
+            assert self._lock
+            self._lock.move_to(guard.raw)
         guard.raw.path = self._real
         guard.rebase()
 

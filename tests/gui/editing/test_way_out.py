@@ -17,6 +17,7 @@ from h5studio.gui.wizards.fields import FileList
 from h5studio.workers.calls import call
 from tests.gui.driving import select, settle, shown, wait_for
 from tests.gui.editing.test_editing import answer, choose_file, do, labels, submit
+from tests.gui.test_beside_other_programs import wait_until_let_go
 
 
 def write(file, values):
@@ -38,7 +39,7 @@ def window(bare_window):
 
 
 @pytest.fixture
-def edited(window, tmp_path):
+def edited(window, tmp_path, qtbot):
     def edit():
         write(file := tmp_path / "a.h5", [1.0, 2.0])
         select(window.workspace, file, "/x")
@@ -46,6 +47,8 @@ def edited(window, tmp_path):
         submit(window, Factor="10")
         assert labels(window, file)
         wait_for(lambda: "h5studio-original" not in str(original.threading.enumerate()))
+        if sys.platform == "win32":
+            wait_until_let_go(window, qtbot)
         return file
 
     return edit
@@ -75,8 +78,6 @@ def remove(file):
     ],
 )
 def test_quitting_saves_the_file_as_it_was_edited(window, edited, monkeypatch, fate, most, name):
-    if fate is not overwrite and sys.platform == "win32":
-        pytest.skip("Windows lets nobody remove a file that is open")
     if not most and sys.platform != "linux":
         pytest.skip("holds a large file by its descriptor")
     monkeypatch.setattr(original, "MOST_COPIED_BYTES", most)
