@@ -19,7 +19,7 @@ MODULES = [
     for file in (PROJECT / "h5studio").rglob("*.py")
 ]
 NOT_USED = [
-    *("dask", "distributed", "torch", "keras", "tensorflow", "matplotlib", "PIL", "IPython"),
+    *("dask", "distributed", "torch", "keras", "tensorflow", "matplotlib", "IPython"),
     *("tkinter", "pytest", "hypothesis", "mypy", "setuptools", "jinja2", "readline"),
     *("ssl", "_hashlib", "sqlite3", "curses", "pyqtgraph.examples", "pyqtgraph.opengl"),
     *("scipy.stats", "scipy.signal", "scipy.ndimage", "scipy.integrate", "scipy.interpolate"),
