@@ -22,11 +22,9 @@ from h5studio.core.text import counted, listed, shape_text
 from h5studio.files.output import Staging
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
+from h5studio.formats import new_arrays
 from h5studio.formats.detect import open_source
-from h5studio.formats.npz import write_npz
-from h5studio.formats.table import is_named_as_hdf5
 from h5studio.hdf5.protection import protected
-from h5studio.hdf5.tensor_writer import write_hdf5
 from h5studio.models.running.batches import Runnable, outputs_of, probe
 from h5studio.models.running.invocation import Array
 
@@ -81,10 +79,10 @@ def plan(
     force: bool = False,
 ) -> Plan[Prediction]:
     output = out.absolute()
-    is_single = output.suffix.lower() == ".npy"
-    if not (is_single or output.suffix.lower() == ".npz" or is_named_as_hdf5(output.name)):
+    is_single = new_arrays.holds_one_array(output)
+    if not (is_single or new_arrays.writer_of_several(output)):
         problem = "its name does not say which format to write"
-        raise RefusedError(problem, file=output, advice="End it with .npy, .npz or .h5")
+        raise RefusedError(problem, file=output, advice=f"End it with {new_arrays.ENDINGS}")
     work = Prediction(model, data, tuple(inputs), layer, like, spare_rows)
     with work.opened() as (found, network, tensors, stamps):
         if is_single and len(tensors) > 1:
@@ -110,9 +108,9 @@ def run(plan: Plan[Prediction]) -> Outcome:
     with ExitStack() as stack:
         staging = stack.enter_context(Staging(plan.inputs, force=plan.force))
         data, network, tensors = stack.enter_context(work.opened())[:3]
-        file, is_single = staging.add(output), output.suffix.lower() == ".npy"
+        file, write_several = staging.add(output), new_arrays.writer_of_several(output)
         streams: list[IO[bytes]]
-        if is_single:
+        if not write_several:
             streams, (only,) = [stack.enter_context(open(file, "wb"))], tensors
             header = {"descr": only.dtype.str, "fortran_order": False, "shape": only.shape}
             np.lib.format.write_array_header_1_0(streams[0], header)
@@ -122,11 +120,11 @@ def run(plan: Plan[Prediction]) -> Outcome:
         for _, outputs in outputs_of(network, data.rows):
             for stream, tensor, y in zip(streams, tensors, outputs, strict=True):
                 stream.write(np.ascontiguousarray(y, tensor.dtype).data)
-        if not is_single:
+        if write_several:
             progress.begin(f"Writing {output.name}", sum(tensor.nbytes for tensor in tensors))
             pairs = zip(tensors, streams, strict=True)
             tensors = [replace(x, blocks=partial(_read_back, own, x.dtype)) for x, own in pairs]
-            (write_hdf5 if is_named_as_hdf5(output.name) else write_npz)(file, tensors)
+            write_several(file, tensors)
     return Outcome(Report(f"Wrote {output} ({format_size(output.stat().st_size)})"), (output,))
 
 

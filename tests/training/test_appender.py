@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio import Appender, RefusedError
+from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.appending import row_writer
 from h5studio.hdf5.transactions.file import GuardedFile
 
@@ -359,11 +360,11 @@ def test_after_kill_9_the_flushed_rows_are_there_and_none_is_torn(file, trials, 
         assert (images == label[:, None]).all()
 
 
-@pytest.mark.parametrize("call", ["seek", "_prepare_to_extend"])
+@pytest.mark.parametrize("call", [(GuardedFile, "seek"), (RawFile, "write")])
 @pytest.mark.parametrize("step", ["append", "flush", "close"])
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_signal_in_the_middle_of_a_write_loses_no_row(file, monkeypatch, call, step, name):
-    number, real = getattr(signal, name), getattr(GuardedFile, call)
+    number, real = getattr(signal, name), getattr(*call)
 
     def signalled(*args):
         monkeypatch.undo()
@@ -377,7 +378,7 @@ def test_a_signal_in_the_middle_of_a_write_loses_no_row(file, monkeypatch, call,
     try:
         with pytest.raises(SystemExit), Appender(file, ["x", "y"], compression="lzf") as out:
             out.append([1, 2], [1, 2])
-            monkeypatch.setattr(GuardedFile, call, signalled)
+            monkeypatch.setattr(*call, signalled)
             getattr(out, step)(*[np.arange(300_000)] * 2 * (step == "append"))
         assert signal.getsignal(number) is leave
     finally:
