@@ -106,6 +106,16 @@ def test_what_does_not_fit(tmp_path):
     assert [path for _, path in ask(offer_for, model, data).inputs[0][1]] == ["/z"]
 
 
+def test_a_layer_that_cannot_run_is_named(tmp_path):
+    write_classifier(model := tmp_path / "m.h5")
+    with h5py.File(model, "a") as file:
+        config = json.loads(file.attrs["model_config"])
+        config["config"].append({"class_name": "Lambda", "config": {"name": "twist"}})
+        file.attrs["model_config"] = json.dumps(config)
+    with pytest.raises(RefusedError, match=r"cannot be run.*twist"):
+        ask(run_row, model, write_rows(tmp_path / "d.h5"), FEED, 0)
+
+
 def test_labels_from_1_are_not_given_the_wrong_names(tmp_path):
     write_classifier(tmp_path / "m.h5")
     with pytest.raises(RefusedError, match="start at 1"):

@@ -22,7 +22,7 @@ def activation_of(values: NDArray[Any], is_channels_first: bool, pixels: int) ->
         noun, tiles = "unit", tiles.reshape(-1, 1, 1)
     elif y.ndim == 2:
         noun, tiles = "sequence", tiles[None]
-        remarks.append("steps across, channels down")
+        remarks.append(f"the first axis runs {'down' if is_channels_first else 'across'}")
     else:
         noun = "feature map"
     if len(tiles) > (most := min(_MOST_TILES, pixels)):

@@ -138,7 +138,8 @@ class GraphView(FramedView):
 
     def _show_runs(self) -> None:
         if panel := self.panel:
-            self.colouring.show_runs(panel.data is not None, panel.run, panel.census)
+            shows_layers = bool(panel.run.layers if panel.run else panel.data)
+            self.colouring.show_runs(shows_layers, panel.run, panel.census)
             self._show_activation()
 
     def _show_activation(self) -> None:

@@ -37,6 +37,15 @@ def test_drop_data_run_all_rows_and_visit_the_worst(pane, workspace, qtbot, tmp_
     assert panel.row_page.title.text() == "hidden · 6"
     panel.tabs.setCurrentIndex(2)
     assert mark("hidden") == "1 silent"
+    write_rows(tmp_path / "e.h5", y=Y * 0)
+    view.run_on(tmp_path / "e.h5")
+    settle(workspace)
+    assert (panel.census, panel.row_page.label.text()) == (None, f"Label: {NAMES[0]}")
+    panel.count.click()
+    settle(workspace)
+    workspace.reload(tmp_path / "m.h5")
+    settle(workspace)
+    assert (panel.census, panel.run.row) == (None, 0)
     panel.put_away()
     assert (view.canvas.scene.shading, view.colouring.value) == (None, "Layer type")
 

@@ -14,6 +14,7 @@ from h5studio.analysis.activations.records import (
 from h5studio.core.text import counted, shape_text
 from h5studio.gui.views.graph.running.pictures import Guesses, Matrix, Tiles
 from h5studio.gui.widgets.boxes import hbox, holding, vbox
+from h5studio.gui.widgets.controls import ScrollingColumn
 from h5studio.gui.widgets.labels import ElidedLabel, Pages
 from h5studio.gui.widgets.records_table import Column, RecordTable
 
@@ -26,8 +27,10 @@ class RowPage(Pages):
         self.tiles, self.guesses = Tiles(), Guesses()
         self.title, self.label = ElidedLabel(role="heading"), ElidedLabel(role="heading")
         self.figures, self.remark = ElidedLabel(role="muted"), ElidedLabel(role="muted")
+        scroll = ScrollingColumn("Activations")
+        scroll.setWidget(self.tiles)
         answer = vbox(self.label, (self.guesses, 1), gap=3)
-        layer = vbox(self.title, self.figures, (self.tiles, 1), self.remark, gap=3)
+        layer = vbox(self.title, self.figures, (scroll, 1), self.remark, gap=3)
         self._content = holding(hbox((answer, 1), (layer, 2), margins=_MARGINS, gap=14))
         super().__init__(self._content)
 

@@ -141,6 +141,8 @@ class RunPanel(QWidget):
     def show_activation(self, name: str, found: Activation | None) -> None:
         if self.run:
             self.row_page.show_run(self.run, name, found)
+        if self._is_due:
+            self.row_page.label.setText(f"Running row {self._row:,}…")
 
     def go_to_row(self, row: int) -> None:
         if not (self._model and self.data):
@@ -176,7 +178,9 @@ class RunPanel(QWidget):
         for choice, (name, entries), path in zip(
             self.inputs, offer.inputs, offer.feed.inputs, strict=True
         ):
-            named(choice, f"Input {name}", tooltip(f"Input {name}")).offer(entries, path)
+            brief = [(own, own) for _, own in entries]  # several have no room for shapes
+            choice.offer(brief if len(self.inputs) > 1 else entries, path)
+            named(choice, f"Input {name}", tooltip(f"Input {name}"))
         self.labels.offer([("None", ""), *offer.labels], offer.feed.labels)
         self.output.offer([])
         self.output.hide()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from h5studio.analysis.activations.records import Activation, Confusion, RowRun
@@ -17,7 +17,7 @@ from h5studio.gui.widgets.number_fitting import fitted
 
 _Align = Qt.AlignmentFlag
 _LEFT, _RIGHT = _Align.AlignLeft | _Align.AlignVCenter, _Align.AlignRight | _Align.AlignVCenter
-_LARGEST_UNIT = 28
+_LARGEST_UNIT = _SMALLEST_MAP = 28
 
 
 class _Picture(QWidget):
@@ -59,7 +59,7 @@ def _draw_image(painter: QPainter, area: QRectF, image: QImage) -> None:
 
 
 class Tiles(_Picture):
-    """Feature maps or units, as large as lets them all be seen."""
+    """Feature maps or units, as large as lets them all be seen. Many maps need scrolling."""
 
     def __init__(self) -> None:
         super().__init__("Activations")
@@ -67,18 +67,30 @@ class Tiles(_Picture):
 
     def show_activation(self, activation: Activation | None) -> None:
         self.activation = activation
+        self._take_room()
         self.update()
 
-    def _grid(self, found: Activation) -> tuple[int, float, float]:
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._take_room()
+
+    def _take_room(self) -> None:
+        needed = 0
+        if (found := self.activation) and found.has_maps:
+            columns, _, height = self._grid(found)
+            needed = math.ceil(len(found.tiles) / columns) * height
+        self.setMinimumHeight(needed)
+
+    def _grid(self, found: Activation) -> tuple[int, int, int]:
         """The number of columns, and the width and height of a cell."""
         count, height, width = found.tiles.shape
         if found.noun == "sequence":
             return 1, self.width(), self.height()
-        columns = np.arange(1, count + 1)
+        columns, room = np.arange(1, count + 1), (self.parentWidget() or self).height()
         zooms = np.minimum(
-            self.width() / (columns * width), self.height() / (np.ceil(count / columns) * height)
+            self.width() / (columns * width), room / (np.ceil(count / columns) * height)
         )
-        zoom = min(zooms.max(), math.inf if found.has_maps else _LARGEST_UNIT)
+        least = _SMALLEST_MAP / max(width, height)
+        zoom = max(zooms.max(), least) if found.has_maps else min(zooms.max(), _LARGEST_UNIT)
         across, down = (max(1, int(zoom * side)) for side in (width, height))
         return max(1, self.width() // across), across, down
 
@@ -87,10 +99,14 @@ class Tiles(_Picture):
             return
         columns, width, height = self._grid(found)
         gap = 2 if min(width, height) > 24 else int(min(width, height) > 4)
-        for place, tile in enumerate(found.tiles):
+        seen, (count, tall, wide) = self.visibleRegion().boundingRect(), found.tiles.shape
+        strip = tile_image(found.tiles.reshape(-1, wide), found.least < 0)
+        strip.convertTo(QImage.Format.Format_RGB32)
+        first, end = seen.top() // height * columns, (seen.bottom() // height + 1) * columns
+        for place in range(first, min(count, end)):
             down, across = divmod(place, columns)
             area = QRectF(across * width, down * height, width - gap, height - gap)
-            _draw_image(painter, area, tile_image(tile, found.least < 0))
+            _draw_image(painter, area, strip.copy(0, place * tall, wide, tall))
 
     def text_at(self, point: QPointF) -> str:
         if not (found := self.activation) or not len(found.tiles) or found.noun == "sequence":
