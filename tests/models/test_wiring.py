@@ -9,6 +9,7 @@ import pytest
 
 from h5studio.formats.detect import open_source
 from h5studio.models import read_model
+from h5studio.models.alignment.correlating import correlate
 from h5studio.models.alignment.refitting import refit
 from h5studio.models.alignment.sample import Sample
 from h5studio.models.alignment.tracing import wiring_of
@@ -61,6 +62,22 @@ def test_no_kind_of_layer_is_changed_by_a_permutation(tmp_path, name):
     for at, (port, expected) in enumerate(zip(graph.outputs, network.run(inputs), strict=True)):
         wiring = wiring_of(type(graph)(graph.layers, graph.inputs, (port,)))
         assert_same([shuffled(network, wiring)[0].run(inputs)[at]], [expected])
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if "translator" in name])
+def test_activations_alone_put_heads_and_their_features_back(tmp_path, name):
+    network, inputs = stored_run(name, tmp_path)
+    wiring = wiring_of(network.graph)
+    other, changes = shuffled(network, wiring)
+    found = correlate([network, other], wiring, Sample((inputs,), len(inputs[0])))[1]
+    orders = [found.get(at, np.arange(units.count)) for at, units in enumerate(wiring.units)]
+    biases = [w for x in network.graph.layers for w in x.weights if w.role == "value/bias"]
+    assert len(biases) >= 3 and any(wiring.units[at].circuits for at in found)
+    for layer in network.graph.layers:
+        for weight in (w for w in layer.weights if w.role.startswith(("query", "key", "value"))):
+            if weight.base_role == "bias":
+                restored = moved(changes[weight.path], wiring.moves(weight, orders).items())
+                assert np.array_equal(restored, network.weights[weight.path]), weight.path
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name.endswith(".keras")])

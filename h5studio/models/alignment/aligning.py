@@ -53,7 +53,7 @@ def align(
 ) -> Alignment:
     """By the activations of the folds' `networks` on a `sample`, or else by their weights."""
     wiring, settled = trace(architecture, sources), []
-    if sample and wiring.probes:
+    if sample:
         settled = correlate(networks, wiring, sample)
     orders = match(sources, {row[0].path: row for row in rows}, wiring, settled)
     return Alignment(

@@ -1,11 +1,13 @@
 """Activation matching: the order of each fold's units that correlates best with the first's."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from h5studio.core import progress
+from h5studio.models.alignment.heads import features_of, match_heads
 from h5studio.models.alignment.matching import assign, by_unit
 from h5studio.models.alignment.sample import Sample
 from h5studio.models.alignment.wiring import Order, Wiring
@@ -16,6 +18,7 @@ from h5studio.models.running.network import Network
 _HELD_VALUES = 40_000_000  # of one fold's activations
 _PLACES = (256, 16_384)  # the least and the most that are taken from each tensor
 _TIE_BREAK = 1e-3
+_Heads = tuple[Port, tuple[str, int]]  # a call of an attention layer, a kernel and its axis
 
 
 def correlate(
@@ -24,11 +27,11 @@ def correlate(
     """For each fold, the orders of the units that activations show. Holds two folds at a time."""
     each = iter(networks)
     first = next(each)
-    goals = _activations(first, wiring, sample)
+    goals, head_goals = _activations(first, wiring, sample)
     seen = sorted({probe.units for probe in wiring.probes if probe.port in goals})
-    found = [{place: np.arange(wiring.units[place].count) for place in seen}]
+    found = []
     for network in each:
-        own, orders = _activations(network, wiring, sample), {}
+        (own, heads), orders = _activations(network, wiring, sample), {}
         for place in seen:
             scores = _tie_break(first, network, wiring, place)
             for probe in wiring.probes:
@@ -36,25 +39,43 @@ def correlate(
                     a, b = (_standardized(x[probe.port], probe.places) for x in (goals, own))
                     scores += a @ b.T
             orders[place] = assign(np.nan_to_num(scores))[1]
-        found.append(orders)
-    return found
+        correlations = ((key[1], _correlation(head_goals[key], heads[key])) for key in heads)
+        found.append(match_heads(wiring, correlations, orders))
+    return [{place: np.arange(len(order)) for place, order in found[0].items()}, *found]
 
 
-def _activations(network: Network, wiring: Wiring, sample: Sample) -> dict[Port, Array]:
-    """Of each probed tensor, a row for each of some places and a column for each channel."""
+def _activations(
+    network: Network, wiring: Wiring, sample: Sample
+) -> tuple[dict[Port, Array], dict[_Heads, Array]]:
+    """Of probed tensors and of heads: a row for each of some places, a column for each channel."""
     axes = {probe.port: probe.axis for probe in wiring.probes}
-    wanted = int(np.clip(_HELD_VALUES // sum(p.places.size for p in wiring.probes), *_PLACES))
+    of_heads = [x for x in wiring.axes if wiring.units[x.units].circuits and x.weight.is_kernel]
+    width = sum(x.places.size for x in (*wiring.probes, *of_heads))
+    wanted = int(np.clip(_HELD_VALUES // max(1, width), *_PLACES))
     parts: dict[Port, list[Array]] = {}
+    heads: dict[_Heads, list[Array]] = {}
     progress.begin(f"Matching the activations of {network.file.name}", sample.count, "rows")
     for batch, inputs in enumerate(sample.batches):
-        for (layer, call), outputs in network.trace(inputs):
-            for at, tensor in enumerate(outputs):
+        values, pick = network.start(inputs), partial(sample.pick, batch, wanted)
+        for layer, call in network.steps:
+            with np.errstate(all="ignore"):
+                for kernel, features in features_of(network.bind((layer, call), values), pick):
+                    heads.setdefault((Port(layer.name, call), kernel), []).append(features)
+            for at, tensor in enumerate(network.advance((layer, call), values)):
                 if (port := Port(layer.name, call, at)) in axes:
-                    values = np.moveaxis(tensor.values, axes[port], -1)
-                    picked = sample.pick(batch, wanted, values, values.ndim - 1)
-                    parts.setdefault(port, []).append(picked.astype("f4", copy=False))
+                    channels = np.moveaxis(tensor.values, axes[port], -1)
+                    parts.setdefault(port, []).append(pick(channels, channels.ndim - 1))
         progress.advance(len(inputs[0]))
-    return {port: np.concatenate(parts.pop(port)) for port in list(parts)}
+    return _joined(parts), _joined(heads)
+
+
+def _joined(parts: dict[Any, list[Array]]) -> dict[Any, Array]:
+    return {key: np.concatenate(parts.pop(key), dtype="f4") for key in list(parts)}
+
+
+def _correlation(first: Array, second: Array) -> Any:
+    columns = np.arange(first.shape[1])[:, None]
+    return _standardized(first, columns) @ _standardized(second, columns).T
 
 
 def _standardized(values: Array, places: Order) -> Any:
