@@ -68,4 +68,4 @@ def picture_of(values: NDArray[Any]) -> NDArray[np.uint8] | None:
     planes = np.moveaxis(values, -1, 0) if values.shape[-1] in (1, 3) else values
     planes = _reduced(np.nan_to_num(planes.astype("f8"), posinf=0, neginf=0), _LARGEST_PICTURE)
     stretched = (planes - planes.min()) / (np.ptp(planes) or 1)
-    return np.moveaxis(np.rint(stretched * 255).astype("u1"), 0, -1)
+    return np.asarray(np.rint(stretched * 255).transpose(1, 2, 0), np.uint8)

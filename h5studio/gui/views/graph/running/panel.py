@@ -173,7 +173,7 @@ class RunPanel(QWidget):
             self.inputs.pop().deleteLater()
         while len(self.inputs) < len(offer.inputs):
             self.inputs.append(choice := self._choice("Input"))
-            choice.activated.connect(lambda: self.data and self.take(self.data, self._feed.inputs))
+            choice.activated.connect(self._take_inputs)
             self._input_row.addWidget(choice)
         for choice, (name, entries), path in zip(
             self.inputs, offer.inputs, offer.feed.inputs, strict=True
@@ -184,6 +184,10 @@ class RunPanel(QWidget):
         self.labels.offer([("None", ""), *offer.labels], offer.feed.labels)
         self.output.offer([])
         self.output.hide()
+
+    def _take_inputs(self) -> None:
+        if self.data:
+            self.take(self.data, self._feed.inputs)
 
     def _start_over(self) -> None:
         self._stop_counting()
