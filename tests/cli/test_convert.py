@@ -1,9 +1,8 @@
-import resource
-
 import numpy as np
 import pytest
 
 from tests.formats.model_samples import KEPT
+from tests.systems import needs_limits
 
 
 def test_convert_a_checkpoint_by_its_prefix_then_export_from_it(cli, tmp_path):
@@ -20,9 +19,12 @@ def test_convert_a_checkpoint_by_its_prefix_then_export_from_it(cli, tmp_path):
     assert np.loadtxt(tmp_path / "k.csv", delimiter=",").shape == (2, 6)
 
 
+@needs_limits
 @pytest.mark.parametrize("out", ["a.h5", "a.safetensors", "a.npz"])
 def test_a_full_disk_leaves_nothing(cli, tmp_path, out):
     np.save(tmp_path / "big.npy", np.ones(1 << 19))
+
+    import resource
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))

@@ -1,5 +1,4 @@
 import os
-import pty
 import re
 import shutil
 import signal
@@ -14,6 +13,7 @@ import h5studio
 from h5studio.cli.commands import COMMANDS
 from h5studio.cli.group import program
 from tests.samples import DEMO, PROJECT
+from tests.systems import not_on_windows
 
 NO_DISPLAY = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
@@ -61,6 +61,7 @@ def test_the_demo_runs_in_the_terminal_without_a_display(cli, headless, tmp_path
     assert list(tmp_path.iterdir()) == []
 
 
+@not_on_windows("needs bash")
 @pytest.mark.parametrize(
     ("line", "offered"), [("h5studio sp", "split"), ("h5studio split --max", "--max-size")]
 )
@@ -87,6 +88,7 @@ def test_a_closed_pipe_ends_it_quietly(tmp_path):
         assert listing.stderr.read() == b""
 
 
+@not_on_windows("needs a pseudo-terminal")
 def test_on_a_terminal_there_is_a_bar_and_ctrl_c_leaves_nothing(tmp_path):
     code = (
         "import pathlib, sys; from h5studio.cli import group, running\n"
@@ -95,7 +97,7 @@ def test_on_a_terminal_there_is_a_bar_and_ctrl_c_leaves_nothing(tmp_path):
         "group.launch = lambda *_, **__: running.run(job)\n"
         "sys.exit(group.dispatch([]))"
     )
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     environment = os.environ | {"TERM": "xterm"}
     with subprocess.Popen(
         [sys.executable, "-c", code], stderr=terminal, cwd=PROJECT, env=environment

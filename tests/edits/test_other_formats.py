@@ -16,6 +16,7 @@ from h5studio.files.locks import ChangedError
 from h5studio.files.stamps import Stamp
 from h5studio.formats import npz
 from tests.samples import PROJECT
+from tests.systems import WINDOWS
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_npz_keeps_all_that_was_not_edited(arrays):
         assert (saved["größe"][0], saved["h/i/y"], saved["notes.txt"]) == ({"a": 1}, 3, b"kept")
         assert [entry.compress_type for entry in saved.zip.infolist()] == [8] * 5 + [12]
         assert (saved.zip.comment, saved.zip.testzip()) == (b"mine", None)
-    assert arrays.stat().st_mode & 0o777 == 0o640
+    assert arrays.stat().st_mode & 0o777 == (0o666 if WINDOWS else 0o640)
 
 
 def test_names_can_be_swapped_and_used_again(arrays):

@@ -9,6 +9,7 @@ import pytest
 from h5studio import OutputExistsError, ReadError, WriteError
 from h5studio.files.output import Staging, check_outputs
 from h5studio.files.stamps import Stamp
+from tests.systems import needs_symlinks
 
 
 def test_outputs_appear_together_at_the_end(tmp_path):
@@ -76,7 +77,7 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):
     assert (tmp_path / "out").read_text() == "theirs"
 
 
-@pytest.mark.parametrize("alias", [os.link, os.symlink])
+@pytest.mark.parametrize("alias", [os.link, pytest.param(os.symlink, marks=needs_symlinks)])
 def test_force_never_replaces_an_input_under_another_name(tmp_path, alias):
     (tmp_path / "in").write_text("x")
     alias(tmp_path / "in", tmp_path / "out")
@@ -84,6 +85,7 @@ def test_force_never_replaces_an_input_under_another_name(tmp_path, alias):
         check_outputs([tmp_path / "out"], [Stamp.of(tmp_path / "in")], force=True)
 
 
+@needs_symlinks
 def test_force_keeps_permissions_and_writes_through_a_link(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.write_text("old")

@@ -13,6 +13,7 @@ import pytest
 from h5studio.core.errors import NotFoundError, ReadError
 from h5studio.formats.detect import format_of, open_source
 from h5studio.hdf5.reading.files import open_file
+from tests.systems import needs_fifos
 
 
 def hdf5(**options):
@@ -89,6 +90,7 @@ def test_hdf5_is_found_behind_any_user_block_under_any_name(tmp_path, header):
         assert source.read("/d", 1999) == 1999
 
 
+@needs_fifos
 @pytest.mark.parametrize("opener", [open_source, open_file])
 def test_paths_that_are_no_file(tmp_path, opener):
     os.mkfifo(tmp_path / "pipe")

@@ -15,6 +15,7 @@ from h5studio.models import read_model
 from h5studio.ops import average
 from tests.formats.contract import check_contract
 from tests.formats.model_samples import KEPT, copied, described
+from tests.systems import needs_symlinks
 
 KINDS = KEPT / "onnx/kinds.onnx"  # written by onnx, which also gave the hashes in kinds.json
 
@@ -100,7 +101,15 @@ def test_shapes(op, shapes, settings, expected):
 
 
 @pytest.mark.parametrize(
-    "location", ["../secret", "sub/../../secret", "..\\secret", "C:x", "{}", "link"]
+    "location",
+    [
+        "../secret",
+        "sub/../../secret",
+        "..\\secret",
+        "C:x",
+        "{}",
+        pytest.param("link", marks=needs_symlinks),
+    ],
 )
 def test_external_data_must_lie_in_the_folder(location, tmp_path):
     (tmp_path / "secret").write_bytes(bytes(8))

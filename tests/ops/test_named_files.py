@@ -9,6 +9,7 @@ from h5studio.edits.save import save_as
 from h5studio.files.stamps import Stamp
 from h5studio.hdf5.reading.named_files import protect_named_files
 from tests.models.model_files import write_plain
+from tests.systems import needs_symlinks
 
 
 def linked(file, folder):
@@ -40,6 +41,7 @@ def main_file(folder, name_it):
     return folder / "main.h5"
 
 
+@needs_symlinks
 @pytest.mark.parametrize("name_it", [linked, linked_twice, virtual, stored_outside])
 def test_every_way_of_naming_a_file_protects_it_and_no_other(tmp_path, name_it):
     inputs = [Stamp.of(main_file(tmp_path, name_it))]

@@ -2,7 +2,6 @@ import ctypes
 import hashlib
 import pickle
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -25,6 +24,7 @@ from h5studio.workers.calls import call
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.ops.shown import check_shown
 from tests.samples import DEMO, model_files, needs_shared, public_files
+from tests.systems import needs_limits, not_on_windows
 
 LIMIT = 64 << 10
 
@@ -344,7 +344,10 @@ def digests(plan):
     return [hashlib.md5(stamp.file.read_bytes()).digest() for stamp in plan.inputs]
 
 
+@needs_limits
 def test_a_failed_write_leaves_nothing(job, tmp_path, cli):
+    import resource
+
     words, _, _ = job
     done = cli(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6,) * 2))
     assert done.returncode == 2
@@ -381,6 +384,7 @@ with progress.listening(Killer()):
 """
 
 
+@not_on_windows("needs SIGKILL")
 def test_a_kill_leaves_nothing_that_looks_finished_and_the_next_run_clears_up(job, tmp_path):
     _, plan, operation = job
     before, out = digests(plan), tmp_path / "out"

@@ -40,6 +40,7 @@ from h5studio.gui.wizards.merge import MergeWizard
 from h5studio.workers.calls import call
 from tests.gui.driving import drop, select, settle, shown, text_of, wait_for
 from tests.samples import DEMO, PROJECT
+from tests.systems import not_on_windows
 from tests.workers import work
 
 
@@ -263,6 +264,7 @@ def test_damaged_settings_stop_nothing(qapp, text):
     assert Settings().recent == [Path("/a.h5")]
 
 
+@not_on_windows("the folder lies in the user's profile there")
 def test_a_channel_folder_that_others_can_enter_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     folder = private_folder("unused")
@@ -271,6 +273,7 @@ def test_a_channel_folder_that_others_can_enter_is_not_used(tmp_path, monkeypatc
     assert private_folder("unused") is None
 
 
+@not_on_windows("needs bash")
 def test_the_command_shown_means_the_same_to_a_shell():
     words = ["it's $(x).h5", "two\nlines\x1b", "温度"]
     line = command_text(words).replace("h5studio", "printf '%s\\0'", 1)

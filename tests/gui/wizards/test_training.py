@@ -1,5 +1,3 @@
-import shlex
-
 import h5py
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ from h5studio.gui.wizards.repack import RepackWizard
 from h5studio.ops import fuel
 from tests.gui.driving import drop, finish, planned, select, settle, shown, text_of
 from tests.gui.training_set import write_training_set
+from tests.systems import words_of
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def file(tmp_path):
 
 
 def words_of(wizard):
-    return shlex.split(wizard.command_line.text())[1:]
+    return words_of(wizard.command_line.text())[1:]
 
 
 def test_the_repack_wizard_tries_compressions_and_checks_a_typed_shape(workspace, file):

@@ -11,6 +11,7 @@ from h5studio.files.location import FileSpan
 from h5studio.hdf5.reading.links import MAX_OPEN_FILES
 from h5studio.hdf5.reading.source import Hdf5Source
 from tests.formats.contract import check_contract
+from tests.systems import needs_fifos
 
 
 def test_cycles_end_and_broken_links_are_marked(made):
@@ -108,6 +109,7 @@ def test_external_files_open_on_demand_and_close_again(made, tmp_path):
         source.node("/")
 
 
+@needs_fifos
 def test_an_external_link_to_a_pipe_or_an_impostor_is_broken(made, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "page.h5").write_text("<!DOCTYPE html>")

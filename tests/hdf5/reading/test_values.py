@@ -15,6 +15,7 @@ from h5studio.core.source import Fill
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.reading import value_reader as reading
 from h5studio.hdf5.reading.files import OpenFile
+from tests.systems import needs_fifos, needs_limits
 
 SHAPE, CHUNKS = (9, 70, 300), (4, 32, 256)
 PIPELINES = {
@@ -191,6 +192,7 @@ def test_external_storage_is_found_beside_the_file_or_named(made, tmp_path):
     assert not source.node("/d").problem
 
 
+@needs_fifos
 @pytest.mark.parametrize(
     ("name", "path", "message"),
     [
@@ -232,6 +234,7 @@ with open_source(sys.argv[1]) as source:
 """
 
 
+@needs_limits
 def test_a_virtual_dataset_with_more_sources_than_can_be_open(tmp_path):
     layout = h5py.VirtualLayout((150, 2), "i4")
     for row in range(150):
