@@ -27,7 +27,7 @@ needs_limits = not_on_windows("needs a limit on the size or number of files")
 needs_fifos = not_on_windows("Windows has no pipes in folders")
 
 
-def words_of(line):
+def shell_words(line):
     """A command without `%` or `"` in its words, as this system's shell would split it."""
     return (
         [word.strip('"') for word in shlex.split(line, posix=False)]

@@ -7,7 +7,7 @@ from h5studio.gui.panels.storage import StoragePanel
 from h5studio.gui.wizards.repack import RepackWizard
 from tests.gui.driving import finish, select, settle, shown, text_of
 from tests.gui.training_set import write_training_set
-from tests.systems import words_of
+from tests.systems import shell_words
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def file(tmp_path):
 
 
 def words_of(wizard):
-    return words_of(wizard.command_line.text())[1:]
+    return shell_words(wizard.command_line.text())[1:]
 
 
 def test_the_panel_advises_and_leads_to_a_repack_that_follows_it(qtbot, workspace, file):

@@ -9,7 +9,7 @@ from tests.gui.driving import drop, finish, planned, settle, shown, text_of
 from tests.ops import folds
 from tests.ops.folds import MLP
 from tests.ops.test_average_data import X, saved
-from tests.systems import words_of
+from tests.systems import shell_words
 
 START = folds.random_weights(MLP, 0)
 
@@ -38,7 +38,7 @@ def test_from_drop_to_output(wizard, workspace, tmp_path, cli):
     points = [QPointF(x, y) for x in range(0, picture.width(), 9) for y in range(0, 150, 9)]
     tips = "\n".join({picture.tip_at(point) for point in points})
     assert "<b>net_0.h5 and <b>net_2.h5: 0.99" in tips and "dense_2: the folds lie" in tips
-    words = words_of(wizard.command_line.text())[1:]
+    words = shell_words(wizard.command_line.text())[1:]
     (out,) = finish(wizard).outputs
     assert out == tmp_path / "<b>net_mean.h5"
     expected = np.average(np.array([weights[0] for weights in every], "f8"), 0, [2, 1, 1])

@@ -24,7 +24,7 @@ from h5studio.gui.wizards import (
 from h5studio.gui.wizards.select import SelectWizard
 from h5studio.ops.table import OPERATIONS
 from tests.gui.driving import planned, select
-from tests.systems import words_of
+from tests.systems import shell_words
 
 OPENING = {
     "split": lambda space, a, b: split.SplitWizard(space, [a]),
@@ -61,7 +61,7 @@ def test_its_command_makes_the_same_plan(workspace, tmp_path, monkeypatch, name)
     FILLING.get(name, id)(wizard)
     shown, plans = planned(wizard), []
     monkeypatch.setattr(commands, "run", lambda call, **_: plans.append(made(call)) or plans[0])
-    words = [*words_of(wizard.command_line.text())[1:], "--dry-run"]
+    words = [*shell_words(wizard.command_line.text())[1:], "--dry-run"]
     assert CliRunner().invoke(program, words, catch_exceptions=False).exit_code == 0
     (plan,) = plans
     assert (plan.inputs, plan.outputs) == (shown.inputs, shown.outputs)

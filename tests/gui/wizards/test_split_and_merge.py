@@ -12,7 +12,7 @@ from tests.gui.driving import drop, finish, planned, shown, text_of, wait_for
 from tests.hdf5.checker import losses
 from tests.ops.scripted import scripted_pieces
 from tests.samples import DEMO
-from tests.systems import words_of
+from tests.systems import shell_words
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_split_by_count_and_its_command_agree(workspace, model, cli):
     wizard.by_count.click()
     wizard.count.setValue(3)
     written = [part.read_bytes() for part in finish(wizard).outputs]
-    assert cli(*words_of(wizard.command_line.text())[1:], "--force").returncode == 0
+    assert cli(*shell_words(wizard.command_line.text())[1:], "--force").returncode == 0
     assert len(written) == 3 and [part.read_bytes() for part in wizard.outcome.outputs] == written
 
 

@@ -10,7 +10,7 @@ from h5studio.gui.wizards.repack import RepackWizard
 from h5studio.ops import fuel
 from tests.gui.driving import drop, finish, planned, select, settle, shown, text_of
 from tests.gui.training_set import write_training_set
-from tests.systems import words_of
+from tests.systems import shell_words
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def file(tmp_path):
 
 
 def words_of(wizard):
-    return words_of(wizard.command_line.text())[1:]
+    return shell_words(wizard.command_line.text())[1:]
 
 
 def test_the_repack_wizard_tries_compressions_and_checks_a_typed_shape(workspace, file):
