@@ -51,6 +51,7 @@ class Description:
     quantized: bool = False
     in_decoded_view: bool = False  # it and its coordinates are to be read there
     can_decode: bool = False  # its decoded values are not the stored ones
+    stored_group: Node | None = None  # where a group is decoded as one table or matrix
     sort: str = ""  # of its layer: an `anatomy.Sort`
 
 
@@ -90,6 +91,8 @@ def _with_decoding(source: Source, found: Description) -> Description:
         return found
     found = replace(found, can_decode=decoding.changes_values)
     if found.in_decoded_view:
+        if (own := stored(source).node(path)).is_group:
+            found = replace(found, stored_group=own)
         notes = *notes_on(source, path), *found.notes
         return replace(found, notes=notes, units=decoding.units or found.units)
     if not decoding.changes_values:

@@ -1,4 +1,4 @@
-"""Where the icons and demo files are."""
+"""Where the icons, demo files and manual are."""
 
 from pathlib import Path
 
@@ -9,3 +9,7 @@ def resource(*names: str) -> Path:
     # A wheel has them inside the package; a checkout has them beside it.
     packaged = _PACKAGE / "resources"
     return (packaged if packaged.is_dir() else _PACKAGE.parent / "resources").joinpath(*names)
+
+
+def manual_folder() -> Path:
+    return resource().with_name("docs")

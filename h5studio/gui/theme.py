@@ -67,7 +67,7 @@ DARK = Colors(
     button="#2d323b",
     hover="#363c47",
     border="#3a414c",
-    edge="#4b5462",
+    edge="#667182",
     text="#e3e7ed",
     muted="#9aa5b4",
     faint="#626c7a",
@@ -96,6 +96,14 @@ QDialogButtonBox { dialogbuttonbox-buttons-have-icons: 0; button-layout: 3; }
 QLineEdit { background: $base; border: 1px solid $edge; border-radius: 3px; padding: 2px 1px; }
 QLineEdit:focus { border-color: $accent; }
 QLineEdit:disabled { background: $window; border-color: $border; }
+QAbstractSpinBox { background: $base; border: 1px solid $edge; border-radius: 3px;
+    padding: 2px 1px; }
+QAbstractSpinBox:focus { border-color: $accent; }
+QAbstractSpinBox:disabled { background: $window; border-color: $border; }
+QAbstractSpinBox::up-button, QAbstractSpinBox::down-button { width: 16px; border: none; }
+QAbstractSpinBox::up-button:hover, QAbstractSpinBox::down-button:hover { background: $hover; }
+QAbstractSpinBox::up-arrow { image: url("$step_up"); }
+QAbstractSpinBox::down-arrow { image: url("$step_down"); }
 QAbstractSpinBox QLineEdit, QComboBox QLineEdit { border: none; padding: 0; }
 QCheckBox::indicator, QRadioButton::indicator { width: 12px; height: 12px; background: $base;
     border: 1px solid $muted; border-radius: 3px; }
@@ -157,8 +165,12 @@ def apply(mode: str = "system") -> None:
         return
     colors.cache_clear()
     app.setPalette(_palette(chosen))
-    tick = resource("icons", "tick-dark.svg" if chosen is DARK else "tick-light.svg")
-    app.setStyleSheet(_STYLE.substitute(asdict(chosen), tick=tick.as_posix()))
+    shade = "dark" if chosen is DARK else "light"
+    marks = {
+        name.replace("-", "_"): resource("icons", f"{name}-{shade}.svg").as_posix()
+        for name in ("tick", "step-up", "step-down")
+    }
+    app.setStyleSheet(_STYLE.substitute(asdict(chosen), **marks))
 
 
 def _palette(chosen: Colors) -> QPalette:

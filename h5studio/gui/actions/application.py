@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtWidgets import QApplication
+
 from h5studio import __version__
 from h5studio.desktop import registration
 from h5studio.gui import theme
@@ -23,7 +25,10 @@ _THEMES = {"system": "&System Theme", "light": "&Light Theme", "dark": "&Dark Th
 
 
 class ApplicationActions:
-    def __init__(self, workspace: Workspace, settings: Settings, bars: Bars) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: Settings, bars: Bars, view_title: Callable[[], str]
+    ) -> None:
+        self._view_title = view_title
         self._workspace, self._settings, self._bars = workspace, settings, bars
         self._registering = workspace.backend.lane(workspace)
 
@@ -42,15 +47,15 @@ class ApplicationActions:
                 "details",
                 "Details &Panel",
                 "View/1",
-                lambda: details.setVisible(details.isHidden()),
+                panes.toggle_details,
                 tip="Show or hide statistics, attributes and storage",
                 shortcut="F9",
                 checked=lambda: not details.isHidden(),
             ),
             Action(
                 "next-pane",
-                "&Next Pane",
-                "View/1",
+                "Next Pan&e",
+                "Go/4",
                 panes.focus_next,
                 tip="Move the keyboard between the tree, the view and the details",
                 shortcut="F6",
@@ -60,7 +65,7 @@ class ApplicationActions:
                 Action(
                     f"theme-{mode}",
                     title,
-                    "View/2",
+                    "View/2/&Theme",
                     partial(self._set_theme, mode),
                     checked=partial(self._is_theme, mode),
                 )
@@ -69,26 +74,51 @@ class ApplicationActions:
             Action(
                 "register",
                 "Open Files by &Double-Click",
-                "Tools/4",
+                "Tools/4/File T&ypes",
                 partial(self._change_registration, registration.register),
                 tip="Add the launcher, icon and file types for your user",
             ),
             Action(
                 "unregister",
                 "Stop &Opening Files by Double-Click",
-                "Tools/4",
+                "Tools/4/File T&ypes",
                 partial(self._change_registration, registration.unregister),
                 tip="Remove the launcher, icon and file types again",
+            ),
+            Action(
+                "manual",
+                "&Manual",
+                "Help",
+                self._show_manual,
+                tip="Read and search the help, from the page for what is on screen",
+                shortcut="F1",
+                in_any_window=True,
             ),
             Action(
                 "shortcuts",
                 "&Keyboard Shortcuts",
                 "Help",
                 lambda: shortcut_list.show_shortcuts(window, self._bars),
-                shortcut="F1",
+                shortcut="Ctrl+/",
             ),
             Action("about", "&About H5 Studio", "Help", self._about),
         ]
+
+    def _show_manual(self) -> None:
+        from h5studio.gui.manual import pages
+        from h5studio.gui.manual.window import Manual
+
+        window, active = self._workspace.window, QApplication.activeWindow()
+        if isinstance(active, Manual):
+            return
+        topic = (active and active.objectName()) or self._view_title()
+        opened = (each for each in window.findChildren(Manual) if each.isVisible())
+        manual = next(opened, None) or Manual(window)
+        manual.show()
+        manual.query.clear()
+        manual.go_to(pages.TOPICS.get(topic, pages.START))
+        manual.raise_()
+        manual.activateWindow()
 
     def _is_theme(self, mode: str) -> bool:
         return self._settings.get("theme", "system") == mode

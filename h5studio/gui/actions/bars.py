@@ -44,10 +44,13 @@ class Bars(QObject):
         """Build the menus and the toolbar, which has `corner` at its right end."""
         order = list(self.menus)
         ordered = sorted(rows, key=lambda row: (order.index(row.menu.split("/")[0]), row.menu))
+        last: list[str] = []
         for place, group in groupby(ordered, key=lambda row: row.menu):
-            menu = self.menus[place.split("/")[0]]
-            if not menu.isEmpty():
+            steps = place.split("/")
+            menu = self.menus[steps[0]]
+            if steps[:2] != last and not menu.isEmpty():
                 menu.addSeparator()
+            last, menu = steps[:2], menu.addMenu(steps[2]) if steps[2:] else menu
             members = list(group)
             is_one_choice = len(members) > 1 and all(row.checked for row in members)
             choice = QActionGroup(menu) if is_one_choice else None
@@ -81,6 +84,8 @@ class Bars(QObject):
                 toolbar.addSeparator()
             for name in names:
                 toolbar.addAction(self.actions[name])
+                if names is _TOOLBAR[-1]:
+                    self.actions[name].setIconText(self.table[name].name.split()[0])
                 button = toolbar.widgetForAction(self.actions[name])
                 if name in _ICON_ONLY and isinstance(button, QToolButton):
                     button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonIconOnly)
@@ -101,6 +106,8 @@ class Bars(QObject):
         action.setShortcuts([QKeySequence(keys) for keys in row.shortcut.split(" | ") if keys])
         keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
         action.setToolTip((row.tip or row.name) + (f"  ({keys})" if keys else ""))
+        if row.in_any_window:
+            action.setShortcutContext(Qt.ShortcutContext.ApplicationShortcut)
         if row.tree_only:
             action.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
             action.setAutoRepeat(False)

@@ -122,7 +122,9 @@ class FileActions:
 
     def _close(self, files: list[Path]) -> None:
         def close() -> None:
-            for file in files:
+            # The one that is shown goes last, or each of the others would be shown in its turn.
+            shown = self._workspace.place[0] if self._workspace.place else None
+            for file in sorted(reversed(files), key=lambda file: file == shown):
                 self._workspace.close(file)
 
         self._workspace.when_saved(files, "closing", close)

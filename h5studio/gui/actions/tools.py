@@ -18,12 +18,16 @@ class Tools:
 
     def actions(self) -> list[Action]:
         return [
-            _tool(table.SPLIT, "&Split…", 1, self.split, "Ctrl+Shift+L", icon="split"),
-            _tool(table.MERGE, "&Merge…", 1, self.merge, "Ctrl+Shift+M", icon="merge"),
-            _tool(table.AVERAGE, "&Average…", 1, self.average, "Ctrl+Shift+A", icon="average"),
+            _tool(table.SPLIT, "&Split into Parts…", 1, self.split, "Ctrl+Shift+L", icon="split"),
+            _tool(
+                table.MERGE, "&Merge Parts or Files…", 1, self.merge, "Ctrl+Shift+M", icon="merge"
+            ),
+            _tool(
+                table.AVERAGE, "&Average Models…", 1, self.average, "Ctrl+Shift+A", icon="average"
+            ),
             Action(
                 "compare",
-                "&Compare…",
+                "&Compare Files…",
                 "Tools/1",
                 self.compare,
                 tip="Compare files, tensor by tensor",
@@ -32,7 +36,7 @@ class Tools:
                 context=FILE,
             ),
             _tool(table.TRANSPLANT, "&Transplant Weights…", 1, self.transplant),
-            _tool(table.CONVERT, "Con&vert…", 2, self.convert, icon="convert"),
+            _tool(table.CONVERT, "Con&vert to Another Format…", 2, self.convert, icon="convert"),
             _tool(
                 table.EXPORT,
                 "&Export Dataset…",
@@ -53,7 +57,7 @@ class Tools:
             ),
             _tool(
                 table.APPEND,
-                "A&ppend to Dataset…",
+                "A&ppend Rows…",
                 3,
                 self.append,
                 context=DATASET,
@@ -62,15 +66,20 @@ class Tools:
             ),
             _tool(
                 table.REPACK,
-                "&Repack…",
+                "&Repack to Compress or Rechunk…",
                 3,
                 self.repack,
                 context=FILE + DATASET,
                 enabled=self._is_editable,
             ),
-            _tool(table.SELECT, "Se&lect Rows…", 3, self.select, enabled=self._is_hdf5),
+            _tool(table.SELECT, "Se&lect or Divide Rows…", 3, self.select, enabled=self._is_hdf5),
             _tool(
-                table.FUEL, "Set &Fuel Splits…", 3, self.fuel, context=(), enabled=self._is_editable
+                table.FUEL,
+                "Mar&k Train and Test Rows…",
+                3,
+                self.fuel,
+                context=(),
+                enabled=self._is_editable,
             ),
         ]
 

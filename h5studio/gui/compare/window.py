@@ -51,6 +51,7 @@ class CompareWindow(QWidget):
         super().__init__(workspace.window, Qt.WindowType.Window)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Compare")
+        self.setObjectName("compare")  # its topic in the manual
         self.setAcceptDrops(True)
         room = self.screen().availableSize() - QSize(40, 60)
         self.resize(room.boundedTo(QSize(1400, 860)))

@@ -52,7 +52,7 @@ class StoragePanel(ScrollingColumn):
         column, subject = self._new_page(), self._workspace.subject
         if self._is_stale or subject is None or not subject.owner.is_readable:
             return
-        if subject.node.type is None:
+        if subject.node.type is None or subject.description.stored_group:
             self._show_group(column, subject)
             return
         question = call(layout.describe_layout, subject.source, subject.path)
@@ -89,8 +89,8 @@ class StoragePanel(ScrollingColumn):
 
     def _show_group(self, column: QBoxLayout, subject: Subject) -> None:
         info, facts = subject.owner.info, _link(subject)
-        if subject.node.is_group:
-            facts.append(("Holds", counted(subject.node.children, "object")))
+        if (node := subject.description.stored_group or subject.node).is_group:
+            facts.append(("Holds", counted(node.children, "object")))
         facts += [
             ("File", info.file.name),
             ("Format", info.title),

@@ -3,13 +3,42 @@
 from collections.abc import Iterator
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSplitter, QTabWidget
+from PySide6.QtWidgets import QSplitter, QTabWidget, QToolButton
 
+from h5studio.core.text import counted
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.panels.statistics import StatisticsPanel
 from h5studio.gui.panels.storage import StoragePanel
 from h5studio.gui.widgets.buttons import named
+from h5studio.gui.widgets.panes import Panes
 from h5studio.gui.workspace import Workspace
+
+
+class DetailsButton(QToolButton):
+    """Folds the column away where it has little to say, and stands in for it meanwhile."""
+
+    def __init__(self, workspace: Workspace, panes: Panes) -> None:
+        super().__init__(autoRaise=True)
+        self._workspace, self._panes = workspace, panes
+        self.setToolTip("Show attributes and storage (F9)")
+        self.clicked.connect(panes.toggle_details)
+        panes.details_toggled.connect(self._fit_panes)
+        workspace.subject_changed.connect(self._fit_subject)
+
+    def start(self) -> None:
+        self._fit_subject()
+        self._fit_panes()
+
+    def _fit_subject(self) -> None:
+        if subject := self._workspace.subject:
+            found = subject.description
+            count = len(found.attribute_names)
+            self.setText(f"{counted(count, 'attribute') if count else 'Details'} ›")
+            # The attributes of a model's groups are mostly its bookkeeping, which the views show.
+            self._panes.fit_details(subject.node.is_dataset or bool(count and not found.is_model))
+
+    def _fit_panes(self) -> None:
+        self.setVisible(self._panes.right.isHidden())
 
 
 class Details(QSplitter):

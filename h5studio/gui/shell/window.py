@@ -34,6 +34,7 @@ class MainWindow(QMainWindow):
         self.settings = settings or Settings()
         self.is_painted = False
         self.run_bar: RunBar | None = None
+        self._has_views = False
         self._may_close = True
         self._menus = {title.replace("&", ""): self.menuBar().addMenu(title) for title in _MENUS}
         self.setWindowTitle("H5 Studio")
@@ -79,8 +80,10 @@ class MainWindow(QMainWindow):
         from h5studio.gui.shell.finding import FindField, FindResults
         from h5studio.gui.shell.status_bar import StatusLine
         from h5studio.gui.shell.watching import Watcher
+        from h5studio.gui.widgets.focus_ring import FocusRings
 
         workspace, central_area = self.workspace, self.central_area
+        FocusRings(self)
         StatusLine(workspace, self.statusBar())
         self.closed.connect(Watcher(workspace).stop)
         self.editor = Editor(workspace)
@@ -96,7 +99,9 @@ class MainWindow(QMainWindow):
             *editing.actions(self.editor),
             *Navigation(workspace, self.find_field.take_focus).actions(),
             *self.tools.actions(),
-            *ApplicationActions(workspace, self.settings, self.bars).actions(central_area.panes),
+            *ApplicationActions(workspace, self.settings, self.bars, self._view_title).actions(
+                central_area.panes
+            ),
         ]
         yield
         self.bars.install(rows, self.find_field)
@@ -105,12 +110,16 @@ class MainWindow(QMainWindow):
 
     def add_views(self) -> Iterator[None]:
         from h5studio.gui.shell.breadcrumb import Breadcrumb
-        from h5studio.gui.shell.details import Details
+        from h5studio.gui.shell.details import Details, DetailsButton
         from h5studio.gui.views.pane import ViewPane
+        from h5studio.gui.widgets.boxes import NO_MARGINS, hbox, holding
 
-        self.pane = ViewPane(self.workspace)
+        self.pane, self._has_views = ViewPane(self.workspace), True
         yield
-        self.central_area.panes.middle.fill(Breadcrumb(self.workspace), self.pane)
+        self.details_button = DetailsButton(self.workspace, self.central_area.panes)
+        above = hbox((Breadcrumb(self.workspace), 1), self.details_button, margins=NO_MARGINS)
+        self.central_area.panes.middle.fill(holding(above), self.pane)
+        self.details_button.start()
         self.workspace.subject_changed.connect(self._add_run_bar)
         self._add_run_bar()
         yield
@@ -119,6 +128,9 @@ class MainWindow(QMainWindow):
         yield
         self.details = details
         self.central_area.panes.right.fill(self.details)
+
+    def _view_title(self) -> str:
+        return self.pane.title if self._has_views else ""
 
     def _add_run_bar(self) -> None:
         subject = self.workspace.subject

@@ -1,6 +1,6 @@
 """The three panes: tree, view and details."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QApplication, QSplitter, QWidget
 
@@ -31,6 +31,8 @@ class Pane(QWidget):
 
 
 class Panes(QSplitter):
+    details_toggled = Signal()
+
     def __init__(self, tree: QWidget) -> None:
         super().__init__(handleWidth=1, childrenCollapsible=False)
         self.left = one_above_another(tree)
@@ -39,6 +41,31 @@ class Panes(QSplitter):
         for pane in (self.left, self.middle, self.right):
             self.addWidget(pane)
         self.setStretchFactor(1, 1)
+        # Whether the details are wanted where they have much to say, and where they have little.
+        self._wants_details = {True: True, False: False}
+        self._is_telling = True
+        self._details_width = _SIZES_AT_1280[-1]
+
+    def fit_details(self, is_telling: bool) -> None:
+        self._is_telling = is_telling
+        is_wanted = self._wants_details[is_telling]
+        if is_wanted != self.right.isHidden():
+            return
+        sizes = self._open_sizes()
+        self.right.setVisible(is_wanted)
+        left, middle, self._details_width = sizes
+        if self.isVisible():
+            self.setSizes(sizes if is_wanted else [left, middle + self._details_width + 1, 0])
+        self.details_toggled.emit()
+
+    def toggle_details(self) -> None:
+        self._wants_details[self._is_telling] = self.right.isHidden()
+        self.fit_details(self._is_telling)
+
+    def _open_sizes(self) -> list[int]:
+        left, middle, right = self.sizes()
+        lent = 0 if right else self._details_width
+        return [left, max(1, middle - lent - bool(lent)), right or lent]
 
     def focusNextPrevChild(self, forward: bool) -> bool:
         """Qt would pass the focus of a widget that vanishes, and the next Delete, to any other."""
@@ -54,7 +81,7 @@ class Panes(QSplitter):
         at = next((i for i, pane in enumerate(panes) if focused and pane.isAncestorOf(focused)), -1)
         for pane in [*panes[at + 1 :], *panes[: at + 1]]:
             if widget := next(tab_stops(pane), None):
-                widget.setFocus(Qt.FocusReason.TabFocusReason)
+                widget.setFocus(Qt.FocusReason.ShortcutFocusReason)
                 return
 
     def restore(self, settings: Settings, width: int) -> None:
@@ -65,9 +92,9 @@ class Panes(QSplitter):
             sizes = [left, width - left - right, right]
         self.resize(width, self.height())
         self.setSizes(sizes)
-        self.right.setHidden(not settings.get("details", True))
+        self._details_width, self._wants_details[True] = sizes[-1], settings.get("details", True)
+        self.fit_details(True)
 
     def store(self, settings: Settings) -> None:
-        is_laid_out = self.isVisible() and all(self.sizes())
-        sizes = {"panes": self.sizes()} if is_laid_out else {}
-        settings.update(details=not self.right.isHidden(), **sizes)
+        sizes = {"panes": self._open_sizes()} if self.isVisible() else {}
+        settings.update(details=self._wants_details[True], **sizes)

@@ -144,6 +144,7 @@ class RecordTable(RowTable[Record]):
         self.sortable: Callable[[Record], bool] = lambda record: True  # others vanish when sorted
         self.sorted_by: tuple[int, bool] | None = None  # the column, and whether descending
         self.dispensable: Sequence[int] = ()  # columns that give way where room is short
+        self.wanted_width = _NARROWEST  # of the column that stretches
         self._given: Sequence[Record] = ()
         self._stretch = stretch
         IgnoreActivation(self)
@@ -174,7 +175,7 @@ class RecordTable(RowTable[Record]):
         for place in range(len(self.records.columns)):
             self.showColumn(place)
         for place in self.dispensable:
-            self.setColumnHidden(place, self._room() < _NARROWEST)
+            self.setColumnHidden(place, self._room() < self.wanted_width)
         self.setColumnWidth(self._stretch, max(_NARROWEST, self._room()))
 
     def _room(self) -> int:

@@ -69,6 +69,7 @@ class Wizard(QDialog):
         self._pause.timeout.connect(self._make_plan)
         self.setWindowTitle(title or operation.name.capitalize())
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setObjectName(operation.name)  # its topic in the manual
         self.setAcceptDrops(True)
 
         self._fields = QWidget()

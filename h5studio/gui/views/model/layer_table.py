@@ -16,7 +16,8 @@ from h5studio.gui.widgets.number_fitting import FittingDelegate, Index, fitted, 
 from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.models import Layer, Use, Weight
 
-_TYPE, _COUNT, _HISTOGRAM = 2, 3, 7
+_TYPE, _COUNT, _MEAN, _ZEROS, _HISTOGRAM = 2, 3, 4, 6, 7
+_LONGEST_NAME = 300
 _SPARK_BINS = 32
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter
 
@@ -78,8 +79,12 @@ class LayerTable(RecordTable[Row]):
 
     def show_records(self, records: Sequence[Row]) -> None:
         tensors = self.overview.model.tensors if self.overview else ()
-        # The totals above the table name a type that all share.
-        self.dispensable = [_TYPE] * (len({tensor.type.name for tensor in tensors}) == 1)
+        # Names and histograms come first. A row's tooltip has whatever gives way to them.
+        is_mixed = len({tensor.type.name for tensor in tensors if tensor.count > 1}) > 1
+        self.dispensable = [_ZEROS, _MEAN, _TYPE] if is_mixed else [_TYPE, _ZEROS, _MEAN]
+        name = max((row.title for row in records if row.weight), key=len, default="")
+        width = self.fontMetrics().horizontalAdvance(name) + 32
+        self.wanted_width = max(150, min(width, _LONGEST_NAME))
         super().show_records(records)
 
     def widest_metrics(self) -> QFontMetrics:
@@ -120,6 +125,8 @@ class LayerTable(RecordTable[Row]):
         if row.weight and row.weight.counts_as:
             lines.append(f"The same tensor as {row.weight.counts_as}, and counted once")
         stats = self.stats(row)
+        spare = (self.records.columns[x] for x in self.dispensable if self.isColumnHidden(x))
+        lines += [f"{column.title}: {text}" for column in spare if (text := column.text(row))]
         if stats and stats.min is not None and stats.max is not None:
             lines.append(f"From {number_text(stats.min)} to {number_text(stats.max)}")
         if stats and stats.is_sampled:
@@ -192,11 +199,9 @@ def _bold(font: QFont, is_bold: bool) -> QFont:
 def _heading(painter: QPainter, area: QRect, row: Row, font: QFont) -> None:
     colors = theme.colors()
     kind = printable(row.kind, limit=40)
-    spare = area.width() - QFontMetrics(font).horizontalAdvance(kind) - 10
-    room = max(area.width() * 2 // 3, spare)
     painter.setFont(_bold(font, bool(row.count)))
     metrics = painter.fontMetrics()
-    title = fitted(printable(row.title, limit=400), metrics, room)
+    title = fitted(printable(row.title, limit=400), metrics, area.width())
     painter.setPen(QColor(colors.text if row.count else colors.muted))
     painter.drawText(area, _MIDDLE, title)
     painter.setFont(_bold(font, False))

@@ -1,0 +1,127 @@
+"""The details column, the keyboard's ring, the manual, and closing many files."""
+
+import re
+
+import h5py
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtGui import QColor
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QSpinBox
+
+from h5studio.gui import theme
+from h5studio.gui.manual import pages
+from h5studio.gui.manual.window import Manual
+from h5studio.gui.views import catalog
+from h5studio.gui.widgets.focus_ring import FocusRing
+from h5studio.gui.wizards.append import AppendWizard
+from h5studio.ops.table import OPERATIONS
+from tests.gui.driving import select, settle, shown, text_of, turn, wait_for
+
+
+@pytest.fixture
+def file(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as out:
+        out["bare/x"] = np.eye(5)
+        out.create_group("noted").attrs["who"] = "me"
+    return tmp_path / "a.h5"
+
+
+def test_the_details_take_room_only_where_they_say_something(window, file):
+    panes = window.central_area.panes
+    select(window.workspace, file, "/bare/x")
+    sizes = panes.sizes()
+    select(window.workspace, file, "/bare")
+    assert panes.sizes() == [sizes[0], sizes[1] + sizes[2] + 1, 0]
+    select(window.workspace, file, "/noted")
+    assert panes.sizes() == sizes and window.details_button.isHidden()
+    select(window.workspace, file, "/bare")
+    window.details_button.click()
+    select(window.workspace, file, "/")
+    assert panes.sizes() == sizes
+
+
+def test_a_decoded_group_has_storage_and_no_error(window, tmp_path):
+    with h5py.File(tmp_path / "m.h5ad", "w") as out:
+        out.attrs["encoding-type"] = "anndata"
+        matrix = out.create_group("X")
+        matrix.attrs.update({"encoding-type": "csr_matrix", "shape": [2, 2]})
+        matrix.update(data=[1.0, 2.0], indices=[0, 1], indptr=[0, 1, 2])
+    assert select(window.workspace, tmp_path / "m.h5ad", "/X").node.shape == (2, 2)
+    window.details.tabs.setCurrentWidget(window.details.storage)
+    settle(window.workspace)
+    assert "Holds\n3 objects" in text_of(window.details.storage)
+
+
+def test_every_tab_stop_is_ringed(window, file):
+    select(window.workspace, file, "/bare/x")
+    window.activateWindow()
+    wait_for(QApplication.focusWidget)
+    seen = set()
+    for _ in range(14):
+        QTest.keyClick(QApplication.focusWidget(), Qt.Key.Key_Tab)
+        turn()
+        (ring,) = [each for each in window.findChildren(FocusRing) if each.isVisible()]
+        seen.add(widget := QApplication.focusWidget())
+        assert ring.parent() is widget
+        assert widget.grab().toImage().pixelColor(widget.width() // 2, 1) == theme.colors().accent
+    assert len(seen) > 5
+
+
+def test_a_spin_box_stands_out_in_the_dark(qtbot):
+    theme.apply("dark")
+    qtbot.addWidget(box := QSpinBox(value=5))
+    image = box.grab().toImage()
+    theme.apply("light")
+    columns = range(image.width() - 15, image.width() - 2)
+    arrows = max(image.pixelColor(x, y).lightness() for x in columns for y in range(2, 18))
+    assert arrows > 150
+    assert image.pixelColor(10, 0).lightness() > QColor(theme.DARK.window).lightness() + 60
+
+
+def test_every_view_and_wizard_has_its_place_in_the_manual_and_no_link_is_dead():
+    texts = pages.read_pages()
+    known = {x.address for name, text in texts.items() for x in pages.sections(name, text)}
+    assert {x.title for x in catalog.VIEWS} | {*OPERATIONS} <= {*pages.TOPICS}
+    links = {
+        name * link.startswith("#") + link
+        for name, text in texts.items()
+        for link in re.findall(r"\]\(([a-z-]+\.md[^)]*|#[^)]+)\)", text)
+    }
+    assert links and (links | {*pages.TOPICS.values()}) - known - {*texts} == set()
+
+
+def test_f1_opens_the_page_for_what_is_on_screen(window, file):
+    select(window.workspace, file, "/bare/x")
+    window.activateWindow()
+    wait_for(window.isActiveWindow)
+    QTest.keyClick(window, Qt.Key.Key_F1)
+    manual = shown(window, Manual)
+    assert manual.page.textCursor().block().text() == "Heatmap, image and line"
+    assert manual.page.verticalScrollBar().value() > 0
+    (wizard := AppendWizard(window.workspace, file, "/bare/x", [])).show()
+    wizard.activateWindow()
+    wait_for(wizard.isActiveWindow)
+    QTest.keyClick(wizard, Qt.Key.Key_F1)
+    assert manual.page.textCursor().block().text() == "Appending"
+    manual.query.setText("after CRASH")
+    assert manual.address == "saving.md#after-a-crash" and manual.page.extraSelections()
+    manual.page.anchorClicked.emit(QUrl("graph.md"))
+    manual.back.click()
+    assert manual.address == "saving.md#after-a-crash"
+    manual.query.setText("xyzzy")
+    assert "No page" in manual.contents.item(0).text()
+
+
+def test_close_all_shows_none_of_the_files_on_its_way(window, file):
+    files = [file.with_stem(str(number)) for number in range(20)]
+    for each in files:
+        each.write_bytes(file.read_bytes())
+    window.open_files(files)
+    wait_for(lambda: len(window.workspace.files) == 20 and window.workspace.subject)
+    visited = []
+    window.workspace.navigated.connect(lambda *place: visited.append(place))
+    window.bars.actions["close-all"].trigger()
+    wait_for(lambda: not window.workspace.files)
+    assert visited == [] and window.tree.rows.roots == []
