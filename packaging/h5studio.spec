@@ -55,6 +55,7 @@ analysis = Analysis(
     binaries=collect_dynamic_libs("hdf5plugin"),
     datas=[
         (str(PROJECT / "resources"), "h5studio/resources"),
+        (str(PROJECT / "docs"), "h5studio/docs"),
         *copy_metadata("fast-sugiyama"),  # it reads its version from there
         *collect_data_files("pyqtgraph", includes=["colors/maps/*", "icons/*"]),
     ],

@@ -20,6 +20,7 @@ class DetailsButton(QToolButton):
     def __init__(self, workspace: Workspace, panes: Panes) -> None:
         super().__init__(autoRaise=True)
         self._workspace, self._panes = workspace, panes
+        self.setStyleSheet("QToolButton { margin-top: 5px; }")  # level with the path beside it
         self.setToolTip("Show attributes and storage (F9)")
         self.clicked.connect(panes.toggle_details)
         panes.details_toggled.connect(self._fit_panes)

@@ -112,12 +112,12 @@ class MainWindow(QMainWindow):
         from h5studio.gui.shell.breadcrumb import Breadcrumb
         from h5studio.gui.shell.details import Details, DetailsButton
         from h5studio.gui.views.pane import ViewPane
-        from h5studio.gui.widgets.boxes import NO_MARGINS, hbox, holding
+        from h5studio.gui.widgets.boxes import hbox, holding
 
         self.pane, self._has_views = ViewPane(self.workspace), True
         yield
         self.details_button = DetailsButton(self.workspace, self.central_area.panes)
-        above = hbox((Breadcrumb(self.workspace), 1), self.details_button, margins=NO_MARGINS)
+        above = hbox((Breadcrumb(self.workspace), 1), self.details_button, margins=(0, 0, 4, 0))
         self.central_area.panes.middle.fill(holding(above), self.pane)
         self.details_button.start()
         self.workspace.subject_changed.connect(self._add_run_bar)

@@ -80,7 +80,7 @@ class LayerTable(RecordTable[Row]):
     def show_records(self, records: Sequence[Row]) -> None:
         tensors = self.overview.model.tensors if self.overview else ()
         # Names and histograms come first. A row's tooltip has whatever gives way to them.
-        is_mixed = len({tensor.type.name for tensor in tensors if tensor.count > 1}) > 1
+        is_mixed = len({tensor.type.name for tensor in tensors if tensor.use is Use.PARAMETER}) > 1
         self.dispensable = [_ZEROS, _MEAN, _TYPE] if is_mixed else [_TYPE, _ZEROS, _MEAN]
         name = max((row.title for row in records if row.weight), key=len, default="")
         width = self.fontMetrics().horizontalAdvance(name) + 32
