@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,13 +47,9 @@ class Grid:
     axes: tuple[int, ...]
     shares: NDArray[np.float64]
 
-    @property
-    def caption(self) -> str:
-        where = ", ".join(
-            f"axis {axis} {way}" for axis, way in zip(self.axes, ("down", "across"), strict=False)
-        )
-        if len(self.axes) == 1:
-            where = f"along axis {self.axes[0]}"
+    def caption(self, labels: Sequence[str] = ()) -> str:
+        names = [dict(enumerate(labels)).get(axis) or f"axis {axis}" for axis in self.axes]
+        where = f"{names[0]} down, {names[1]} across" if names[1:] else f"along {names[0]}"
         each = math.prod(self.counts) / self.shares.size
         cell = "one chunk" if each == 1 else f"about {each:,.0f} chunks"
         return f"Each cell is {cell}, {where}."

@@ -65,7 +65,8 @@ def test_the_grid_shows_the_two_longest_axes(layout):
     grid = layout((2, 6, 9), "u1", chunks=(1, 2, 2), write=write).grid
     assert grid.axes == (1, 2)
     assert grid.shares.tolist() == [[0, 1, 0, 0, 0], [0] * 5, [0, 0, 0, 0, 0.5]]
-    assert grid.caption == "Each cell is about 2 chunks, axis 1 down, axis 2 across."
+    assert grid.caption() == "Each cell is about 2 chunks, axis 1 down, axis 2 across."
+    assert grid.caption(["", "lat", ""]).endswith("lat down, axis 2 across.")
 
 
 def test_a_full_preallocated_dataset_is_told_to_grow(layout):

@@ -1,5 +1,7 @@
 """The values of dimension scales."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +21,7 @@ from h5studio.core.text import decode
 
 # netCDF attaches such a dataset, never written, to a dimension that has no coordinates.
 _PLACEHOLDER = "This is a netCDF dimension but not a netCDF variable"
+_NORTHING = re.compile("lat|(grid_)?latitude|projection_y_coordinate", re.I)
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,15 @@ class Ruler:
     positions: range
     texts: list[str]
     numbers: NDArray[Any] | None  # None for a scale of names
+    is_time: bool = False  # its texts are ISO dates
+    rises: str = ""  # `up` or `down`: where larger numbers belong on the page, if it matters
+
+    @property
+    def starts_at_bottom(self) -> bool:
+        if not self.rises or self.numbers is None or len(self.numbers) < 2:
+            return False
+        first, last = self.numbers[0], self.numbers[-1]
+        return bool(first < last if self.rises == "up" else first > last)
 
     def text_at(self, position: int) -> str:
         return self.texts[self.positions.index(position)] if position in self.positions else ""
@@ -69,7 +81,22 @@ def _read(source: Source, path: str, size: int, positions: range, axis: Axis) ->
         middles = plottable(values) / 2 + plottable(ends) / 2
         return Ruler(name, at, [f"{low} to {high}" for low, high in spans], middles)
     dates = decoding.dates(values) if (decoding := decoding_of(source, path)) else None
-    return Ruler(name, region[0], dates or texts(values, scale.element), plottable(values))
+    if dates:
+        return Ruler(paths.name(path), region[0], dates, plottable(values), is_time=True)
+    spelled, rises = texts(values, scale.element), _rises(paths.name(path), attrs)
+    return Ruler(name, region[0], spelled, plottable(values), rises=rises)
+
+
+def _rises(name: str, attrs: Mapping[str, Any]) -> str:
+    """North and heights are up, and depths and pressures down."""
+    units, standard, axis, positive = (
+        text_attribute(attrs.get(key)).lower()
+        for key in ("units", "standard_name", "axis", "positive")
+    )
+    if positive in ("up", "down"):
+        return positive
+    is_north = re.fullmatch("degrees?_?n(orth)?", units) or axis == "y"
+    return "up" if is_north or _NORTHING.fullmatch(standard or name) else ""
 
 
 def text_attribute(value: Any) -> str:

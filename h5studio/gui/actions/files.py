@@ -124,7 +124,7 @@ class FileActions:
         def close() -> None:
             # The one that is shown goes last, or each of the others would be shown in its turn.
             shown = self._workspace.place[0] if self._workspace.place else None
-            for file in sorted(files[::-1], key=lambda file: file == shown):
+            for file in sorted(files, key=lambda file: file == shown):
                 self._workspace.close(file)
 
         self._workspace.when_saved(files, "closing", close)

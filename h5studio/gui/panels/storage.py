@@ -79,7 +79,8 @@ class StoragePanel(ScrollingColumn):
             shares = found.grid.shares
             grid = ChunkGrid(shares.ravel().tolist(), shares.shape[1] if shares.ndim == 2 else None)
             column.addWidget(grid)
-            column.addWidget(Label(found.grid.caption, "muted", wrap=True))
+            labels = [printable(axis.label, limit=30) for axis in subject.description.axes]
+            column.addWidget(Label(found.grid.caption(labels), "muted", wrap=True))
         for place, advice in enumerate(found.advice):
             column.insertWidget(2 * place, Banner("warning", advice.text))
             button = push_button("Repack…", partial(self._repack, subject, advice))

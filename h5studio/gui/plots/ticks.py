@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from h5studio.gui.widgets.number_fitting import shortened
 
 Tick = tuple[float, str]
 # Given the visible range and the most ticks that fit.
 Ticker = Callable[[float, float, int], list[Tick]]
+# How much of an ISO date is the same throughout a period, and how much of it is shown.
+_PERIODS = ((4, 4), (7, 7), (10, 10), (13, 16), (16, 16), (19, 19), (26, 26))
 
 
 def number_text(value: float, digits: int = 4) -> str:
@@ -101,6 +103,29 @@ def named(positions: Sequence[int], names: Sequence[str], *, limit: int = 18) ->
         return [(positions[place], shortened(names[place], limit)) for place in chosen]
 
     return ticks
+
+
+def dated(positions: ArrayLike, dates: Sequence[str]) -> Ticker:
+    """At the first of each year, month, day, hour or minute: the longest of which several show."""
+    places, texts = np.asarray(positions, np.float64), np.asarray(dates)
+
+    def ticks(low: float, high: float, most: int) -> list[Tick]:
+        is_visible = (places >= low) & (places <= high)
+        for same, shown in _PERIODS:
+            periods = texts.astype(f"U{same}")
+            starts = np.flatnonzero(is_visible & np.append(True, periods[1:] != periods[:-1]))
+            if len(starts) >= min(3, is_visible.sum()) and (len(starts) > 2 or shown >= 10):
+                break
+        if len(starts) > 3 and starts[0] == 0 and starts[1] < (starts[2] - starts[1]) * 0.8:
+            starts = starts[1:]  # the values begin in the middle of a period
+        chosen = starts[:: max(1, -(-len(starts) // max(1, most)))].tolist()
+        return [(float(places[at]), _date_text(dates[at], shown)) for at in chosen]
+
+    return ticks
+
+
+def _date_text(date: str, length: int) -> str:
+    return (date[:length] if date[4:5] == "-" else date).replace("T", " ")
 
 
 def measured(positions: Sequence[int], values: NDArray[np.float64]) -> Ticker:

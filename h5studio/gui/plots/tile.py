@@ -94,10 +94,13 @@ class TileItem(pg.GraphicsObject):  # type: ignore[misc]
             )
         if max(cell) > 4000:
             part, target = self._image, to_device.mapRect(source)
+        if to_device.m22() < 0:  # the first row is at the bottom
+            painter.setTransform(QTransform(1, 0, 0, -1, 0, target.top() + target.bottom()))
+        if max(cell) > 4000:
             painter.drawImage(target, part, source)
         else:
             painter.drawImage(target, part)
-        painter.scale(zoom, zoom)
+        painter.setTransform(QTransform.fromScale(zoom, zoom))
         to_points = to_device * QTransform.fromScale(1 / zoom, 1 / zoom)
         if min(cell) < 5 * zoom:
             self._ring(painter, to_points)

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from h5studio.core import paths
 from h5studio.core.records import Axis
 from h5studio.core.slicing import Slicing, long_axes
 from h5studio.core.text import printable
@@ -24,7 +25,8 @@ _ROWS_BEFORE_SCROLLING = 4
 
 
 def axis_name(axes: Sequence[Axis], axis: int) -> str:
-    return (axes[axis].label if axis < len(axes) else "") or f"axis {axis}"
+    known = axes[axis] if axis < len(axes) else Axis()
+    return known.label or next(map(paths.name, known.scales), f"axis {axis}")
 
 
 class _Row:

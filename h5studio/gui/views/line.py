@@ -276,6 +276,8 @@ class LineView(PlottedView):
         (axis,) = slicing.shown
         ruler = trace.ruler
         ticker = scale_ticker(ruler, slicing.shape[axis]) if self._scale is None else ticks.linear
+        if self._scale is not None and ruler and ruler.is_time:
+            ticker = ticks.dated(self._scale, ruler.texts)
         self.plot.x_axis.set_ticker(ticker)
         plain = axis_name((), axis) if len(slicing.shape) > 1 else "index"
         is_complex = found.element and found.element.family is Family.COMPLEX

@@ -24,6 +24,8 @@ from h5studio.gui.workspace import Workspace
 def scale_ticker(ruler: Ruler | None, size: int) -> ticks.Ticker:
     if ruler is None:
         return ticks.indices(size)
+    if ruler.is_time:
+        return ticks.dated(ruler.positions, ruler.texts)
     if ruler.numbers is None:
         return ticks.named(ruler.positions, ruler.texts)
     return ticks.measured(ruler.positions, ruler.numbers.astype(np.float64))

@@ -67,7 +67,8 @@ class TiledView(PlottedView):
         )
 
     def _show_overview(self, tile: Tile, *, reset: bool = False) -> None:
-        self.overview = tile
+        self.overview, down = tile, tile.rulers[0]
+        self.heatmap.box.invertY(not (down and down.starts_at_bottom))
         self.heatmap.show_values(_drawn(tile), tile.rows, tile.columns)
         if reset:
             self.heatmap.reset_zoom()

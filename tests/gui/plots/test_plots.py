@@ -1,15 +1,17 @@
+import time
 import xml.etree.ElementTree as ElementTree
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QImage
-from PySide6.QtWidgets import QFileDialog, QLineEdit
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QProgressDialog, QPushButton
 
 from h5studio.core.errors import Error
 from h5studio.gui import theme
 from h5studio.gui.plots import ticks
 from h5studio.gui.plots.colours import SHADES, Colouring, colour_table, to_image
+from h5studio.gui.plots.export import Exportable
 from h5studio.gui.plots.gallery import Gallery
 from h5studio.gui.plots.heatmap import Heatmap
 from h5studio.gui.plots.histogram import Histogram
@@ -151,3 +153,21 @@ def test_a_heatmap_with_square_cells_shrinks_with_its_widget(show):
         for _ in range(5):
             turn()
     assert heatmap.item.height() <= 221 and heatmap.box.height() > 150
+
+
+def test_a_slow_picture_leaves_the_window_its_turns_and_can_be_cancelled(qtbot, tmp_path):
+    class Slow(Exportable):
+        def draw_in_steps(self, painter):
+            for _ in range(40):
+                painter.fillRect(self.rect(), Qt.GlobalColor.red)
+                yield time.sleep(0.003)
+
+    qtbot.addWidget(slow := Slow())
+    slow.show()
+    slow._save_or_explain(str(tmp_path / "no.png"))
+    slow.findChild(QProgressDialog).findChild(QPushButton).click()
+    slow._save_or_explain(str(file := tmp_path / "yes.png"))
+    assert not file.exists()
+    qtbot.waitUntil(file.exists, timeout=30_000)
+    assert QImage(str(file)).pixelColor(5, 5).name() == "#ff0000"
+    assert not (tmp_path / "no.png").exists()

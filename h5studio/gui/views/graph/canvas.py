@@ -1,6 +1,8 @@
 """Looking at a scene: panning, zooming, picking, and a strip that shows the whole."""
 
+import copy
 import math
+from collections.abc import Iterator
 
 from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import (
@@ -289,12 +291,13 @@ class Canvas(Exportable):
         limits = _LONGEST_SIDE / max(width, height), math.sqrt(_MOST_PIXELS / width / height)
         return min(super().picture_scale(), *limits)
 
-    def draw_picture(self, painter: QPainter) -> None:
-        if scene := self.scene:
+    def draw_in_steps(self, painter: QPainter) -> Iterator[None]:
+        if scene := copy.copy(self.scene):
+            scene.picked, scene.found = {*scene.picked}, {*scene.found}
             area = QRectF(self.picture_area())
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             paint_legend(
                 painter, QRectF(0, 0, area.width(), LEGEND_HEIGHT), scene.shading, scene.kinds
             )
             painter.translate((area.width() - scene.area.width()) / 2, LEGEND_HEIGHT + MARGIN)
-            scene.paint(painter, scene.area, 1)
+            yield from scene.paint_in_steps(painter, scene.area, 1)

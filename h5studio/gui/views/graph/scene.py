@@ -1,6 +1,6 @@
 """A diagram with what its parts show, ready to be painted at any place and size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,6 +80,10 @@ class Scene:
 
     def paint(self, painter: QPainter, area: QRectF, zoom: float) -> None:
         """What lies in `area`, with as much detail as shows at this zoom."""
+        for _ in self.paint_in_steps(painter, area, zoom):
+            pass
+
+    def paint_in_steps(self, painter: QPainter, area: QRectF, zoom: float) -> Iterator[None]:
         boxes = [self.diagram.boxes[n] for n in _within(self._box_bounds, area, 8)]
         wires = _within(self._wire_bounds, area, 8)
         if zoom < _SHAPELY:
@@ -89,6 +93,7 @@ class Scene:
         for box in boxes:
             if box.is_frame:
                 painting.paint_frame(painter, box, self.face(box.part))
+                yield
         painter.setBrush(Qt.BrushStyle.NoBrush)
         lit = {n for n in wires if not self.picked.isdisjoint(self.diagram.wires[n].ends)}
         for chosen, colour, width in ((wires, colors().faint, 1.3), (lit, colors().accent, 1.8)):
@@ -97,7 +102,9 @@ class Scene:
                 if number not in self._paths:
                     self._paths[number] = painting.wire_path(self.diagram.wires[number])
                 painter.drawPath(self._paths[number])
+                yield
         for box in boxes:
+            yield
             part = self.parts[box.part]
             if box.is_frame:
                 if zoom >= _LEGIBLE:
