@@ -125,7 +125,7 @@ class Exportable(QWidget):
 class _Waiting(QProgressDialog):
     def __init__(self, owner: QWidget, steps: Iterator[None]) -> None:
         super().__init__("Making the picture…", "Cancel", 0, 0, owner)
-        self._owner, self._steps = owner, steps
+        self._steps = steps
         self._turns = QTimer(self, interval=1)
         self._turns.timeout.connect(self._turn)
         self.canceled.connect(self._end)
@@ -140,7 +140,7 @@ class _Waiting(QProgressDialog):
                 self._end()
         except Error as error:
             self._end()
-            _explain(self._owner, error)
+            _explain(self.parentWidget() or self, error)
 
     def _end(self) -> None:
         self._turns.stop()
