@@ -49,8 +49,24 @@ class MoveObjects:
 
 
 @dataclass(frozen=True)
+class BringData:
+    """Arrays, tables or folders of pictures, to become datasets."""
+
+    files: tuple[Path, ...]
+    group: tuple[Path, str] | None = None  # else the selected one, or that of a new file
+
+
+@dataclass(frozen=True)
 class ExplainReadOnly:
     file: Path
 
 
-Intent = TypeInCell | PasteCells | EditAttribute | DeleteAttribute | MoveObjects | ExplainReadOnly
+Intent = (
+    TypeInCell
+    | PasteCells
+    | EditAttribute
+    | DeleteAttribute
+    | MoveObjects
+    | BringData
+    | ExplainReadOnly
+)

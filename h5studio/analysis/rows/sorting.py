@@ -80,10 +80,10 @@ class Sorter:
         keys, rows = _sorted(held)
         # Two blocks of every run together take about as much memory as one run.
         self._block_rows = self._block_rows or max(16, len(rows) ** 2 // (2 * self._most_rows))
-        self._runs.append(starts := deque())
+        self._runs.append(deque())
         for start in range(0, len(rows), self._block_rows):
             block = slice(start, start + self._block_rows)
-            starts.append(self._spill.tell())
+            self._runs[-1].append(self._spill.tell())
             pickle.dump((keys[block], rows[block]), self._spill, protocol=5)
         progress.advance(0)
 

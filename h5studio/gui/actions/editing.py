@@ -6,16 +6,27 @@ from pathlib import Path
 from h5studio.core.records import Family, Trait
 from h5studio.gui.actions.action import ANY_ROW, DATASET, FILE, GROUP, OBJECT, Action
 from h5studio.gui.editing.editor import Editor
+from h5studio.gui.editing.new_data import NewData
 from h5studio.gui.editing.objects import ObjectCommands
 from h5studio.gui.editing.saving import Saving
 from h5studio.gui.editing.value_commands import ValueCommands
 
 
 def actions(editor: Editor) -> list[Action]:
-    saving = Saving(editor)
+    saving, data = Saving(editor), NewData(editor)
     return [
+        Action("new", "&New…", "File/0", data.new_file, "Make an empty HDF5 file", "Ctrl+N"),
         *_saving_and_history(editor, saving),
         *_objects(ObjectCommands(editor, saving), editor),
+        Action(
+            "import-images",
+            "Impor&t Folder of Images…",
+            "Edit/3",
+            data.choose_pictures,
+            tip="Make datasets of pictures, with classes from their subfolders",
+            icon="image",
+            context=FILE + GROUP,
+        ),
         *_values(ValueCommands(editor), editor),
     ]
 

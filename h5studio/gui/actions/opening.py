@@ -9,16 +9,20 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.files.urls import is_url
 from h5studio.gui.actions.tools import Tools
+from h5studio.gui.intents import BringData
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.alerts import Alerts
+from h5studio.gui.widgets.dropping import may_be_data
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
+    from h5studio.edits import new_data
     from h5studio.ops import merge
     from h5studio.ops.merging.records import Recognized
 else:
+    new_data = remote("h5studio.edits.new_data")
     merge = remote("h5studio.ops.merge")
 
 # Some file managers start one process for each selected file.
@@ -45,7 +49,34 @@ class Opener(QObject):
     def drop(self, files: Sequence[Path], onto: Place | None = None) -> None:
         self._sort_out(files, dropped=True, onto=onto)
 
-    def _sort_out(self, files: Sequence[Path], *, dropped: bool, onto: Place | None) -> None:
+    def drop_in(self, files: Sequence[Path], group: Place) -> None:
+        self._sort_out(files, dropped=True, onto=None, group=group)
+
+    def _open_or_bring(self, files: Sequence[Path], group: Place | None) -> None:
+        """An array can be opened too, and is brought only where that is plainly meant."""
+        workspace, lane = self._workspace, self._workspace.backend.lane(self)
+
+        def proceed(data: list[Path]) -> None:
+            lane.deleteLater()
+            owner = workspace.subject.owner if workspace.subject else None
+            is_new = owner and owner.is_writable_hdf5 and not owner.root.children
+            if not (group or is_new) and all(file.suffix.lower() == ".npy" for file in data):
+                data = []
+            if data:
+                workspace.edit_requested.emit(BringData(tuple(data), group))
+            workspace.open(file for file in files if file not in data)
+            self.sorted_out.emit()
+
+        lane.ask(call(new_data.data_among, list(files)), proceed, lambda _: proceed([]))
+
+    def _sort_out(
+        self,
+        files: Sequence[Path],
+        *,
+        dropped: bool,
+        onto: Place | None,
+        group: Place | None = None,
+    ) -> None:
         if not files:
             return
         if any(map(is_url, files)):  # which can be neither merged nor appended
@@ -63,6 +94,9 @@ class Opener(QObject):
                 self._tools.merge(found.files)
             elif onto:
                 self._tools.append(files, onto)
+            elif dropped and any(map(may_be_data, files)):
+                self._open_or_bring(files, group)
+                return
             elif not is_open_already:
                 self._workspace.open(files)
             self.sorted_out.emit()

@@ -36,7 +36,7 @@ from h5studio.gui.tree import appearance
 from h5studio.gui.tree.delegate import CellDelegate
 from h5studio.gui.tree.items import Item, child_toward
 from h5studio.gui.tree.model import TreeModel
-from h5studio.gui.widgets.dropping import dropped_files
+from h5studio.gui.widgets.dropping import dropped_files, may_be_data
 from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.repaints import IgnoreActivation
 from h5studio.gui.widgets.timers import delayed
@@ -55,6 +55,7 @@ _OPENED_ROWS = 32
 
 
 class TreeView(QTreeView):
+    files_dropped_in = Signal(object, object)  # files, and the place of a group
     files_dropped = Signal(object, object)  # the files, and the dataset they fell on or None
 
     def __init__(self, workspace: Workspace) -> None:
@@ -342,14 +343,16 @@ class TreeView(QTreeView):
         self.dragLeaveEvent(QDragLeaveEvent())
         if files := dropped_files(event):
             event.setDropAction(Qt.DropAction.CopyAction)
-            self.files_dropped.emit(files, (target.file, target.path) if target else None)
+            is_group = target and target.node and target.node.is_group
+            dropped = self.files_dropped_in if is_group else self.files_dropped
+            dropped.emit(files, (target.file, target.path) if target else None)
         elif target:
             places = tuple(place for place in self._workspace.selection if place[1] != paths.ROOT)
             self._workspace.edit_requested.emit(MoveObjects(places, target.file, target.path))
         event.accept()
 
     def _target_of(self, event: QDropEvent) -> Item | None:
-        """The group that would take dragged rows, or the dataset that would take dragged files."""
+        """The group that would take dragged rows, or what would take dragged files."""
         item = self.rows.item(self.indexAt(event.position().toPoint()))
         if item is None or item.node is None:
             return None
@@ -357,6 +360,8 @@ class TreeView(QTreeView):
             is_own = (item.file, item.path) in self._workspace.selection
             return item if item.node.is_group and item.is_stored and not is_own else None
         is_editable = self._workspace.files[item.file].is_writable_hdf5
+        if item.node.is_group and item.is_stored and is_editable:
+            return item if any(map(may_be_data, dropped_files(event)[:3])) else None
         return item if item.node.is_dataset and item.node.shape and is_editable else None
 
     def _mark_target(self, item: Item | None) -> None:

@@ -48,6 +48,7 @@ class GalleryView(SlicedView):
         self.column.insertWidget(1, self.filter)
         self._capacity = 1
         self._folded = 0  # the length of the rows that `fold` is for
+        self._is_chosen = False  # `fold` was, and so holds for the next such rows too
         self._resizing = delayed(self, 80, self._refit)
         self.picture_size = Choice("Size of the pictures")
         self.picture_size.offer(_SIZES)
@@ -70,8 +71,8 @@ class GalleryView(SlicedView):
         self._captioned.setText(f"Captions from {labels}" if labels else "")
         self.shapes.setVisible(self._is_flat)
         length = self.slicing.sizes[1] if self._is_flat else 0
-        if length != self._folded:
-            self._folded, self.fold = length, None
+        if length != self._folded or (self.is_new and not self._is_chosen):
+            self._folded, self.fold, self._is_chosen = length, None, False
             self.shapes.clear()
             self.shapes.addItems([str(fold) for fold in folds_of(length)])
         if self.is_new and not self.is_like_last:
@@ -125,6 +126,7 @@ class GalleryView(SlicedView):
             self.shapes.setEditText(str(self.fold or ""))
             self.filter.problem.set_text(sentence(error.explanation))
         else:
+            self._is_chosen = True
             self.filter.problem.set_text("")
             self.reading.cancel()
             self._capacity = self._fitting()

@@ -42,7 +42,8 @@ class ScatterView(FramedView):
     def request(self, subject: Subject) -> None:
         def listed(names: tuple[list[str], list[str]]) -> None:
             own, others = names
-            pair = own[:2] if len(own) > 1 else [*others[:1], ROW_NUMBER][:1] + own
+            data = own[1:] if own[:1] == ["index"] and len(own) > 2 else own
+            pair = data[:2] if len(data) > 1 else [*others[:1], ROW_NUMBER][:1] + data
             if self._listed == (subject.place, names):
                 pair = [box.currentText() for box in (self.across, self.up)]
             self._listed = subject.place, names

@@ -170,7 +170,7 @@ class TableView(SlicedView):
             name = menu_text(self._column_name(column))
             for way, is_descending in (("Ascending", False), ("Descending", True)):
                 sort = partial(self.filter.sort, column, is_descending=is_descending)
-                menu.addAction(f"Sort {way} by {name}", lambda sort=sort: sort())
+                menu.addAction(f"Sort {way} by {name}", sort)
             menu.addAction(f"Filter by {name}…", lambda: self._start_condition(column))
 
     def _start_condition(self, column: int) -> None:

@@ -13,6 +13,11 @@ def dropped_files(event: "QDropEvent") -> list[Path]:
     return [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
 
 
+def may_be_data(file: Path) -> bool:
+    """Whether it may be an array, a table or a folder of pictures."""
+    return file.suffix.lower() in (".npy", ".csv", ".tsv", ".txt") or file.is_dir()
+
+
 def take_as_copy(event: "QDropEvent") -> None:
     """Never as a move, after which the file manager would delete its files."""
     event.setDropAction(Qt.DropAction.CopyAction)

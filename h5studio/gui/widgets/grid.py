@@ -254,10 +254,10 @@ class Grid(QWidget):
         self._edge_scroll.stop()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        point = event.position().toPoint()
+        column = self.column_at(point := event.position().toPoint())
         if self.area_of(*self.selection.anchor).contains(point):
             self.activated.emit()
-        elif point.y() < self.row_height and (column := self.column_at(point)) is not None:
+        elif point.y() < self.row_height and column is not None and not self._grip_at(point):
             self.header_activated.emit(column)
         else:
             self.mousePressEvent(event)
