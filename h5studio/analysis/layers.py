@@ -8,11 +8,11 @@ from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.models import Model, is_model, list_objects, read_model
 from h5studio.models.reading import UNORDERED
-from h5studio.models.summary import summary_of
+from h5studio.models.summary import summary_of, trainable_count
 
 
-def list_layers(source: Source) -> tuple[str, dict[str, Any], list[str]]:
-    """A heading, the layers ready for JSON, and warnings."""
+def list_layers(source: Source) -> tuple[str, dict[str, Any], int | None, list[str]]:
+    """A heading, the layers ready for JSON, the trainable parameters if known, and warnings."""
     info = source.info()
     if info.is_part:
         raise RefusedError(
@@ -40,7 +40,7 @@ def list_layers(source: Source) -> tuple[str, dict[str, Any], list[str]]:
             f"not give: {listed(lost, most=3)}."
         )
     name = f': "{model.graph.name}"' if model.graph.name else ""
-    return model.title + name, found, warnings
+    return model.title + name, found, trainable_count(model), warnings
 
 
 def _wiring_notes(model: Model) -> list[str]:

@@ -15,7 +15,7 @@ def layers(model: StrPath) -> dict[str, Any]:
     `parameters` and the paths of its `weights`; a nested model has `layers` too.
     """
     with open_source(model) as source:
-        _, found, cautions = list_layers(source)
+        _, found, _, cautions = list_layers(source)
     for caution in cautions:
         warnings.warn(caution, ResultWarning, stacklevel=2)
     return found

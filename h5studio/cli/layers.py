@@ -34,16 +34,17 @@ def layers(model: Path, as_json: bool) -> None:
     Gives each layer's name, type, output shape, parameters and inputs. The layers of a nested
     model are indented below it. A shape that cannot be worked out is shown as ?.
     """
-    title, found, warnings = run(call(listing.list_layers, opened(model)), on_restart=lambda: None)
+    job = call(listing.list_layers, opened(model))
+    title, found, trainable, warnings = run(job, on_restart=lambda: None)
     if as_json:
         printing.print_json(found)
     else:
-        _print_summary(title, found)
+        _print_summary(title, found, trainable)
     for warning in warnings:
         printing.warn(warning)
 
 
-def _print_summary(title: str, found: dict[str, Any]) -> None:
+def _print_summary(title: str, found: dict[str, Any], trainable: int | None) -> None:
     body = list(_rows(found["layers"], ""))
     width = max(len(row[2]) for row in (_COLUMNS, *body))
     # A file without wiring has nothing to put in two of the columns.
@@ -52,6 +53,9 @@ def _print_summary(title: str, found: dict[str, Any]) -> None:
     printing.out(printable(title) + "\n")
     printing.print_rows([row[at] for at in kept] for row in rows)
     printing.out(f"\nTotal params: {found['parameters']:,}")
+    if trainable is not None:
+        printing.out(f"Trainable params: {trainable:,}")
+        printing.out(f"Non-trainable params: {found['parameters'] - trainable:,}")
     for note in found.get("notes", ()):
         printing.out(printable(note))
 

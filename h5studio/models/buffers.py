@@ -9,7 +9,7 @@ _COUNTER = re.compile(
 )
 _INDEX = re.compile(r"\w+_(ids|index)|(\w+_)?(seed|rng)(_state)?|table-(keys|values)")
 _TABLE = re.compile(r"_?(inv_freq|(cos|sin)_cached|masked_bias|float_tensor)")
-_MASK = re.compile(r"(causal|attn|attention|future|subsequent)_mask|tril")
+_MASK = re.compile(r"_?(causal|attn?|attention|future|subsequent|src|tgt|look_ahead)_mask|tril")
 _ATTENTION = re.compile(r"(attn|attention)$", re.IGNORECASE)
 
 
@@ -20,9 +20,10 @@ def is_buffer(node: Node, layer: str, role: str) -> bool:
         return not is_float or role in ("step", "epoch")  # a `time_step` may be trained
     # GPT-2 calls its causal mask `attn.bias`.
     is_square = len(shape) >= 2 and node.count == shape[-1] ** 2 == shape[-2] ** 2
-    is_causal = is_square and (role == "mask" or (role == "bias" and len(shape) == 4))
     return bool(
-        (is_causal and _ATTENTION.search(layer))
+        (is_square and role == "bias" and len(shape) == 4 and _ATTENTION.search(layer))
+        or (is_square and role == "mask")
+        or (node.type and node.type.family is Family.BOOL)
         or (not is_float and _INDEX.fullmatch(role))
         or _TABLE.fullmatch(role)
         or _MASK.fullmatch(role)

@@ -26,7 +26,7 @@ _SLOT = re.compile(
 _SHADOW = re.compile(r"(.+?)_*/ExponentialMovingAverage(_[0-9]+)?(:0)?")
 _SHADOWS = "moving averages"
 _POWER = re.compile(r"beta[12]_power(_[0-9]+)?")
-_OPTIMIZER = re.compile(r"(\w+_)?optimizer(_weights|_state|_[0-9]+)?|\.OPTIMIZER_SLOT")
+_OPTIMIZER = re.compile(r"(\w+_)?optimizer(_weights|_state(s|_dict)?|_[0-9]+)?|\.OPTIMIZER_SLOT")
 _BOOKKEEPING = {
     *("global_step", "save_counter", "keras_api", "_state_var", "num_batches_tracked"),
     *("_CHECKPOINTABLE_OBJECT_GRAPH", "seed_generator_state"),

@@ -1,7 +1,6 @@
 """What is known about a model without reading its values."""
 
 import heapq
-import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,11 +15,6 @@ from h5studio.core.computation import MAX_CALLS, Dims
 from h5studio.core.records import DataType, Family, Node, Shape
 
 OUTSIDE = ""
-AVERAGES_DROPPED = (
-    "The optimizer was set to use_ema, and Keras loads its moving averages only with its other "
-    "state, so they are dropped too. Unless fit() had finished, call the optimizer's "
-    "finalize_variable_values and save again."
-)
 
 
 class Layout(StrEnum):
@@ -331,10 +325,6 @@ class Model:
     def file_layout(self) -> Layout:
         """As Keras's loaders see the file: they do not look for a model under a group."""
         return Layout.PLAIN if self.homes else self.layout
-
-    @property
-    def keeps_averages_in_optimizer(self) -> bool:
-        return self.layout.is_keras and '"use_ema": true' in json.dumps(self.documents)
 
     @property
     def lists_layers(self) -> bool:

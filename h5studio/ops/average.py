@@ -126,7 +126,7 @@ def plan(
             if options.base:
                 with open_source(options.base) as source:
                     base = Base.of(source, stored[0], first, selection, options)
-            if method is Method.SOUP and Trait.ONNX_RUNTIME in infos[0].traits and not options.like:
+            if options.labels and Trait.ONNX_RUNTIME in infos[0].traits and not options.like:
                 tasting = Tasting.of(sources[0], options)
             if options.align or (options.data and not tasting):
                 architecture = find_architecture(sources, models, pairing.rows, options.like)
@@ -139,6 +139,7 @@ def plan(
         if alignment:
             with _as_folds(sources, placements, alignment) as aligned:
                 likeness = similarity.measure(aligned, selection.distinct)
+        dropped_averages = list(cautions.of_dropped_averages(sources, models, labels))
         non_finite = frozenset(item for item in unaligned.non_finite if weights[item.fold])
         choice = None if is_copy else writers.choose_tensors(target, sources[0], selection)
         work = Averaging(
@@ -201,7 +202,7 @@ def plan(
         *_few_rows(work),
         *cautions.of_non_finite(non_finite, labels, work.names),
         *cautions.of_copies(selection, labels[0], work.names[0]),
-        *cautions.of_dropped_averages(models, labels),
+        *dropped_averages,
         *cautions.of_folds(infos, contents[0], labels, method),
         *pairing.warnings,
         *outputs.naming_warnings(output, target, first.file_layout),
@@ -234,12 +235,16 @@ def run(plan: Plan[Averaging]) -> Outcome:
         folds = stack.enter_context(_as_folds(sources, work.placements, work.alignment))
         every = [*folds, *([stack.enter_context(work.base.opened())] if work.base else [])]
         shares, cooked, scored = work.weights, Report(""), Report("")
-        if work.tasting:
+        if work.tasting and work.method is Method.SOUP:
             taste = partial(work.tasting.score, folds, work.selection, work.output)
             shares, cooked = soup.cook(taste, labels, work.tasting.data.name)
         elif work.method is Method.SOUP and work.trial:
             score = partial(_score_of_soup, work, work.trial, folds)
             shares, cooked = soup.cook(score, labels, work.trial.score_data.name)
+        elif work.tasting:
+            result = _blender(work, every, shares)
+            scores = work.tasting.compared(folds, work.selection, work.output, result, shares)
+            scored = verdict(scores, labels, work.tasting.data.name, 0)
         blender = stack.enter_context(_blender(work, every, shares))
         if work.trial:
             scored = _try(work, work.trial, sources, folds, blender, shares)

@@ -20,7 +20,7 @@ from h5studio.formats.table import Format, format_named
 from h5studio.formats.tensor_tree import total_size
 from h5studio.hdf5.protection import protected
 from h5studio.models import Layout, is_model, loader_problem, name_for, read_model
-from h5studio.models.records import AVERAGES_DROPPED
+from h5studio.models.keras.averages import AVERAGES_DROPPED, keeps_averages
 from h5studio.ops.table import CONVERT
 from h5studio.ops.tensor_list import Choice, can_copy, choose, write_chosen
 
@@ -78,8 +78,16 @@ def plan(
             choice = choose(source, kept, writer)
             _refuse_nothing(source, choice, target)
             count, size = len(choice.entries), sum(entry.nbytes for entry in choice.entries)
+        drops_averages = model and gone and keeps_averages(source, model)
+        is_flat = choice and choice.lost_attributes
+        scaled = [x.path for x in kept if is_flat and x.is_dataset and source.scaling(x.path)]
     work = Conversion(Path(file).absolute(), target, roots, choice, count, size)
     notes, warnings = _losses(info, work)
+    if scaled:
+        warnings.append(
+            f"{target.title} has no place for the scales of {listed(scaled, most=3)}, "
+            "so their real values are lost. Convert to HDF5, which keeps the scales."
+        )
     notes += in_use.summary
     warnings += [f"{path}: {text}" for path, text in in_use.warnings.items()]
     if drop_optimizer and not gone:
@@ -87,7 +95,7 @@ def plan(
     elif model and model.optimizer and not drop_optimizer:
         state = format_size(sum(weight.nbytes for weight in model.optimizer))
         notes.append(f"{state} of it is optimizer state, which only further training needs.")
-    if model and gone and model.keeps_averages_in_optimizer:
+    if drops_averages:
         warnings.append(AVERAGES_DROPPED)
     layout = model.file_layout if model else Layout.PLAIN
     if is_copy and target.is_native and (problem := loader_problem(output.name, layout)):

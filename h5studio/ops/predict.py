@@ -25,7 +25,7 @@ from h5studio.files.stamps import Stamp
 from h5studio.formats import new_arrays
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.protection import protected
-from h5studio.models.running.batches import Runnable, outputs_of, probe
+from h5studio.models.running.batches import Runnable, outputs_of, paired, probe
 from h5studio.models.running.invocation import Array
 
 
@@ -92,7 +92,9 @@ def plan(
                 advice=f"Choose one with {LAYER}, or write them all to a .npz or .h5 file",
             )
         size = sum(tensor.nbytes for tensor in tensors)
-        facts = [("From", f"{data.name}: {listed([rows.path for rows in found.rows])}")]
+        pairs = paired(network, found.rows)
+        given = [rows.path + f" for {x.name}" * bool(x.name and pairs[1:]) for x, rows in pairs]
+        facts = [("From", f"{data.name}: {listed(given, most=20)}")]
         for name, tensor in zip(network.output_names, tensors, strict=True):
             values = f"{shape_text(tensor.shape)}, {tensor.dtype}"
             facts += [("Layer", name), ("Values", values + f", as {tensor.name}" * (not is_single))]

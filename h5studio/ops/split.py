@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from h5studio.core import progress
-from h5studio.core.errors import OutputExistsError, ReadError, RefusedError, StrPath
+from h5studio.core.errors import Error, OutputExistsError, ReadError, RefusedError, StrPath
 from h5studio.core.options import FORCE
 from h5studio.core.plans import Outcome, Report, Sealed, Table
 from h5studio.core.sizes import format_size, parse_size
@@ -128,6 +128,7 @@ def plan(
         ),
         tables=(_table(outputs, layout.parts),),
         notes=tuple(notes),
+        warnings=tuple(_left_behind(original)) if obstacle and not remarks else (),
     )
     work = Splitting(layout, stale, original)
     outputs += (script,) * with_script
@@ -148,6 +149,19 @@ def _inputs(file: Path) -> tuple[Path, tuple[Stamp, ...], list[str]]:
     notes = [f"The parts carry the folder's {counted(len(files), 'file')}, and show no tensors."]
     notes += [f"Left out: {listed(left_out)}."] * bool(left_out)
     return folder, tuple(map(Stamp.of, files)), notes
+
+
+def _left_behind(file: Path) -> list[str]:
+    """A warning if a model keeps its values in other files, as ONNX and a shard index do."""
+    from h5studio.formats.detect import open_source
+
+    try:
+        with open_source(file) as source:
+            others = [x.name for x in source.info().files if not x.samefile(file)]
+    except (Error, OSError):  # any bytes can be split
+        return []
+    said = f"The parts do not hold {listed(others, most=3)}, which {file.name} needs beside it."
+    return [f"{said} Split or send those too."] if others else []
 
 
 def _opened(original: Path, stamps: Sequence[Stamp]) -> AbstractContextManager[Span]:

@@ -1,6 +1,7 @@
 """`h5studio layers` and `h5studio.layers`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,3 +47,10 @@ def test_a_file_without_wiring_says_so(cli, tmp_path):
 def test_a_data_file_is_refused(tmp_path):
     with pytest.raises(h5studio.RefusedError, match="no layers"):
         h5studio.layers(write_plain(tmp_path / "data.h5", {"x": np.eye(3)}))
+
+
+@pytest.mark.parametrize("name", ["frozen.keras", "frozen.h5"])
+def test_trainable_totals_are_those_of_keras(cli, name):
+    """A frozen, nested trunk under a head with BatchNormalization."""
+    lines = cli("layers", Path(__file__).with_name(name)).stdout.splitlines()
+    assert lines[-2:] == ["Trainable params: 250", "Non-trainable params: 56"]

@@ -10,7 +10,7 @@ from h5studio.core.errors import ReadError, RefusedError
 from h5studio.formats.detect import open_source
 from h5studio.models import read_model
 from h5studio.models.quantized import RealValues, dequantized
-from h5studio.ops import average
+from h5studio.ops import average, convert
 from tests.formats.model_samples import KEPT, described
 from tests.samples import MODELS, needs_shared
 
@@ -75,3 +75,9 @@ def test_a_cut_is_noticed(tmp_path):
         (tmp_path / "a").write_bytes(raw[:length])
         with pytest.raises(ReadError, match="cut short"), open_source(tmp_path / "a") as source:
             described(source)
+
+
+@pytest.mark.parametrize(("name", "is_lost"), [("a.safetensors", True), ("a.h5", False)])
+def test_convert_warns_where_the_scales_are_lost(tmp_path, name, is_lost):
+    warnings = convert.plan(INT8, tmp_path / name).report.warnings
+    assert ("real values are lost" in str(warnings)) == is_lost

@@ -123,6 +123,8 @@ def test_counters_and_buffers_are_not_parameters(tmp_path):
         "h.0.attn.bias": np.tri(4, dtype="f4")[None, None],
         "h.0.attn.masked_bias": np.float32(-1e4),
         "decoder.causal_mask": np.tri(4, dtype=bool),
+        "padding": np.ones(3, bool),
+        "decoder.mask": np.triu(np.full((4, 4), -np.inf, "f4"), 1),
         "rotary.inv_freq": np.ones(4, "f4"),
     }
     trained = {
@@ -135,6 +137,20 @@ def test_counters_and_buffers_are_not_parameters(tmp_path):
     model = model_of(tmp_path / "a.npz")
     assert {weight.path[1:] for weight in model.other} == set(buffers)
     assert model.parameters == 16 + 4 + 4 + 1
+
+
+@pytest.mark.parametrize(("name", "status"), [("text.attn_mask", 0), ("text.weight", 1)])
+def test_only_a_mask_may_hold_inf(cli, tmp_path, name, status):
+    tensors = {"fc.weight": np.random.default_rng(0).normal(size=(4, 4))}
+    np.savez(tmp_path / "a.npz", **tensors, **{name: np.triu(np.full((4, 4), -np.inf), 1)})
+    assert cli("check", tmp_path / "a.npz").returncode == status
+
+
+@pytest.mark.parametrize("key", ["optimizer_states/0", "optimizer_state_dict"])
+def test_the_optimizer_of_a_converted_pytorch_checkpoint_is_known(tmp_path, key):
+    tensors = {"state_dict/fc.weight": np.eye(2), f"{key}/state/0/exp_avg": np.eye(2)}
+    model = model_of(write_plain(tmp_path / "a.h5", tensors))
+    assert (model.parameters, len(model.optimizer)) == (4, 1)
 
 
 @needs_shared

@@ -4,6 +4,7 @@ import json
 import math
 import zipfile
 
+import h5py
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import h5studio
 from benchmarks import average_formats as formats
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.formats.detect import open_source
-from h5studio.ops import average
+from h5studio.ops import average, split
 from h5studio.ops.averaging import blend, rules
 from tests.ops import folds
 from tests.ops import test_average_data as scored
@@ -274,7 +275,13 @@ def test_a_soup_of_onnx_models(is_external, tmp_path):
     out = tmp_path / "new" / "soup.onnx"
     h5studio.average(files, out, method="soup", data=data, inputs="x", labels="y")
     assert np.array_equal(tensors_of(out)[0], kernel - 0.5)
+    options = {"data": data, "inputs": "x", "labels": "y", "method": "median"}
+    report = average.run(average.plan_as_typed(files, tmp_path / "m.onnx", **options)).report
+    errors = np.array([9, 1, 2, 8 / 3, 1, 8 / 3]) * np.abs(scored.X.sum(1)).mean()
+    assert [float(row[1]) for row in report.tables[0].rows] == pytest.approx(errors, 1e-4)
     assert not list(tmp_path.rglob(".*"))
+    warnings = split.plan(files[0], parts=2).report.warnings
+    assert ["do not hold 9.data" in text for text in warnings] == [True] * is_external
 
 
 @pytest.mark.parametrize(
@@ -327,3 +334,14 @@ def test_warnings_use_the_names_of_the_author_and_tell_of_use_ema(tmp_path):
     assert copied.rows[0][0] == "dense/kernel (/layers/dense/vars/0)"
     plain = folds.save_keras(tmp_path / "b.keras", MLP, weights)
     assert "use_ema" not in str(average.plan([plain, plain], tmp_path / "o.keras").report.warnings)
+
+
+@pytest.mark.parametrize(("factor", "is_warned"), [(0.9, True), (1, False), (0.01, False)])
+def test_use_ema_is_seen_in_a_file_of_weights(tmp_path, factor, is_warned):
+    """Once fit() has finished the weights are the averages, and a momentum is far smaller."""
+    weights = folds.random_weights(MLP, 0)
+    file = folds.save_v3(tmp_path / "a.weights.h5", MLP, weights)
+    with h5py.File(file, "a") as h5:
+        h5["optimizer/vars/1"][...] = factor * weights[0]
+    plan = average.plan([file, file], tmp_path / "o.weights.h5")
+    assert ("use_ema" in str(plan.report.warnings)) == is_warned

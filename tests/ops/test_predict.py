@@ -170,3 +170,22 @@ def test_several_outputs_are_written_together(tmp_path, name):
         for key, right in (("hidden", hidden), ("out_0", shares), ("out_1", shares)):
             np.testing.assert_allclose(found[key], right, atol=1e-5)
     assert sorted(x.name for x in tmp_path.iterdir()) == ["d.h5", "m.h5", name]
+
+
+@pytest.mark.parametrize("inputs", [["a", "z"], ["z", "a"], ["z", "other"], ["other", "last"]])
+def test_a_dataset_goes_to_the_input_of_its_name(tmp_path, inputs):
+    def entry(kind, name, *nodes, **settings):
+        config = {"name": name, **settings}
+        return {"class_name": kind, "name": name, "config": config, "inbound_nodes": nodes}
+
+    layers = [entry("InputLayer", name, batch_input_shape=[None, 3]) for name in "za"]
+    layers.append(entry("Subtract", "less", [["a", 0, 0, {}], ["z", 0, 0, {}]]))
+    given = {name: [name, 0, 0] for name in "za"}
+    config = {"layers": layers, "input_layers": given, "output_layers": [["less", 0, 0]]}
+    with h5py.File(model := tmp_path / "m.h5", "w") as file:
+        file.attrs["model_config"] = json.dumps({"class_name": "Model", "config": config})
+        file.create_group("model_weights/less").attrs["weight_names"] = []
+        file["model_weights"].attrs["layer_names"] = ["less"]
+    np.savez(data := tmp_path / "d.npz", a=3 * X, other=3 * X, z=X, last=X)
+    out = h5studio.predict(model, tmp_path / "y.npy", data=data, inputs=inputs)
+    np.testing.assert_allclose(np.load(out), 2 * X, rtol=1e-6)

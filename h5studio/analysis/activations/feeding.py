@@ -1,6 +1,6 @@
 """Choosing the datasets for a model, and opening both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,7 +61,8 @@ class Fed:
         found = data_of(data, [*feed.inputs, *filter(None, [feed.labels])])
         network, compiled = load_runnable(model)
         inputs, labels = found.rows[: len(feed.inputs)], found.rows[-1] if feed.labels else None
-        return cls(network, compiled, list(inputs), labels, (*found.warnings, *found.notes))
+        placed = [replace(rows, is_placed=True) for rows in inputs]
+        return cls(network, compiled, placed, labels, (*found.warnings, *found.notes))
 
     def class_names(self, count: int) -> list[str]:
         """For the outputs from 0 up. A list of just so many names can only be meant for them."""

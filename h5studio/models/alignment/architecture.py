@@ -60,7 +60,9 @@ def find_architecture(
     first = models[0]
     otherwise = "Only Keras models can be aligned or run here; average without either"
     raise RefusedError(
-        "the file does not say how its layers are connected, so they cannot be aligned or run",
+        "the layers of this format cannot be aligned or fitted to data"
+        if first.graph.is_wired
+        else "the file does not say how its layers are connected, so they cannot be aligned or run",
         file=first.file,
         advice=_LIKE if first.layout.is_keras else otherwise,
     )

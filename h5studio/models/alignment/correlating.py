@@ -50,7 +50,7 @@ def _activations(
     """Of probed tensors and of heads: a row for each of some places, a column for each channel."""
     axes = {probe.port: probe.axis for probe in wiring.probes}
     of_heads = [x for x in wiring.axes if wiring.units[x.units].circuits and x.weight.is_kernel]
-    width = sum(x.places.size for x in (*wiring.probes, *of_heads))
+    width = sum(x.places.size for x in wiring.probes) + sum(x.places.size for x in of_heads)
     wanted = int(np.clip(_HELD_VALUES // max(1, width), *_PLACES))
     parts: dict[Port, list[Array]] = {}
     heads: dict[_Heads, list[Array]] = {}

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from h5studio.models.running.batches import Rows, inputs_for, probe
+from h5studio.models.running.batches import Rows, inputs_for, paired, probe
 from h5studio.models.running.invocation import Array
 from h5studio.models.running.network import Network
 
@@ -32,7 +32,7 @@ class Sample:
             for a, b in pairwise(ends)
         ]
         inputs = [np.concatenate(parts) for parts in zip(*runs, strict=True)]
-        for rows, values in zip(data, inputs, strict=True):
+        for (_, rows), values in zip(paired(network, data), inputs, strict=True):
             if not np.isfinite(values).all():
                 raise rows.refusal("some values are NaN or infinite", "Leave those rows out")
         return cls(

@@ -17,6 +17,7 @@ _CONVOLUTION = re.compile("(Depthwise|Separable)?Conv[123]D(Transpose)?")
 _GATES = {"LSTM": 4, "GRU": 3, "SimpleRNN": 1}
 _SETTINGS = ("units", "filters", "kernel_size", "depth_multiplier", "input_dim", "output_dim")
 _SETTINGS_OF_ATTENTION = ("num_heads", "key_dim", "value_dim")
+_SETTINGS_OF_KERAS_1 = ("nb_filter", "nb_row", "nb_col")
 _SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
 
 
@@ -49,20 +50,24 @@ def _configured(graph: Graph) -> Iterator[tuple[Layer, Dims | None]]:
 
 def _misfits(layer: Layer, given: Dims | None) -> Iterator[Finding]:
     roles = [weight.role for weight in layer.weights]
-    is_keras_1 = {"nb_filter", "init", "running_mean"} & layer.config.keys()
     is_unclear = len({*roles}) < len(roles) or any(w.quantized or w.copy_of for w in layer.weights)
     expected: Mapping[str, Dims] = {}
-    if not (is_keras_1 or is_unclear):
+    if not is_unclear:
         # Settings that are absent, or that Keras would not have written, say nothing.
         with contextlib.suppress(ArithmeticError, LookupError, TypeError, ValueError):
-            expected = _shapes(layer.kind, layer.options, given)
+            expected = (
+                _keras_1_convolution(layer, given)
+                if "nb_filter" in layer.config
+                else _shapes(layer.kind, layer.options, given)
+            )
     for weight in layer.weights:
         wanted, switch = expected.get(weight.role), _SWITCHES.get(weight.role, "")
         if wanted is not None and layer.options.get(switch) is False:
             message = f"{weight.layer} has {switch}=False, but a {weight.role} is stored"
             yield Finding(weight.path, _KIND, message)
         elif wanted is not None and not _fits(weight.shape, wanted):
-            names = [name for name in (*_SETTINGS, *_SETTINGS_OF_ATTENTION) if name in layer.config]
+            known = (*_SETTINGS, *_SETTINGS_OF_ATTENTION, *_SETTINGS_OF_KERAS_1)
+            names = [name for name in known if name in layer.config]
             cause = ", ".join(f"{name}={layer.config[name]}" for name in names)
             cause = f"an input of shape {given}" if given else cause
             sizes = " × ".join("?" if size is None else str(size) for size in wanted)
@@ -92,7 +97,10 @@ def _shapes(kind: str, options: Mapping[str, Any], given: Dims | None) -> dict[s
     if gates := _GATES.get(kind.removesuffix("Cell")):
         units = options["units"]
         rows = (2,) if gates == 3 and options.get("reset_after") else ()
+        each = {"kernel": (last, units), "recurrent_kernel": (units, units), "bias": (units,)}
         return {
+            # Keras 1 has a weight for each gate.
+            **{f"gate {gate}/{role}": shape for gate in "ifcozrh" for role, shape in each.items()},
             "kernel": (last, gates * units),
             "recurrent_kernel": (units, gates * units),
             "bias": (*rows, gates * units),
@@ -124,6 +132,17 @@ def _convolution(kind: str, options: Mapping[str, Any], channels: int | None) ->
         "pointwise_kernel": (*[1] * len(window), spread, filters),
         "bias": (filters,),
     }
+
+
+def _keras_1_convolution(layer: Layer, given: Dims | None) -> dict[str, Dims]:
+    """Only its plain 2-D and 3-D kernels kept one layout through all its releases."""
+    if layer.kind not in ("Conv2D", "Conv3D"):
+        return {"bias": (layer.options["filters"],)} if _CONVOLUTION.fullmatch(layer.kind) else {}
+    found = _shapes(layer.kind, layer.options, given)
+    if layer.options["data_format"] == "channels_first":
+        *window, inputs, outputs = found["kernel"]
+        found["kernel"] = (outputs, inputs, *window)
+    return found
 
 
 def _absent(model: Model, layers: list[Layer]) -> Iterator[Finding]:

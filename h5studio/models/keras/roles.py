@@ -106,8 +106,9 @@ def role_rank(role: str) -> tuple[int, int]:
 
 
 def must_be_finite(tensor: Weight, layout: Layout) -> bool:
-    """A graph's constants include bounds and markers, which may well be Inf or NaN."""
-    is_constant = layout is Layout.GRAPH and tensor.use is Use.BOOKKEEPING
+    """A graph's constants include bounds and markers, and a mask shuts places out with -Inf."""
+    is_mask = tensor.base_role.endswith("mask")
+    is_constant = (layout is Layout.GRAPH or is_mask) and tensor.use is Use.BOOKKEEPING
     return not is_constant or is_known_role(stem(tensor.base_role))
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from h5studio.core import progress, regions
+from h5studio.core import paths, progress, regions
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Shape
 from h5studio.core.source import Source
@@ -39,6 +39,7 @@ class Rows:
     source: Source
     path: str
     shape: Shape
+    is_placed: bool = False  # chosen for one input, whatever it is called
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -55,8 +56,8 @@ def row_text(shape: Sequence[int | None]) -> str:
     return " × ".join("any" if size is None else str(size) for size in shape) or "one value"
 
 
-def inputs_for(network: Runnable, data: Sequence[Rows], rows: range) -> list[Array]:
-    """These rows of each dataset, as the network's inputs take them."""
+def paired(network: Runnable, data: Sequence[Rows]) -> list[tuple[Input, Rows]]:
+    """A dataset that is named as an input goes to that input; the others go in order."""
     if len(data) != len(network.inputs):
         names = listed([repr(item.name) for item in network.inputs if item.name])
         raise RefusedError(
@@ -65,7 +66,17 @@ def inputs_for(network: Runnable, data: Sequence[Rows], rows: range) -> list[Arr
             file=network.file,
             advice="Give one dataset for each input, in this order",
         )
-    return [_fitted(network, *pair, rows) for pair in zip(network.inputs, data, strict=True)]
+    names = ["" if rows.is_placed else paths.name(rows.path) for rows in data]
+    named = {x.name: names.index(x.name) for x in network.inputs if names.count(x.name or "/") == 1}
+    others = iter([rows for at, rows in enumerate(data) if at not in named.values()])
+    return [
+        (x, data[named.pop(x.name)] if x.name in named else next(others)) for x in network.inputs
+    ]
+
+
+def inputs_for(network: Runnable, data: Sequence[Rows], rows: range) -> list[Array]:
+    """These rows of each dataset, as the network's inputs take them."""
+    return [_fitted(network, *pair, rows) for pair in paired(network, data)]
 
 
 def _fitted(network: Runnable, wanted: Input, data: Rows, rows: range) -> Array:

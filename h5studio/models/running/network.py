@@ -136,11 +136,6 @@ class Network:
         """Run one call. Its outputs join `values`, and what no later step needs leaves."""
         return self._advance(step, values, overwrite=False)[0]
 
-    def trace(self, inputs: Sequence[Array]) -> Iterator[tuple[Step, list[Tensor]]]:
-        """Each call with its outputs, which the caller may keep but must not change."""
-        values = self.start(inputs)
-        return ((step, self.advance(step, values)) for step in self.steps)
-
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """The outputs for one batch."""
         return self.measured(inputs)[0]

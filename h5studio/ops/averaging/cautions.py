@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from h5studio.core.options import DATA, LIKE
 from h5studio.core.records import FileInfo
+from h5studio.core.source import Source
 from h5studio.core.text import listed, natural_key
 from h5studio.models import Layout, Model
 from h5studio.models.alignment.aligning import Alignment
-from h5studio.models.records import AVERAGES_DROPPED
+from h5studio.models.keras.averages import AVERAGES_DROPPED, keeps_averages
 from h5studio.models.similarity import COLLAPSE_COSINE, Likeness, NonFinite, Outlook
 from h5studio.ops.averaging.fold_contents import FoldContents
 from h5studio.ops.averaging.names import Namer
@@ -83,9 +84,11 @@ def of_copies(selection: Selection, first: str, name: Namer) -> list[str]:
     return warnings
 
 
-def of_dropped_averages(models: Sequence[Model], labels: Sequence[str]) -> Iterator[str]:
-    pairs = zip(models, labels, strict=True)
-    if found := [label for x, label in pairs if x.optimizer and x.keeps_averages_in_optimizer]:
+def of_dropped_averages(
+    sources: Sequence[Source], models: Sequence[Model], labels: Sequence[str]
+) -> Iterator[str]:
+    folds = zip(sources, models, labels, strict=True)
+    if found := [label for source, model, label in folds if keeps_averages(source, model)]:
         yield f"{listed(found)}: {AVERAGES_DROPPED}"
 
 

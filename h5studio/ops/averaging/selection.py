@@ -76,7 +76,8 @@ def select(
         ):
             copied.append(Copied(weight, CONSTANT, True))
         else:
-            copied.append(Copied(weight, "not a weight"))
+            is_flags = weight.type.family is Family.BOOL
+            copied.append(Copied(weight, _REASONS[Family.BOOL] if is_flags else "not a weight"))
     return Selection(tuple(averaged), tuple(copied), first.optimizer, first.optimizer_roots)
 
 

@@ -1,7 +1,9 @@
-"""Scoring the candidates for a soup where a runtime runs the model, which takes it from a file."""
+"""Scoring blends of folds where a runtime runs the model, which takes it from a file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,13 +14,14 @@ from h5studio.core.source import Source
 from h5studio.core.text import listed
 from h5studio.files.output import remove_leftovers, temporary_in
 from h5studio.formats.detect import format_of, open_source
-from h5studio.models.running.batches import outputs_of, probe
+from h5studio.models.running.batches import probe
 from h5studio.models.running.onnx_network import OnnxNetwork
 from h5studio.models.running.scores import Score, Tally
 from h5studio.ops.averaging.blend import Blender
 from h5studio.ops.averaging.fold import Fold
 from h5studio.ops.averaging.options import Options
 from h5studio.ops.averaging.selection import Selection
+from h5studio.ops.averaging.trial import scores_of
 from h5studio.ops.averaging.writers import alterations_of
 
 
@@ -46,29 +49,51 @@ class Tasting:
     def score(
         self, folds: Sequence[Fold], selection: Selection, output: Path, shares: Sequence[float]
     ) -> Score:
-        """The candidate lies near `output` meanwhile."""
-        first, written = folds[0].source, list[Path]()
-        model = temporary_in(next(up for up in output.absolute().parents if up.is_dir()))
+        with (
+            _candidate(folds[0].source, selection, output, Blender(folds, shares)) as model,
+            open_source(self.data) as source,
+        ):
+            return scores_of(data_of(source, self.datasets), [partial(OnnxNetwork, model)], [1])[0]
 
-        def add(file: Path) -> Path:
-            progress.temporary(file)
-            written.append(file)
-            return file
+    def compared(
+        self,
+        folds: Sequence[Fold],
+        selection: Selection,
+        output: Path,
+        result: Blender,
+        shares: Sequence[float],
+    ) -> list[Score]:
+        """Each fold, their plain mean, the result, and the ensemble."""
+        staged = partial(_candidate, folds[0].source, selection, output)
+        with (
+            staged(result) as merged,
+            staged(Blender(folds, shares)) as plain,
+            open_source(self.data) as source,
+        ):
+            models = *(fold.source for fold in folds), plain, merged
+            loaders = [partial(OnnxNetwork, model) for model in models]
+            return scores_of(data_of(source, self.datasets), loaders, shares)
 
-        try:
-            progress.begin("Trying a soup", sum(row[0].nbytes for row in selection.distinct))
-            with Blender(folds, shares) as blender:
-                alterations = alterations_of(selection, blender)
-                format_of(first.file).module.writer().stage(first, model, add, alterations)
-            return self._score_of(model)
-        finally:
-            remove_leftovers(written)
 
-    def _score_of(self, model: Path) -> Score:
-        with open_source(model) as candidate, open_source(self.data) as source:
-            *given, wanted = data_of(source, self.datasets).rows
-            tally = Tally(wanted)
-            progress.begin("Scoring a soup", len(wanted), "rows")
-            for rows, (outputs,) in outputs_of(OnnxNetwork(candidate), given):
-                tally.add(rows, outputs)
-        return tally.score()
+@contextmanager
+def _candidate(
+    first: Source, selection: Selection, output: Path, blender: Blender
+) -> Iterator[Source]:
+    """The blended model, which lies near `output` meanwhile. Closes the blender."""
+    written = list[Path]()
+    model = temporary_in(next(up for up in output.absolute().parents if up.is_dir()))
+
+    def add(file: Path) -> Path:
+        progress.temporary(file)
+        written.append(file)
+        return file
+
+    try:
+        progress.begin("Trying a blend", sum(row[0].nbytes for row in selection.distinct))
+        with blender:
+            alterations = alterations_of(selection, blender)
+            format_of(first.file).module.writer().stage(first, model, add, alterations)
+        with open_source(model) as candidate:
+            yield candidate
+    finally:
+        remove_leftovers(written)

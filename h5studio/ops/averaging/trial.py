@@ -21,7 +21,7 @@ from h5studio.models.alignment.architecture import Architecture
 from h5studio.models.alignment.refitting import refit
 from h5studio.models.alignment.sample import Sample
 from h5studio.models.pairing import Row
-from h5studio.models.running.batches import inputs_for, probe
+from h5studio.models.running.batches import Runnable, inputs_for, probe
 from h5studio.models.running.network import Network
 from h5studio.models.running.scores import Score, Tally, compiled_loss
 from h5studio.ops.averaging import arithmetic
@@ -133,29 +133,8 @@ class Trial:
     def scores(
         self, loaders: Sequence[Callable[[], Network]], shares: Sequence[float]
     ) -> list[Score]:
-        """Of each network, and last of the ensemble of those that have `shares`."""
         with self._opened(scores=True) as data:
-            *given, wanted = data.rows
-            loss = compiled_loss(self.architecture.model)
-            tallies = [Tally(wanted, loss) for _ in range(len(loaders) + 1)]
-            (first,), size = probe(loaders[0](), given)
-            stretch = size * max(1, _ENSEMBLE_BYTES // (8 * size * first.size))
-            for start in range(0, len(wanted), stretch):
-                whole = range(start, min(len(wanted), start + stretch))
-                batches = [whole[at : at + size] for at in range(0, len(whole), size)]
-                sums = [np.zeros((len(rows), *first.shape[1:])) for rows in batches]
-                for at, load in enumerate(loaders):
-                    network = load()
-                    progress.begin(f"Scoring model {at + 1} of {len(loaders)}", len(whole), "rows")
-                    for rows, total in zip(batches, sums, strict=True):
-                        (outputs,) = network.run(inputs_for(network, given, rows))
-                        tallies[at].add(rows, outputs)
-                        if at < len(shares) and shares[at]:
-                            total += shares[at] * outputs.astype("f8")
-                        progress.advance(len(rows))
-                for rows, total in zip(batches, sums, strict=True):
-                    tallies[-1].add(rows, total / sum(shares))
-        return [tally.score() for tally in tallies]
+            return scores_of(data, loaders, shares, compiled_loss(self.architecture.model))
 
     def compared(
         self,
@@ -172,6 +151,32 @@ class Trial:
 
         each = [partial(self.network, folds, at) for at in range(len(folds))]
         return self.scores([*each, plain, partial(self.network, folds, 0, result)], shares)
+
+
+def scores_of(
+    data: Data, loaders: Sequence[Callable[[], Runnable]], shares: Sequence[float], loss: str = ""
+) -> list[Score]:
+    """Of each network, and last of the ensemble of those that have `shares`."""
+    *given, wanted = data.rows
+    tallies = [Tally(wanted, loss) for _ in range(len(loaders) + 1)]
+    (first,), size = probe(loaders[0](), given)
+    stretch = size * max(1, _ENSEMBLE_BYTES // (8 * size * first.size))
+    for start in range(0, len(wanted), stretch):
+        whole = range(start, min(len(wanted), start + stretch))
+        batches = [whole[at : at + size] for at in range(0, len(whole), size)]
+        sums = [np.zeros((len(rows), *first.shape[1:])) for rows in batches]
+        for at, load in enumerate(loaders):
+            network = load()
+            progress.begin(f"Scoring model {at + 1} of {len(loaders)}", len(whole), "rows")
+            for rows, total in zip(batches, sums, strict=True):
+                (outputs,) = network.measured(inputs_for(network, given, rows))[0]
+                tallies[at].add(rows, outputs)
+                if at < len(shares) and shares[at]:
+                    total += shares[at] * outputs.astype("f8")
+                progress.advance(len(rows))
+        for rows, total in zip(batches, sums, strict=True):
+            tallies[-1].add(rows, total / sum(shares))
+    return [tally.score() for tally in tallies]
 
 
 def gathered(blender: Blender, rows: Sequence[Row]) -> dict[str, Array]:

@@ -68,7 +68,10 @@ def assert_application_agrees(folder, name):
     file = folder / f"{name}.keras"
     inputs, expected = kept(file)
     names = file.with_suffix(".txt").read_text().split()
-    found = {x.name: y[0].values for (x, _), y in load(file).trace(inputs) if x.name in names}
+    network = load(file)
+    values = network.start(inputs)
+    results = [(step[0].name, network.advance(step, values)) for step in network.steps]
+    found = {name: y[0].values for name, y in results if name in names}
     for layer, right in zip(names, expected, strict=True):
         assert np.abs(right[0] - right[1]).max() > 1e-5, f"no signal reaches {layer}"
         assert np.abs(found[layer] - right).max() < 1e-4 * max(1, np.abs(right).max()), layer
