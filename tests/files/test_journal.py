@@ -45,7 +45,8 @@ def crash(path):
     left = {}
     save(path, lambda: left.update({item: item.read_bytes() for item in path.parent.iterdir()}))
     for item, content in left.items():
-        item.write_bytes(content)
+        if item.suffix != ".lock":  # it would name this process, which is alive
+            item.write_bytes(content)
 
 
 @pytest.fixture
@@ -157,7 +158,6 @@ def test_a_viewer_never_undoes_a_live_save(tmp_path, monkeypatch):
         assert (file["early"][-1], file["x"][2999], file["y"][-1]) == (4999, 1, 1)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs flock")
 def test_a_mixed_file_that_cannot_be_rolled_back_is_not_read(crashed):
     path, _ = crashed
     with h5py.File(path), pytest.raises(ReadError, match="cannot be rolled back now"):

@@ -10,6 +10,7 @@ import pytest
 
 from h5studio import NotFoundError
 from h5studio.core.errors import CrashError, UnexpectedError
+from h5studio.files import processes
 from h5studio.files.stamps import Stamp
 from h5studio.workers import watchdog
 from h5studio.workers.calls import call
@@ -102,8 +103,10 @@ def test_the_child_dies_with_its_parent_even_while_it_hangs():
         "worker = Worker(); print(worker.run(call(work.chatter)), flush=True)\n"
         "worker.run(call(sum, range(10**15)))"
     )
-    command = [sys.executable, "-c", parent_code]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=PROJECT) as parent:
+    # Not through the launcher of a virtual environment, whose own job object would end the child.
+    environment = dict(os.environ)
+    command = [processes.python_to_start(environment), "-c", parent_code]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=PROJECT, env=environment) as parent:
         child = psutil.Process(int(parent.stdout.readline()))
         time.sleep(0.2)
         parent.kill()

@@ -160,7 +160,6 @@ def test_the_file_object_behaves_like_a_file(tmp_path_factory, steps):
     assert path.read_bytes() == committed
 
 
-@linux_only
 @pytest.mark.parametrize(
     ("opening", "message"),
     [
@@ -193,11 +192,13 @@ def test_a_reader_keeps_the_old_file(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
-@linux_only
 @both_paths
 def test_hdf5_is_kept_out_meanwhile(path, in_place):
-    with Transaction(path, in_place=in_place), pytest.raises(BlockingIOError):
-        h5py.File(path, "r+")
+    with Transaction(path, in_place=in_place) as transaction:
+        for _ in range(2):
+            with pytest.raises(OSError, match="unable to lock"):
+                h5py.File(path, "r+")
+            transaction.commit()
 
 
 def test_refusals(path):
