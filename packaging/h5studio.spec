@@ -1,7 +1,10 @@
 # PyInstaller's recipe for the self-contained folder. Run it through packaging/build.
 import sys
+import tomllib
+from importlib import metadata
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from PyInstaller.utils.hooks import (
     collect_data_files,
     collect_dynamic_libs,
@@ -36,6 +39,21 @@ NOT_SHIPPED = (
 FOR_PYTHON = ("libffi", "libbz2", "liblzma", "libexpat", "libmpdec")
 
 
+def not_required():
+    """Libraries import others where they find them, and the tests' tools may be installed too."""
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    required, pending = {"h5studio", "pyinstaller"}, list(project["dependencies"])
+    while pending:
+        need = Requirement(pending.pop())
+        if not need.marker or need.marker.evaluate({"extra": ""}):
+            package = metadata.distribution(need.name)
+            if package.name not in required:
+                required.add(package.name)
+                pending += package.requires or ()
+    modules = metadata.packages_distributions().items()
+    return [module for module, packages in modules if required.isdisjoint(packages)]
+
+
 def is_shipped(entry):
     name, origin, _ = entry
     if any(part.startswith(NOT_SHIPPED) for part in Path(name).parts) and "h5studio" not in name:
@@ -51,7 +69,7 @@ analysis = Analysis(
     pathex=[str(PROJECT)],
     # isal's compiled modules import one another, which no analysis can see.
     hiddenimports=[*MODULES, *collect_submodules("isal")],
-    excludes=NOT_USED,
+    excludes=[*NOT_USED, *not_required()],
     binaries=collect_dynamic_libs("hdf5plugin"),
     datas=[
         (str(PROJECT / "resources"), "h5studio/resources"),

@@ -81,8 +81,7 @@ def _python_and_system(files: list[Path], folder: Path) -> list[str]:
     _copy(texts[0], folder / "Python.txt")
     lines, own = [], []
     for file in files:
-        is_library = _libraries([file]) and "python" not in file.name.lower()
-        if is_library and (package := _debian_package(file)):
+        if _libraries([file]) and (package := _debian_package(file)):
             _copy(Path("/usr/share/doc", package, "copyright"), folder / f"{package}.txt")
             lines.append(f"{package}: see its text ({package}.txt)")
         elif file.is_relative_to(base):

@@ -128,9 +128,13 @@ def sync_descriptor(descriptor: int) -> None:
 
 def replace(source: Path, target: Path) -> None:
     """`os.replace`. On Windows it waits a little for whoever has either file open."""
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        _replace_when_free(source, target)
+    else:
         os.replace(source, target)
-        return
+
+
+def _replace_when_free(source: Path, target: Path) -> None:
     deadline, before, is_explained = time.monotonic() + PATIENCE_SECONDS, _version(target), True
     while True:
         try:
@@ -139,7 +143,9 @@ def replace(source: Path, target: Path) -> None:
         except PermissionError as error:
             # An open target gives the same code as a forbidden one, and may be closed by now.
             was_explained = is_explained
-            is_explained = is_in_use(error) or win32.is_open_anywhere(target)
+            is_explained = is_in_use(error) or (
+                sys.platform == "win32" and win32.is_open_anywhere(target)
+            )
             if not (is_explained or was_explained):
                 raise
         time.sleep(0.05)

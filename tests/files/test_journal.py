@@ -15,6 +15,7 @@ from h5studio.files.journal_format import journal_path
 from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.transactions.transaction import Transaction
 from tests.samples import PROJECT
+from tests.systems import not_under_wine
 
 FROZEN = PROJECT / "tests/frozen/journal-1"
 
@@ -58,7 +59,14 @@ def crashed(tmp_path):
     return path, old
 
 
-@pytest.mark.parametrize("name", ["a.h5", "n" * 250, "ü [1].h5"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a.h5",
+        pytest.param("n" * 250, marks=not_under_wine("Wine cannot resolve so long a path")),
+        "ü [1].h5",
+    ],
+)
 def test_rolls_back_once_and_says_so(tmp_path, name):
     path = tmp_path / name
     old, date = make(path), path.stat().st_mtime_ns

@@ -77,8 +77,8 @@ def test_harm_done_while_syncing_is_noticed(file, how, harm, monkeypatch):
 
 @pytest.mark.parametrize("how", ["parts", "compact"])
 def test_a_byte_lost_in_renaming_is_noticed(file, how, monkeypatch):
-    def harmful_rename(source, destination):
-        os.rename(source, destination)
+    def harmful_rename(source, destination, replace=os.replace):
+        replace(source, destination)
         os.truncate(destination, os.path.getsize(destination) - 1)
 
     monkeypatch.setattr(os, "replace", harmful_rename)

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
 
-from fast_sugiyama import from_edges
-
 from h5studio.analysis.diagrams.records import HEADING, TOP, Box, Diagram, Parts, Wire, Wishes
+from h5studio.core.errors import RefusedError, reason
 
 _WIDTH, _TALL, _SHORT = 216, 56, 38
 _ROW_GAP, _BEND_GAP, _SIDE_GAP, _PADDING = 18, 34, 18, 12
@@ -130,6 +129,13 @@ def _rows(
     members: list[_Node], hops: list[tuple[_Node, _Node]]
 ) -> tuple[list[list[_Node]], dict[tuple[_Node, _Node], list[_Node]]]:
     """The nodes of each row from left to right, and those that each hop passes."""
+    try:
+        from fast_sugiyama import from_edges
+    except ImportError as error:
+        raise RefusedError(
+            f"the graph cannot be drawn, as its layout library does not load ({reason(error)})",
+            advice="Install fast-sugiyama again. The other tabs do not need it",
+        ) from None
     joined = dict.fromkeys(node for hop in hops for node in hop)
     given = list(joined)
     numbers = {node: number for number, node in enumerate(given)}

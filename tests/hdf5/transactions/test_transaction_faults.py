@@ -18,6 +18,7 @@ import h5studio
 from h5studio.core.errors import ResultWarning, WriteError
 from h5studio.files.journal import recover
 from h5studio.hdf5.transactions.transaction import Transaction
+from tests.systems import not_on_windows
 
 STEPS = ("write", "fsync", "replace", "ftruncate", "unlink")
 both_paths = pytest.mark.parametrize("in_place", [False, True], ids=["copy", "journal"])
@@ -114,6 +115,7 @@ def test_an_error_at_every_step(tmp_path, monkeypatch, in_place, libver, lasting
     assert failed >= {"write", "fsync"} | (set() if in_place else {"replace"})
 
 
+@not_on_windows("Windows cannot sync a folder, which this counts on")
 @both_paths
 @both_formats
 def test_a_power_cut_at_every_step(tmp_path, monkeypatch, in_place, libver):
