@@ -1,18 +1,22 @@
 """The answers from which the window builds its tree."""
 
+from __future__ import annotations
+
 import bisect
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
-from h5studio.conventions.table import default_plot
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, FetchError
 from h5studio.core.records import FileInfo, Kind, Node
-from h5studio.core.source import Source
 from h5studio.core.text import decode, encode
 from h5studio.files.stamps import Stamp
+
+if TYPE_CHECKING:
+    from h5studio.core.source import Source
 
 # A tree view slows down with the number of rows under one parent.
 PAGE = 1000
@@ -24,7 +28,7 @@ class Names:
     """Names packed into one buffer, so that a million reach the window without a pause."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._packed = encode("/".join(["", *names, ""]))
+        self._packed = b"/%b/" % encode("/".join(names)) if names else b"/"
         lengths = (len(name) if name.isascii() else len(encode(name)) for name in names)
         self._starts = array("Q", accumulate((length + 1 for length in lengths), initial=1))
 
@@ -47,6 +51,8 @@ class Listing:
 
 
 def open_summary(source: Source) -> tuple[FileInfo, Node, tuple[Stamp, ...]]:
+    from h5studio.conventions.table import default_plot  # the window imports this module too
+
     info = replace(source.info(), opens_on=default_plot(source))
     stamps = tuple(Stamp.of(file) for file in info.files if file.is_file())
     return info, source.node(paths.ROOT), stamps

@@ -38,7 +38,7 @@ class Convention:
         self.source = source
 
     def is_recognised(self) -> bool:
-        """A cheap look at the file. The other methods are asked only after a yes."""
+        """A closer look than its row's sign. The other methods are asked only after a yes."""
         return True
 
     def facts(self) -> Facts:

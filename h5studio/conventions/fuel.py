@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.conventions.convention import Convention, Facts
+from h5studio.conventions.signs import FUEL_SPLIT
 from h5studio.core import paths, regions
 from h5studio.core.amendments import Amendments, Written
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
@@ -21,7 +22,7 @@ from h5studio.core.text import decode, encode, listed
 if TYPE_CHECKING:
     from h5studio.conventions.convention import Rows
 
-ATTRIBUTE = "split"
+ATTRIBUTE = FUEL_SPLIT
 
 _MOST_LINES_SHOWN = 40
 _NEEDED = {"split": "SUO", "source": "SUO", "start": "iu", "stop": "iu", "available": "biu"}
@@ -52,9 +53,6 @@ class Share:
 
 class Fuel(Convention):
     title = "Fuel splits"
-
-    def is_recognised(self) -> bool:
-        return ATTRIBUTE in self.source.attribute_names(paths.ROOT)
 
     def facts(self) -> Facts:
         lines = splits_table(read_splits(self.source)).rows

@@ -17,9 +17,6 @@ if TYPE_CHECKING:
 
 
 class Scaled(Convention):
-    def is_recognised(self) -> bool:
-        return type(self.source).scaling is not Source.scaling
-
     def decode(self, node: Node) -> Decoding | None:
         scaling = self.source.scaling(node.path) if node.is_dataset and not node.problem else None
         return _RealValues(self.source, node, scaling) if scaling else None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from h5studio.conventions import signs
 from h5studio.conventions.convention import Convention, Facts
 from h5studio.core.amendments import Amendments
 from h5studio.core.errors import ReadError, RefusedError, blamed_on
@@ -18,20 +19,34 @@ if TYPE_CHECKING:
     from h5studio.conventions.convention import Recode, Rows
     from h5studio.core.row_sets import RowSet
 
-# Each module and its class, imported on first need. Where two answer, the earlier one counts.
-CONVENTIONS = {
-    "cf": "Cf",
-    "matlab": "Matlab",
-    "nexus": "Nexus",
-    "missing_markers": "MissingMarkers",
-    "fuel": "Fuel",
-    "last_index": "LastIndex",
-    "pandas.convention": "Pandas",
-    "anndata.convention": "AnnData",
-    "episodes": "Episodes",
-    "row_counts": "RowCounts",
-    "scaled": "Scaled",
-}
+
+class Row(NamedTuple):
+    module: str  # imported only for a file that shows the sign
+    name: str  # of its class
+    sign: Callable[[signs.Glance], bool] = lambda _: True
+    decodes: bool = False  # it answers one of `ASKED_ON_OPENING`
+
+    def load(self) -> type[Convention]:
+        return cast(
+            type[Convention], getattr(import_module(f"{__package__}.{self.module}"), self.name)
+        )
+
+
+ASKED_ON_OPENING = ("decode", "default_plot")
+# Where two answer, the earlier one counts.
+CONVENTIONS = (
+    Row("cf", "Cf", signs.cf, decodes=True),
+    Row("matlab", "Matlab", signs.matlab, decodes=True),
+    Row("nexus", "Nexus", signs.nexus, decodes=True),
+    Row("missing_markers", "MissingMarkers"),
+    Row("fuel", "Fuel", signs.fuel),
+    Row("last_index", "LastIndex"),
+    Row("pandas.convention", "Pandas", signs.pytables, decodes=True),
+    Row("anndata.convention", "AnnData", signs.anndata, decodes=True),
+    Row("episodes", "Episodes"),
+    Row("row_counts", "RowCounts"),
+    Row("scaled", "Scaled", signs.scaled, decodes=True),
+)
 
 
 def conventions_of(source: Source, *, answering: str = "") -> list[Convention]:
@@ -41,13 +56,15 @@ def conventions_of(source: Source, *, answering: str = "") -> list[Convention]:
     """
     from h5studio.conventions.decoded import stored
 
-    found, source = [], stored(source)
-    for module, name in CONVENTIONS.items():
-        convention = getattr(import_module(f"{__package__}.{module}"), name)(source)
-        if answering and getattr(type(convention), answering) is getattr(Convention, answering):
-            continue
+    found, glance = [], signs.Glance(stored(source))
+    for row in CONVENTIONS:
         with suppress(ReadError):  # damage is reported by whatever needs the damaged object
-            if convention.is_recognised():
+            if (answering in ASKED_ON_OPENING and not row.decodes) or not row.sign(glance):
+                continue
+            kind = row.load()
+            if answering and getattr(kind, answering) is getattr(Convention, answering):
+                continue
+            if (convention := kind(glance.source)).is_recognised():
                 found.append(convention)
     return found
 

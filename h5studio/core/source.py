@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from h5studio.core import paths, progress, regions
-from h5studio.core.computation import Computation, Counterpart
 from h5studio.core.errors import NotFoundError, ReadError, RefusedError
-from h5studio.core.placement import Placement
+from h5studio.core.first_paths import FirstPaths
 from h5studio.core.records import Attribute, Axis, FileInfo, Kind, Node, Storage
 from h5studio.core.regions import Region
 from h5studio.core.sizes import format_size
@@ -22,11 +21,13 @@ from h5studio.core.text import natural_key
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from h5studio.core.computation import Computation, Counterpart
+    from h5studio.core.placement import Placement
     from h5studio.core.scaling import Scaling
 
 _NAMES_PER_REPORT = 10_000
 
-Members = Callable[[Node], list[str]]
+Members = Callable[[Node], Iterable[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,14 +191,11 @@ class Source(ABC):
 
     def ordered_names(self, path: str) -> list[str]:
         """The names below `path` in creation order where that is tracked, else natural order."""
-        names = self.names(path)
-        if self.keeps_order(path):
-            return names
-        keys: list[tuple[str, str]] = []
-        for start in range(0, len(names), _NAMES_PER_REPORT):
-            keys += map(natural_key, names[start : start + _NAMES_PER_REPORT])
-            progress.advance(0)
-        return [name for _, name in sorted(keys)]
+        return list(self._ordered(path))
+
+    def _ordered(self, path: str) -> Iterable[str]:
+        names = list(self.names(path))
+        return names if self.keeps_order(path) else _in_natural_order(names)
 
     def walk(self, path: str = paths.ROOT) -> Iterator[Node]:
         """Every object below `path`, parents first; or the object itself if it is no group.
@@ -205,7 +203,7 @@ class Source(ABC):
         Links are listed and not entered. An object met again through another hard link is
         listed with `same_as` and not entered either, so cycles end.
         """
-        return self._walk(path, lambda group: self.ordered_names(group.path))
+        return self._walk(path, lambda group: self._ordered(group.path))
 
     def walk_if_few(self, path: str, most: int) -> list[Node] | None:
         """All that `walk` gives; or None, before a group that would make it too many is listed."""
@@ -226,7 +224,8 @@ class Source(ABC):
             raise ReadError(top.problem, file=self.file, path=top.path)
         if not top.is_group:
             yield top
-        seen: dict[Hashable, str] = {top.identity: top.path}
+        seen = FirstPaths(lambda earlier: self.node(earlier).identity)
+        seen.first(top.identity, top.path)
         pending = [(top.path, iter(members(top)))] if top.children else []
         while pending:
             parent, names = pending[-1]
@@ -239,9 +238,7 @@ class Source(ABC):
             if below:
                 pending.append((node.path, iter(below)))
 
-    def _visit(
-        self, path: str, seen: dict[Hashable, str], members: Members
-    ) -> tuple[Node, list[str]]:
+    def _visit(self, path: str, seen: FirstPaths, members: Members) -> tuple[Node, Iterable[str]]:
         try:
             node = self.node(path)
         except ReadError as error:
@@ -249,7 +246,7 @@ class Source(ABC):
         if node.kind is Kind.LINK:
             return node, []
         if node.identity is not None:
-            first = seen.setdefault(node.identity, path)
+            first = seen.first(node.identity, path)
             if first != path:
                 return replace(node, same_as=first), []
         try:
@@ -334,3 +331,24 @@ class SourceView(Source):
 
     def close(self) -> None:
         pass
+
+
+def _in_natural_order(names: list[str]) -> Iterable[str]:
+    """It uses up `names`, so that a million are never in memory beside their keys."""
+    if len(names) <= _NAMES_PER_REPORT:
+        return sorted(names, key=natural_key)
+    keyed: list[Any] = names
+    for at in range(0, len(names), _NAMES_PER_REPORT):
+        block = slice(at, at + _NAMES_PER_REPORT)
+        # Bytes that sort as the pair does.
+        pairs = map(natural_key, names[block])
+        texts = (key.replace("\0", "\0\1") + "\0\0" + name for key, name in pairs)
+        keyed[block] = [text.encode(errors="surrogatepass") for text in texts]
+        progress.advance(0)
+    keyed.sort()
+    packed = []
+    while last := keyed[-_NAMES_PER_REPORT:]:
+        del keyed[-_NAMES_PER_REPORT:]
+        packed.append(b"/".join(each.partition(b"\0\0")[2] for each in last))
+    blocks = (each.decode(errors="surrogatepass") for each in reversed(packed))
+    return (name for text in blocks for name in text.split("/"))

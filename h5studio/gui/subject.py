@@ -1,16 +1,20 @@
 """An open file, and the object in it that the views and panels show."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
-from h5studio.analysis.describe import Description
 from h5studio.core.outline import Entry, is_stored
 from h5studio.core.records import Document, FileInfo, Node, Trait
-from h5studio.core.source import Source
 from h5studio.files.stamps import Stamp
 from h5studio.workers.calls import Call, Result, call, opened
+
+if TYPE_CHECKING:
+    from h5studio.analysis.describe import Description
+    from h5studio.core.source import Source
 
 UNREADABLE = "unreadable"
 WAYS_OUT = (

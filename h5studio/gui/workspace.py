@@ -1,5 +1,7 @@
 """What is open and what is selected. Every part of the window watches this and nothing else."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,14 +11,12 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
-from h5studio.analysis.describe import Description, describe
 from h5studio.analysis.listing import open_summary
 from h5studio.core import paths
 from h5studio.core.errors import Error, NotFoundError
 from h5studio.core.outline import Entry, Outline, is_stored
 from h5studio.core.records import Document, FileInfo, Kind, Node
 from h5studio.core.regions import Region
-from h5studio.edits.forms import Cells
 from h5studio.files.stamps import Stamp
 from h5studio.files.urls import is_url
 from h5studio.gui.backend import Backend, Lane
@@ -27,8 +27,12 @@ from h5studio.workers.process import ChildProcess
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
+    from h5studio.analysis import describe as describing
+    from h5studio.analysis.describe import Description
+    from h5studio.edits.forms import Cells
     from h5studio.models import outline as outlining
 else:
+    describing = remote("h5studio.analysis.describe")
     outlining = remote("h5studio.models.outline")
 
 _FEW_OBJECTS = 5000  # more would keep the reader from the rows in view
@@ -353,15 +357,15 @@ class Workspace(QObject):
                 self._describe(again=True)
             else:
                 node = Node(path, Kind.LINK, problem=error.explanation)
-                self._show(Subject(entry, Description(node)))
+                self._show(Subject(entry, _described(node)))
 
         if not entry.is_readable:
-            self._show(Subject(entry, Description(entry.root)))
+            self._show(Subject(entry, _described(entry.root)))
             return
         outline = self.outlines.of(file)
         if not is_stored(path) and (named := outline.entries.get(path)):
             node = Node(path, Kind.GROUP, children=len(named.children or ()))
-            found = Description(node, is_model=True)
+            found = _described(node, is_model=True)
             self._show(Subject(entry, found, named, tuple(outline.stored(path))))
             return
 
@@ -371,7 +375,9 @@ class Workspace(QObject):
                 self.outlines.read(entry.document)
 
         self.subject_requested.emit()
-        question = call(describe, opened(entry.document, decode=not self.shows_stored), path)
+        question = call(
+            describing.describe, opened(entry.document, decode=not self.shows_stored), path
+        )
         self._describing.ask(question, described, failed)
 
     def _show(self, subject: Subject | None) -> None:
@@ -383,3 +389,9 @@ class Workspace(QObject):
         self.subject_changed.emit(subject)
         if subject and cell is not None:
             self.cell_requested.emit(cell)
+
+
+def _described(node: Node, *, is_model: bool = False) -> Description:
+    from h5studio.analysis.describe import Description  # the first tree does not wait for it
+
+    return Description(node, is_model=is_model)

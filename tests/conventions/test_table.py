@@ -27,6 +27,29 @@ def test_the_table_loads_no_convention_until_it_is_asked():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+def test_opening_a_plain_file_imports_no_convention(tmp_path):
+    with h5py.File(tmp_path / "plain.h5", "w") as out:
+        out["x"] = [1, 2]
+    code = """if True:
+        import sys, h5studio
+        from h5studio.conventions import decoded, table
+        with h5studio.open(sys.argv[1]) as source:
+            decoded.decoded(source), table.default_plot(source)
+        modules = {f"h5studio.conventions.{row.module}" for row in table.CONVENTIONS}
+        print([*modules & {*sys.modules}])
+    """
+    assert (
+        subprocess.check_output([sys.executable, "-c", code, tmp_path / "plain.h5"]).strip()
+        == b"[]"
+    )
+
+
+@pytest.mark.parametrize("row", table.CONVENTIONS, ids=lambda row: row.name)
+def test_a_row_says_whether_it_is_asked_on_opening(row):
+    own = (getattr(row.load(), n) is not getattr(Convention, n) for n in table.ASKED_ON_OPENING)
+    assert row.decodes == any(own)
+
+
 def test_the_splits_are_facts_of_the_file(file):
     with h5studio.open(file) as source:
         assert table.facts(source) == {

@@ -12,6 +12,7 @@ import numpy as np
 from h5studio.conventions import frames
 from h5studio.conventions.convention import Convention
 from h5studio.conventions.decoding import Decoding
+from h5studio.conventions.signs import SPARSE_ENCODINGS, encoding_of
 from h5studio.core import paths
 from h5studio.core.amendments import AfterAppend, Amendments, Written
 from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from h5studio.core.changes import Change
 
 IN_ANNDATA = "Make this change with anndata"
-SPARSE = ("csr_matrix", "csc_matrix")
+SPARSE = SPARSE_ENCODINGS
 SLOTS = ("X", "layers", "obs", "obsm", "obsp", "raw", "uns", "var", "varm", "varp")
 _BY_OBSERVATION = ("/X", "/layers", "/obs", "/obsm", "/obsp", "/raw")
 _BY_VARIABLE = ("/X", "/layers", "/var", "/varm", "/varp")
@@ -31,19 +32,6 @@ _CONCATENATE = "Concatenate the files: h5studio merge FILE MORE --concat -o OUT"
 
 
 class AnnData(Convention):
-    def is_recognised(self) -> bool:
-        source = self.source
-        return (
-            "encoding-type" in source.attribute_names(paths.ROOT)
-            or encoding_of(source, "/obs") == "dataframe"
-            or encoding_of(source, "/X") in SPARSE
-            or all(map(self._is_record_list, ("/obs", "/var")))
-        )
-
-    def _is_record_list(self, path: str) -> bool:
-        """As the tables were before anndata 0.7."""
-        return self.source.has(path) and self.source.node(path, follow=False).dtype == "compound"
-
     def decode(self, node: Node) -> Decoding | None:
         from h5studio.conventions.anndata import elements
 
@@ -175,16 +163,6 @@ class AnnData(Convention):
                 if self.source.has(other) and not paths.is_within(other, path):
                     needed.setdefault(other, "anndata takes the shape and the names from it")
         return needed
-
-
-def encoding_of(source: Source, path: str) -> str:
-    """`absent` where there is no such object."""
-    if not source.has(path):
-        return "absent"
-    names = source.attribute_names(path)
-    if "h5sparse_format" in names:
-        return f"{frames.text_of(source.attrs(path)['h5sparse_format'])}_matrix"
-    return frames.text_of(source.attrs(path)["encoding-type"]) if "encoding-type" in names else ""
 
 
 def is_composite(encoding: str) -> bool:

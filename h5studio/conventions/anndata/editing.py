@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from h5studio.conventions import frames
 from h5studio.conventions.anndata import convention as anndata
-from h5studio.conventions.anndata.convention import IN_ANNDATA, encoding_of
+from h5studio.conventions.anndata.convention import IN_ANNDATA
 from h5studio.conventions.anndata.elements import Column, Matrix, column_names
+from h5studio.conventions.signs import encoding_of
 from h5studio.core import paths
 from h5studio.core.amendments import Amendments
 from h5studio.core.changes import (

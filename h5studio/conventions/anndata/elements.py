@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from h5studio.conventions import frames
-from h5studio.conventions.anndata.convention import SPARSE, encoding_of
+from h5studio.conventions.anndata.convention import SPARSE
 from h5studio.conventions.decoding import Decoding, MalformedError
 from h5studio.conventions.frames import TEXT, Array, Frame, text_of
+from h5studio.conventions.signs import encoding_of
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import blamed_on
 from h5studio.core.numpy_types import data_type

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from h5studio.conventions import frames
-from h5studio.conventions.anndata.convention import SPARSE, children, encoding_of
+from h5studio.conventions.anndata.convention import SPARSE, children
 from h5studio.conventions.anndata.elements import Column, Matrix, columns_of
 from h5studio.conventions.anndata.matrices import Piece, dense_blocks, sparse_datasets
 from h5studio.conventions.frames import TEXT, Array
+from h5studio.conventions.signs import encoding_of
 from h5studio.core import paths
 from h5studio.core.amendments import Amendments, Written
 from h5studio.core.errors import RefusedError, blamed_on

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from h5studio.conventions.convention import Convention
-from h5studio.core import paths
 from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Axis, Node
@@ -21,26 +20,9 @@ if TYPE_CHECKING:
     from h5studio.core.amendments import AfterAppend
     from h5studio.core.changes import Change
 
-_MEMBERS_LOOKED_AT = 3
-
 
 class Cf(Convention):
     """Its modules load NumPy, so each is imported when a file first needs it."""
-
-    def is_recognised(self) -> bool:
-        source = self.source
-        names = source.attribute_names(paths.ROOT)
-        if "_NCProperties" in names or "_nc3_strict" in names:
-            return True
-        if "Conventions" in names:
-            stated = str(source.attrs(paths.ROOT)["Conventions"])
-            if "CF" in stated or "COARDS" in stated:
-                return True
-        # Before netCDF 4.4.1, only the dimensions tell.
-        members = source.names(paths.ROOT, _MEMBERS_LOOKED_AT) * source.keeps_order(paths.ROOT)
-        nodes = (source.node(paths.join(paths.ROOT, name), follow=False) for name in members)
-        plain = (node.path for node in nodes if not (node.link or node.problem))
-        return any("_Netcdf4Dimid" in source.attribute_names(path) for path in plain)
 
     @cached_property
     def _variables(self) -> Variables:

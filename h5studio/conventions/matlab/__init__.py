@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from h5studio.conventions import signs
 from h5studio.conventions.convention import Convention
 from h5studio.conventions.matlab import editing, writing
-from h5studio.conventions.matlab.variables import CLASS
 from h5studio.core import paths
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Node
@@ -21,13 +21,6 @@ if TYPE_CHECKING:
 
 
 class Matlab(Convention):
-    def is_recognised(self) -> bool:
-        if not self.source.info().user_block:
-            return False
-        firsts = (paths.join(paths.ROOT, name) for name in self.source.names(paths.ROOT, 8))
-        own = (path for path in firsts if not self.source.node(path, follow=False).link)
-        return any(CLASS in self.source.attribute_names(path) for path in own)
-
     def decode(self, node: Node) -> Decoding | None:
         from h5studio.conventions.matlab.values import decoding_for
 
@@ -46,7 +39,7 @@ class Matlab(Convention):
 
     def _require_all(self, sources: Sequence[Source]) -> None:
         for source in sources:
-            if source.node(paths.ROOT).children and not Matlab(source).is_recognised():
+            if source.node(paths.ROOT).children and not signs.matlab(signs.Glance(source)):
                 raise RefusedError(
                     f"unlike {self.source.file.name} it is no MATLAB file, and MATLAB would not "
                     "load the two as one",

@@ -5,13 +5,14 @@ from enum import StrEnum
 from typing import Any
 
 from h5studio.conventions.plain_attributes import items, one_text, whole_number
+from h5studio.conventions.signs import MATLAB_CLASS
 from h5studio.core import paths
 from h5studio.core.errors import NotFoundError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import decode
 
-CLASS, FIELDS, SPARSE = "MATLAB_class", "MATLAB_fields", "MATLAB_sparse"
+CLASS, FIELDS, SPARSE = MATLAB_CLASS, "MATLAB_fields", "MATLAB_sparse"
 CONTENTS = "/#refs#"  # what the elements of cells and of struct arrays refer to
 OBJECTS = "/#subsystem#"  # the properties of all objects, in one undocumented table
 NAME = re.compile("[A-Za-z][A-Za-z0-9_]*")

@@ -24,13 +24,6 @@ class Nexus(Convention):
     title = "NeXus"
     _last: tuple[str, plots.Plot | None] = "", None  # a walk asks about each member in turn
 
-    def is_recognised(self) -> bool:
-        if {"NX_class", "NeXus_version", "default"} & {*self.source.attribute_names(paths.ROOT)}:
-            return True
-        firsts = (paths.join(paths.ROOT, name) for name in self.source.names(paths.ROOT, 4))
-        own = (path for path in firsts if not self.source.node(path, follow=False).link)
-        return any("NX_class" in self.source.attribute_names(path) for path in own)
-
     def facts(self) -> Facts:
         if not (plot := plots.default_plot(self.source)):
             return ()

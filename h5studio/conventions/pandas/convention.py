@@ -14,7 +14,7 @@ from h5studio.conventions.frames import refusing_malformed
 from h5studio.core import paths, progress
 from h5studio.core.amendments import AfterAppend, Amendments, Written
 from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
-from h5studio.core.records import Kind, Node, Trait
+from h5studio.core.records import Kind, Node
 from h5studio.core.source import Source
 from h5studio.core.text import decode
 
@@ -42,24 +42,9 @@ FRAME_MEMBERS = re.compile(
 )
 _READABLE = ("", "none", "gzip", "blosc", "blosc2", "bzip2")
 _ABOUT_THE_FILE = {(paths.ROOT, "FILTERS"), (paths.ROOT, "PYTABLES_FORMAT_VERSION")}
-_LOOKED_AT = 2
 
 
 class Pandas(Convention):
-    def is_recognised(self) -> bool:
-        source = self.source
-        if not source.info().traits & (Trait.NATIVE | Trait.CLONEABLE):
-            return False
-        if "PYTABLES_FORMAT_VERSION" in source.attribute_names(paths.ROOT):
-            return True
-        # Files that were merged, each under its own group, have lost the root's attributes.
-        below = (source.node(f"/{name}", follow=False) for name in source.names("/", _LOOKED_AT))
-        return any(
-            {"CLASS", "VERSION", "TITLE"} <= set(source.attribute_names(node.path))
-            for node in below
-            if not (node.link or node.problem)
-        )
-
     def default_plot(self) -> str:
         """A file that is one frame opens on it."""
         tops = [f"/{name}" for name in self.source.names(paths.ROOT, 2)]

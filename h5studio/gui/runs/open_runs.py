@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from h5studio.analysis.runs.opening import summary_with
 from h5studio.core.errors import Error
 from h5studio.core.records import Document, FileInfo, Node
 from h5studio.core.text import counted
@@ -18,9 +17,10 @@ from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
-    from h5studio.analysis.runs import order, scanning
+    from h5studio.analysis.runs import opening, order, scanning
     from h5studio.analysis.runs.records import Reading, Timeline
 else:
+    opening = remote("h5studio.analysis.runs.opening")
     order = remote("h5studio.analysis.runs.order")
     scanning = remote("h5studio.analysis.runs.scanning")
 
@@ -184,4 +184,4 @@ class Runs(QObject):
             self.moved.emit(state)
 
         wanted = [] if state.shown is None else self._selected(state.folder)[:_MOST_CHECKED]
-        state.opening.ask(call(summary_with, opened(document), wanted), arrived, failed)
+        state.opening.ask(call(opening.summary_with, opened(document), wanted), arrived, failed)

@@ -1,7 +1,5 @@
 """Widgets that show text as text. Qt would otherwise take a name like `<b>` for markup."""
 
-import html
-
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
@@ -21,6 +19,8 @@ _LONGEST = 4000
 
 
 def tooltip(text: str) -> str:
+    import html  # its table of entities would slow the launch
+
     escaped = html.escape(printable(text, keep_lines=True, limit=1500))
     return f'<div style="white-space: pre-wrap">{escaped}</div>' if text else ""
 

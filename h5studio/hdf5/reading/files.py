@@ -81,6 +81,7 @@ class OpenFile:
         self.path = path
         self.folder = (path if self.is_remote else Path(os.path.abspath(path))).parent
         self.member_counts: dict[int, int] = {}  # of huge groups, by address
+        self.heap_sizes: dict[int, int] = {}  # of the same, where they are in the oldest format
         self._span: Span = span or OpenSpan(path)
         self._own = cast(OpenSpan, self._span) if span is None else None
         self.size = self._span.size

@@ -1,14 +1,18 @@
 """The names in a group: quickly for a huge group, and as many as are left of a damaged one."""
 
+import itertools
+
 from h5py import h5, h5p
 
 from h5studio.core import progress
 from h5studio.core.text import decode
-from h5studio.hdf5.reading.files import HDF5_ERRORS
+from h5studio.hdf5.reading.files import HDF5_ERRORS, OpenFile
 from h5studio.hdf5.reading.links import Place
 from h5studio.hdf5.reading.symbol_tables import SymbolTable
 
 _MOST_LINKS_IN_HEADER = 65535
+_CROWD = 300_000
+_SPARE_CACHE, _LARGEST_CACHE = 3 << 20, 128 << 20
 
 
 def count(group: Place) -> int:
@@ -18,6 +22,9 @@ def count(group: Place) -> int:
     table = SymbolTable.of(group)
     if table and (many := table.count_if_many()) is not None:
         known[group.address] = many
+        group.file.heap_sizes[group.address] = table.heap_bytes() or 0
+        if max(known.values()) >= _CROWD:
+            _fit_cache(group.file)
         return many
     try:
         return int(group.id.get_num_objs())
@@ -27,14 +34,25 @@ def count(group: Place) -> int:
         return len(salvaged)
 
 
+def _fit_cache(file: OpenFile) -> None:
+    """HDF5's cache must hold each heap of names. Headers would fill the rest, at 7x their size."""
+    config = file.h5.id.get_mdc_config()
+    size = min(sum(file.heap_sizes.values()) + _SPARE_CACHE, _LARGEST_CACHE)
+    config.set_initial_size = True
+    config.min_size = config.initial_size = config.max_size = size
+    file.h5.id.set_mdc_config(config)
+
+
 def names(group: Place, limit: int | None) -> list[str]:
-    found: list[bytes] = []
+    found: list[str] = []
+    numbers = itertools.count(1)
 
     def note(name: bytes) -> bool:
-        found.append(name)
-        if not len(found) % 4096:
+        if _is_name(name):
+            found.append(decode(name))
+        if not (number := next(numbers)) % 4096:
             progress.advance(0)
-        return len(found) == limit
+        return number == limit
 
     try:
         if limit != 0:
@@ -42,8 +60,8 @@ def names(group: Place, limit: int | None) -> list[str]:
     except HDF5_ERRORS:
         if (salvaged := _salvage(group)) is None:
             raise
-        found = salvaged[:limit]
-    return [decode(name) for name in found if _is_name(name)]
+        return [decode(name) for name in salvaged[:limit]]
+    return found
 
 
 def tracks_order(group: Place) -> bool:

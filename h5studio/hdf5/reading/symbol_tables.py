@@ -87,6 +87,13 @@ class SymbolTable:
             raise ValueError("a node of another kind")
         return heads.view("<u2")[:, 3]
 
+    def heap_bytes(self) -> int | None:
+        try:
+            signature, size = struct.unpack("<4s4xQ", _read(self.file, self.heap, 16))
+        except HDF5_ERRORS:
+            return None
+        return int(size) if signature == b"HEAP" and size <= self.file.size else None
+
     def names_in_heap(self) -> list[bytes] | None:
         """Every member's name, and with them the targets of soft links."""
         try:
