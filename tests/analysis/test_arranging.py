@@ -55,6 +55,8 @@ def test_a_frame_sorts_and_filters_as_in_pandas(tmp_path):
     frame = pd.DataFrame({"city": pd.Categorical(random.choice(["Oslo", "Lyon", None], 200))})
     frame["t"] = np.where(random.random(200) < 0.1, np.nan, random.integers(0, 9, 200))
     frame["day"] = pd.to_datetime(random.integers(0, 900, 200), unit="D").where(frame.t != 3)
+    frame["cluster"] = pd.Categorical(random.choice([-3, -20, 2, 10, 100], 200))
+    frame["wait"] = pd.to_timedelta(random.integers(-30, 30, 200) * 20, unit="h")
     frame.to_hdf(file := tmp_path / "f.h5", key="df", format="table")
     with h5studio.open(file) as source:
         names = [name for name, _ in decoded(source).node("/df").type.fields]

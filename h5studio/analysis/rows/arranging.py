@@ -14,7 +14,8 @@ from h5studio.analysis.previews.cells import Rectangle, read_columns
 from h5studio.analysis.previews.orders import ROW_NUMBER, Order
 from h5studio.analysis.previews.sampling import Values
 from h5studio.analysis.rows.filtering import Column, Filter, find_column
-from h5studio.analysis.rows.sorting import Sorter, sort_keys
+from h5studio.analysis.rows.sorting import Sorter, by_value, sort_keys
+from h5studio.conventions.decoded import decoding_of
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import conditions, progress
 from h5studio.core.errors import Error, RefusedError, blamed_on
@@ -75,13 +76,16 @@ def _sort(
     slicing, step = wanted.slicing, -1 if wanted.is_descending else 1
     column, missing = range(wanted.column, wanted.column + 1), RowSet(chosen.length)
     progress.begin("Reading the column", chosen.length, "rows")
+    decoding = decoding_of(dataset.source, dataset.node.path)
+    is_decoded = decoding is not None and decoding.changes_values
     own = Column(dataset.node, index=(0,), axis=slicing.shown[0])
     for run in [*own.runs(dataset.source, range(chosen.length))][::step]:
         if (mask := chosen.mask(run)).any():
             keys, is_missing = sort_keys(*read_columns(dataset, Rectangle(slicing, run, column))[0])
             missing.put(run, mask & is_missing)
             places = np.flatnonzero(mask & ~is_missing)[::step]
-            sorter.add(keys[places], places + run.start)
+            is_spelled = is_decoded and keys.dtype == object
+            sorter.add(by_value(keys[places]) if is_spelled else keys[places], places + run.start)
         progress.advance(len(run))
     progress.begin("Sorting", sorter.count, "rows")
     left = sorter.count

@@ -1,8 +1,11 @@
 """A stable sort of any number of rows: sorted runs go to a file, and are merged from there."""
 
 import pickle
+import re
 from collections import deque
 from collections.abc import Iterator
+from fractions import Fraction
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +21,8 @@ Pairs = tuple[Array, Array]  # keys, and the numbers of their rows
 
 RUN_BYTES = 20 << 20
 _TEXT_OVERHEAD = 60
+_NUMBER = re.compile(rb"-?\d{1,25}(\.\d{1,25})?(e[-+][0-2]\d)?")
+_DURATION = re.compile(rb"(-?\d{1,20}) days \+?(\d\d):(\d\d):(\d\d(?:\.\d{1,9})?)")
 
 
 def sort_keys(values: Array, type: DataType) -> tuple[Array, Array]:
@@ -34,6 +39,23 @@ def sort_keys(values: Array, type: DataType) -> tuple[Array, Array]:
     if kind not in "biufmM" or (kind == "f" and values.itemsize < 4):
         values = values.astype(np.float32)
     return values.astype(values.dtype.newbyteorder("=")), values != values
+
+
+def by_value(texts: Array) -> Array:
+    """Keys for decoded text, which may spell categories of numbers, or durations. Those lead."""
+    return np.fromiter((_key(text) if len(text) < 60 else b"1" + text for text in texts), object)
+
+
+@lru_cache(maxsize=1 << 14)
+def _key(text: bytes) -> bytes:
+    if _NUMBER.fullmatch(text):
+        value = Fraction(text.decode())
+    elif match := _DURATION.fullmatch(text):
+        days, hours, minutes, seconds = (Fraction(part.decode()) for part in match.groups())
+        value = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    else:
+        return b"1" + text
+    return b"0" + (int(value * 10**55) + (1 << 383)).to_bytes(48)
 
 
 class Sorter:

@@ -14,7 +14,7 @@ _CODE_OR_HEADING = re.compile(r"^```.*?^```|^#+ ([^\n]+)", re.M | re.S)
 # By the title of a view, or the name of an operation or a window.
 TOPICS = {
     "Table": "viewing.md#table",
-    "Scatter": "viewing.md#views",
+    "Scatter": "viewing.md#scatter",
     "Value": "viewing.md#views",
     **dict.fromkeys(("Heatmap", "Image", "Line"), "viewing.md#heatmap-image-and-line"),
     "Gallery": "viewing.md#gallery",

@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QMessageBox
 
+from h5studio.gui.views.table import TableView
 from h5studio.gui.wizards.select import SelectWizard
-from tests.gui.driving import finish, planned, settle, wait_for
+from tests.gui.driving import finish, planned, select, settle, shown, wait_for
 
 LABELS = np.arange(40) % 10
 
@@ -81,3 +82,17 @@ def test_two_columns_plot_against_each_other(look, file):
     view = look("/t", "Scatter", file)
     assert (view.points.x.tolist(), view.points.y.tolist()) == ([3, 1, 2, 1], [10, 12, 13, 14])
     assert view.note.text() == "All 5 rows. 1 with NaN or Inf left out."
+
+
+def test_the_menu_sorts_and_filling_is_then_refused(window, file):
+    select(workspace := window.workspace, file, "/t")
+    view = shown(window, TableView)
+    settle(workspace)
+    view.grid.customContextMenuRequested.emit(QPoint(view.grid.area_of(0, 1).center().x(), 5))
+    menu = QApplication.activePopupWidget()
+    next(item for item in menu.actions() if item.text() == "Sort Descending by n").trigger()
+    menu.close()
+    settle(workspace)
+    assert view.sheet.numbers == [4, 3, 2, 1, 0]
+    window.bars.actions["fill"].trigger()
+    assert "not available" in shown(window, QMessageBox).text()
