@@ -172,6 +172,13 @@ def _same_paths(first: Model, second: Model) -> list[Pair]:
                 return []
         return matched(lambda model, weight: unwrapped(model, weight.path, wrappers))
 
+    def as_authored() -> list[Pair]:
+        """An export and a checkpoint keep one variable in different places. All, or nothing."""
+        if not first.layout is second.layout is Layout.TENSORFLOW:
+            return []
+        pairs = matched(lambda _, weight: f"{weight.layer}/{weight.role}")
+        return pairs if len(pairs) == len(first.weights) == len(second.weights) else []
+
     exact = matched(lambda _, weight: weight.path)
     if len(exact) == min(len(first.weights), len(second.weights)):
         return exact
@@ -181,6 +188,7 @@ def _same_paths(first: Model, second: Model) -> list[Pair]:
         matched(lambda model, weight: weight.path.removeprefix(model.root.rstrip("/"))),
         without(_OUTER_WRAPPERS),
         without(_WRAPPERS),
+        as_authored(),
         key=len,
     )
 

@@ -13,6 +13,7 @@ import h5studio
 from h5studio.analysis.checking import check
 from h5studio.analysis.diff.comparing import compare_series
 from h5studio.analysis.diff.records import Tolerance
+from h5studio.models.pairing import pair_strictly
 from h5studio.ops import convert
 from tests.models.model_files import dense, mlp, model_of, write_legacy, write_plain, write_v3
 from tests.samples import SHARED, needs_shared
@@ -226,3 +227,12 @@ def test_large_weights_fail_unless_they_may_be_honest(tmp_path, scale, units, fa
     layers = mlp(sizes=(6, 8, units))
     layers["dense_1"]["dense_1/kernel:0"] *= scale
     assert bool(faults(write_legacy(tmp_path / "a.h5", layers))) == fails
+
+
+@needs_shared
+def test_an_export_pairs_with_a_checkpoint_by_the_authors_names():
+    folder = SHARED / "samples/networks/faults"
+    rows = pair_strictly([model_of(folder / x) for x in ("export", "object_checkpoints/a")]).rows
+    assert len(rows) == 6
+    for at, (exported, kept) in enumerate(rows):
+        assert exported.path.startswith(f"/variables/{at}/") and f"_variables/{at}/" in kept.path
