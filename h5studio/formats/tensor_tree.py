@@ -140,7 +140,7 @@ class TensorSource(ListedSource):
     ) -> None:
         """`groups` has the attributes of those below the root, which need hold no tensor."""
         super().__init__(info.file)
-        self._ordered = ordered
+        self._keeps_order = ordered
         self._computation = computation
         self._group_attributes = {**(groups or {}), paths.ROOT: attributes}
         self._tensors: dict[str, Tensor] = {}
@@ -215,7 +215,7 @@ class TensorSource(ListedSource):
         return Placement(runs)
 
     def keeps_order(self, path: str) -> bool:
-        return self._ordered
+        return self._keeps_order
 
     def node(self, path: str, *, follow: bool = True) -> Node:
         path = self._known(path)
