@@ -109,6 +109,10 @@ class Convention:
         """What turns the stored values of a dataset elsewhere into rows to append to `path`."""
         return None
 
+    def recode_array(self, path: str) -> Recode | None:
+        """The same for bare arrays, which say nothing of how their values are stored."""
+        return None
+
     def editing(self, changes: Sequence[Change], after: Source) -> Amendments | None:
         """Asked of each edit as it is made, and of all at the save. `after` has them in it."""
         return None

@@ -1,5 +1,6 @@
 """How each convention is told from a glance at a file, so that no other need be imported."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from h5studio.core.text import decode
 MATLAB_CLASS = "MATLAB_class"
 FUEL_SPLIT = "split"
 SPARSE_ENCODINGS = ("csr_matrix", "csc_matrix")
+_ANNDATA_ROOTS = ("anndata", "MuData", "dict", "dataframe", *SPARSE_ENCODINGS)
 _MOST_MEMBERS = 8
 
 
@@ -44,7 +46,7 @@ def cf(glance: Glance) -> bool:
         return True
     if "Conventions" in glance.root:
         stated = str(glance.source.attrs(paths.ROOT)["Conventions"])
-        if "CF" in stated or "COARDS" in stated:
+        if re.search(r"\bCF(?![A-Za-z])|COARDS", stated):
             return True
     # Before netCDF 4.4.1, only the dimensions tell.
     is_ordered = glance.source.keeps_order(paths.ROOT)
@@ -78,7 +80,7 @@ def pytables(glance: Glance) -> bool:
 def anndata(glance: Glance) -> bool:
     source = glance.source
     return (
-        "encoding-type" in glance.root
+        ("encoding-type" in glance.root and encoding_of(source, paths.ROOT) in _ANNDATA_ROOTS)
         or encoding_of(source, "/obs") == "dataframe"
         or encoding_of(source, "/X") in SPARSE_ENCODINGS
         # As the tables were before anndata 0.7.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from h5studio.conventions.decoded import decoded, decoding_of
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress
 from h5studio.core.errors import RefusedError, StrPath
@@ -81,12 +82,18 @@ def plan(
         drops_averages = model and gone and keeps_averages(source, model)
         is_flat = choice and choice.lost_attributes
         scaled = [x.path for x in kept if is_flat and x.is_dataset and source.scaling(x.path)]
+        encoded = _encoded(source, kept) if is_flat and not scaled else []
     work = Conversion(Path(file).absolute(), target, roots, choice, count, size)
     notes, warnings = _losses(info, work)
     if scaled:
         warnings.append(
             f"{target.title} has no place for the scales of {listed(scaled, most=3)}, "
             "so their real values are lost. Convert to HDF5, which keeps the scales."
+        )
+    if encoded:
+        warnings.append(
+            f"Written as stored, without the attributes that decode them: {listed(encoded)}. "
+            "Export writes a dataset's decoded values."
         )
     notes += in_use.summary
     warnings += [f"{path}: {text}" for path, text in in_use.warnings.items()]
@@ -110,6 +117,12 @@ def plan(
         tuple(warnings),
     )
     return Plan(report, inputs, files, Sealed(work), force, needed_bytes=size * writer.room)
+
+
+def _encoded(source: Source, nodes: list[Node]) -> list[str]:
+    view = decoded(source)
+    found = (decoding_of(view, node.path) for node in nodes)
+    return [each.stored.path for each in found if each and each.changes_values]
 
 
 def _target_of(output: Path, file: StrPath) -> Format:

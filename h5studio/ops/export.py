@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from h5studio.conventions.decoded import decoded, notes_on
+from h5studio.conventions.decoded import decoded, decoding_of, notes_on
 from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import progress, regions
 from h5studio.core.errors import RefusedError, StrPath
@@ -76,6 +77,8 @@ def plan(
         dtype, notes = (None, csv_notes(selected)) if delimiter else _npy_type(opened, selected)
         work = Export(opened.file.absolute(), selected, dtype, delimiter, raw)
         notes = [*notes_on(opened, selected.node.path, f"{RAW} gives the stored values."), *notes]
+        if delimiter and _dates(opened, selected):
+            notes.append(f"They are written as dates. {RAW} gives the numbers.")
     facts = [("From", f"{work.file.name}: {selected.node.path}")]
     facts.append(("Values", f"{shape_text(selected.shape)}, {selected.type.name}"))
     if dtype is None:
@@ -114,6 +117,11 @@ def _select(
         raise
 
 
+def _dates(source: Source, selected: Selected) -> Callable[[Any], list[str] | None] | None:
+    found = decoding_of(source, selected.node.path)
+    return found.dates if found and found.dates(np.zeros(0)) is not None else None
+
+
 def _npy_type(source: Source, selected: Selected) -> tuple[np.dtype[Any], list[str]]:
     try:
         dtype, changes = npy_element(source, selected)
@@ -136,7 +144,7 @@ def run(plan: Plan[Export], source: Source | None = None) -> Outcome:
         if work.dtype is None:
             progress.begin(label, selected.count, "values")
             with open(file, "w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
-                write_csv(stream, opened, selected, work.delimiter)
+                write_csv(stream, opened, selected, work.delimiter, _dates(opened, selected))
         else:
             blocks = functools.partial(selected.blocks, opened)
             tensor = OutputTensor(selected.node.path, selected.shape, work.dtype, blocks)

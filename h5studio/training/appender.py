@@ -185,6 +185,7 @@ class Appender:
             try:
                 target = self._targets.get(path) or self._new_target(path, rows, given, one_row)
                 values = casts.as_array(rows, target.type)
+                values = target.recode(values) if target.recode else values
                 block = target.rows(values, one_row=one_row, lossy=self._lossy)
                 target.require_room(self._rows + len(block))
             except RefusedError as error:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from h5studio.conventions.rows_in_use import RowsInUse
-from h5studio.conventions.table import conventions_of
+from h5studio.conventions.table import conventions_of, row_axes
 from h5studio.core import paths
 from h5studio.core.errors import ReadError, RefusedError, blamed_on
 from h5studio.core.records import DataType, Padding
@@ -49,7 +49,9 @@ def find_in_step(
                 found = [each.appending(path, target.axis, datasets) for each in conventions]
             is_filled = any(each.fills_text(path) for each in conventions)
             described = _without_closing_zeros(target.type) if is_filled else target.type
-            targets[path] = replace(target, type=described, afterwards=tuple(filter(None, found)))
+            recode = next(filter(None, (each.recode_array(path) for each in conventions)), None)
+            afterwards = tuple(filter(None, found))
+            targets[path] = replace(target, type=described, afterwards=afterwards, recode=recode)
         counts = dict.fromkeys(datasets, 0)
         for path, target in targets.items():
             is_alone = target.follows and target.follows.follows not in datasets
@@ -84,7 +86,9 @@ def _left_behind(source: Source, in_use: RowsInUse, targets: Collection[Target])
                 if is_other and _is_as_long(source, in_use, path, target):
                     seen.add(node.identity)
                     found.append(path)
-    return found
+    told = row_axes(source) if found else {}
+    is_told = all(told.get(target.path) == target.axis for target in targets)
+    return [path for path in found if not is_told or told.get(path, 0) is not None]
 
 
 def falling_behind(left: list[str], targets: Collection[Target]) -> str:

@@ -17,7 +17,7 @@ from h5studio.conventions.decoded import decoded
 from h5studio.conventions.table import labelled_axes
 from h5studio.core.errors import RefusedError
 from h5studio.hdf5.repacking.options import Options
-from h5studio.ops import append, export, extract, repack
+from h5studio.ops import append, convert, export, extract, repack
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(netCDF4|xarray|tests)")
 SAMPLES = Path(__file__).parent / "cf"
@@ -164,3 +164,88 @@ def test_edits_are_stored_encoded():
             file.delete("/lat")
     np.testing.assert_array_equal(theirs("packed.nc", "tas")[0, 0, :2], [300.25, np.nan])
     netCDF4.Dataset("packed.nc", "a").close()
+
+
+def timed(file, start, step, name="t"):
+    """As xarray stores times: whole numbers, in units and from an epoch of its own choosing."""
+    steps = np.arange(3) * np.timedelta64(*step)
+    times = (np.datetime64(start, "ns") + steps).astype("M8[ns]")
+    seen = np.where([True, False, True], times, np.datetime64("NaT"))
+    values = {name: np.arange(3.0), "lag": steps.astype("m8[ns]"), "seen": seen}
+    data = xarray.Dataset({key: ("time", each) for key, each in values.items()}, {"time": times})
+    data.to_netcdf(file)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [((1, "D"), (1, "h")), ((6, "h"), (20, "m")), ((1001, "ns"), (7, "ns")), ((1, "D"), (3, "us"))],
+)
+def test_joined_times_are_exact(first, second):
+    parts = [timed("a.nc", "2020-01-01", first), timed("b.nc", "2021-05-01T03:20:07", second)]
+    h5studio.merge(["a.nc", "b.nc"], "out.nc", concat=True)
+    found = xarray.load_dataset("out.nc", decode_timedelta=True)
+    xarray.testing.assert_equal(found, xarray.concat(parts, "time"))
+
+
+def test_a_union_gives_no_variable_the_dates_of_another():
+    parts = [timed("a.nc", "2020-01-01", (1, "D")), timed("b.nc", "2020-01-01", (1, "D"), "u")]
+    h5studio.merge(["a.nc", "b.nc"], "out.nc")
+    xarray.testing.assert_equal(xarray.load_dataset("out.nc").u, parts[1].u)
+    timed("c.nc", "2030-01-01", (1, "D"), "u")
+    with pytest.raises(RefusedError, match="cannot share it"):
+        h5studio.merge(["a.nc", "c.nc"], "other.nc", on_conflict="first")
+
+
+def test_the_appender_packs_floats_and_names_only_records():
+    before = theirs("first.nc", "tas")
+    with h5studio.open("first.nc") as source:
+        stored = source.read("/tas", 0)
+    with h5studio.Appender("first.nc", ["tas", "time", "time_bnds"]) as out:  # with no warning
+        out.append_row(before[0], 3, [3, 4])
+        out.append_row(stored, 4, [4, 5])
+        with pytest.raises(RefusedError, match="unclear"):
+            out.append_row(np.full((3, 4), 280), 5, [5, 6])
+    np.testing.assert_array_equal(theirs("first.nc", "tas"), [*before, before[0], before[0]])
+    with pytest.warns(h5studio.ResultWarning, match="/time_bnds has"):
+        h5studio.Appender("first.nc", ["tas", "time"]).close()
+
+
+def test_csv_has_dates_and_npz_warns_of_stored_values():
+    export.run(export.plan("packed.nc", "/time", "time.csv"))
+    assert Path("time.csv").read_text().split()[1:] == EXPECTED["packed.nc:/time"]
+    export.run(export.plan("packed.nc", "/time", "raw.csv", raw=True))
+    assert np.loadtxt("raw.csv").tolist() == [57, 58, 59, 60]
+    (warning,) = convert.plan("packed.nc", "out.npz").report.warnings
+    assert "as stored" in warning and "/tas" in warning
+
+
+def records(file, names=("a", "b")):
+    with netCDF4.Dataset(file, "w") as nc:
+        nc.createDimension("record", None)
+        nc.createVariable("full", "f8", ("record",))[:] = np.arange(6)
+        nc.createVariable("short", "i2", ("record",))[:3] = [10, 11, 12]
+        kind = nc.createEnumType("u1", "kinds", {name: at for at, name in enumerate(names)})
+        nc.createVariable("kind", kind, ("record",), fill_value=0)[:] = np.ones(6, "u1")
+    return file
+
+
+def test_a_variable_that_was_not_written_to_the_end_is_selected_in_step():
+    h5studio.select(records("a.nc"), "out.nc", where="full != 1 and full != 4")
+    assert theirs("out.nc", "full").tolist() == [0, 2, 3, 5]
+    np.testing.assert_array_equal(theirs("out.nc", "short"), [10, 12, np.nan, np.nan])
+    with pytest.raises(RefusedError, match="would keep its records"):
+        h5studio.select("a.nc", "other.nc", where="short > 10")
+
+
+def test_other_enums_and_a_dimension_used_twice_are_refused():
+    files = [records("a.nc"), records("b.nc", "ba")]
+    with pytest.raises(RefusedError, match="other names"):
+        h5studio.merge(files, "out.nc", concat=True, on_conflict="first")
+    with netCDF4.Dataset("a.nc", "a") as nc:
+        nc.createVariable("distance", "f4", ("record", "record"))[:6, :6] = np.eye(6)
+    shutil.copy("a.nc", "b.nc")
+    with pytest.raises(RefusedError, match="twice"):
+        h5studio.merge(files, "out.nc", concat=True)
+    with pytest.raises(RefusedError, match="twice"):
+        h5studio.select("a.nc", "out.nc", rows="1:3")

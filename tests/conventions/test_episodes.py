@@ -54,3 +54,15 @@ def test_the_total_follows_appending_deleting_and_extracting(tmp_path):
     assert total(file) == 14
     extract.run(extract.plan(file, ["/data/demo_2"], tmp_path / "one.hdf5"))
     assert total(tmp_path / "one.hdf5") == 3
+
+
+def test_steps_are_selected_from_one_episode_only(tmp_path):
+    file, out = demonstrations(tmp_path / "a.hdf5", (4, 4)), tmp_path / "b.hdf5"
+    with pytest.raises(h5studio.RefusedError, match="2 unrelated episodes"):
+        h5studio.select(file, out, rows="0:3")
+    assert not out.exists()
+    h5studio.select(file, out, rows="0:3", keep="/data/demo_1")
+    with h5py.File(out) as found:
+        assert [len(demo["actions"]) for demo in found["data"].values()] == [3, 4]
+        assert [demo.attrs["num_samples"] for demo in found["data"].values()] == [3, 4]
+        assert found["data"].attrs["total"] == 7

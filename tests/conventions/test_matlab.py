@@ -232,7 +232,10 @@ def test_a_block_is_pasted_where_the_table_shows_it(tmp_path):
 def test_selecting_leaves_text_and_empties_whole(tmp_path):
     x = np.arange(6.0).reshape(3, 2)
     file = save(tmp_path / "a.mat", x=x, names=["p", "qq"], unit="mV", no=np.zeros((0, 3)))
-    h5studio.select(file, tmp_path / "b.mat", rows="1:2")
+    h5studio.select(save(tmp_path / "x.mat", x=x), tmp_path / "rows.mat", rows="1:3", axis=-1)
+    assert load(tmp_path / "rows.mat")["x"].tolist() == x[1:3].tolist()
+    with pytest.warns(h5studio.ResultWarning, match="columns"):
+        h5studio.select(file, tmp_path / "b.mat", rows="1:2")
     found = load(tmp_path / "b.mat")
     assert found.pop("x").tolist() == [1, 3, 5]
     assert found == {"names": ["qq"], "unit": "mV", "no": None}

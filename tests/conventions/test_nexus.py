@@ -151,3 +151,21 @@ def test_selected_points_keep_their_angles_and_errors(tmp_path):
     np.testing.assert_array_equal(plotted(tmp_path / "b.nxs"), before[:, before[0] > 40])
     with pytest.raises(h5studio.RefusedError, match="edges of its bins"):
         h5studio.select(scan(tmp_path / "c.nxs", range(6)), tmp_path / "d.nxs", rows="0:2")
+
+
+@pytest.mark.parametrize("prefix", ["", "counts_"])
+def test_offsets_and_scaling_factors_are_applied_and_kept(tmp_path, prefix):
+    files = [scan(tmp_path / f"{at}.nxs", range(5)) for at in range(2)]
+    stored, _, _ = plotted(files[0])
+    for file, factor in zip(files, (0.5, 4), strict=True):
+        with h5py.File(file, "r+") as made:
+            fields = {f"{prefix}offset": 3, f"{prefix}scaling_factor": factor, "angle_offset": 10}
+            made["entry/peak"].update(fields)
+    with h5studio.edit(files[0]) as editor:
+        editor.set_values(SIGNAL, 0, 50, decode=True)
+    extract.run(extract.plan(files[0], [SIGNAL], tmp_path / "alone.nxs"))
+    with h5studio.open(tmp_path / "alone.nxs") as source:
+        assert source.read(SIGNAL, decode=True).tolist() == [50, *(stored[1:] + 3) * 0.5]
+        assert source.read("/entry/peak/angle", decode=True).tolist() == [10, 11, 12, 13, 14]
+    with pytest.raises(h5studio.RefusedError, match="scaling_factor"):
+        h5studio.merge(files, tmp_path / "out.nxs", concat=True, on_conflict="first")

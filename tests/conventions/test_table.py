@@ -74,3 +74,15 @@ def test_views_show_the_axes_that_a_convention_labels(file, monkeypatch):
     with h5studio.open(file) as source:
         assert describe(source, "/x").axes == (Axis("time"), Axis())
         assert ("Axis 0", "time") in show(source, "/x", None, as_json=False).sections[0].rows
+
+
+@pytest.mark.parametrize("attrs", [{"Conventions": "CFD solver"}, {"encoding-type": "utf8"}])
+def test_attributes_that_only_resemble_a_convention(tmp_path, attrs):
+    files = [tmp_path / "a.h5", tmp_path / "b.h5"]
+    for at, path in enumerate(files):
+        with h5py.File(path, "w") as made:
+            made.attrs.update(attrs)
+            made.create_dataset("x", data=[at, 5]).attrs["scale_factor"] = 2.0
+    h5studio.merge(files, tmp_path / "out.h5", concat=True)
+    with h5studio.open(tmp_path / "out.h5") as source:
+        assert source.read("/x", decode=True).tolist() == [0, 5, 1, 5]

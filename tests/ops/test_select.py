@@ -218,3 +218,16 @@ def test_rows_that_lie_in_other_files_are_read_into_the_result():
     found = selected(where="y in (1, 3)")
     assert (found["virtual"].tolist(), found["raw"].tolist()) == ([[2, 3], [6, 7]], [6, 8])
     assert np.fromfile("raw.bin", "i8").tolist() == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", ">i4", "u8", "f2", ">f8"])
+def test_unique_numbers_keep_the_first_of_each(dtype, monkeypatch):
+    monkeypatch.setattr(duplicates, "_BIN_BYTES", 1024)
+    values = np.random.default_rng(0).integers(-40, 40, 500).astype(dtype)
+    if values.dtype.kind == "f":
+        values[:4] = np.nan, -np.nan, 0.0, -0.0
+    with h5py.File("numbers.h5", "w") as file:
+        file.update(key=values, row=np.arange(500))
+    h5studio.select("numbers.h5", "firsts.h5", unique="key")
+    with h5py.File("firsts.h5") as file:
+        assert file["row"][()].tolist() == sorted(np.unique(values, return_index=True)[1])

@@ -25,6 +25,7 @@ _BIN_BYTES = 32 << 20
 _MOST_BINS = 200
 _KEY_OVERHEAD = 120  # of a key in a dictionary
 _MOST_KEYS = 1 << 17
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # multiples of it scatter evenly
 
 
 class Rows(NamedTuple):
@@ -44,6 +45,9 @@ def repeats(
     length, count = sum(p.chosen.length for p in parts), sum(p.chosen.count for p in parts)
     suspects, size = RowSet(length), 0
     progress.begin("Looking for duplicates", count, "rows")
+    if _are_single_numbers(source, parts):
+        yield from _repeated_numbers(source, parts, count, observe)
+        return
     with _bins(48 * count) as bins:
         for numbers, keys in _keyed(source, parts, None, observe):
             size += sum(map(len, keys)) + _KEY_OVERHEAD * len(keys)
@@ -72,6 +76,43 @@ def repeats(
             while head := file.read(8):
                 rows, keys = marshal.loads(file.read(int.from_bytes(head)))
                 numbers, firsts = np.array(rows), np.array([*map(seen.setdefault, keys, rows)])
+                yield numbers[numbers != firsts], firsts[numbers != firsts]
+                progress.advance(0)
+
+
+def _are_single_numbers(source: Source, parts: Sequence[Rows]) -> bool:
+    if any(len(columns) != 1 or not chosen.length for columns, chosen in parts):
+        return False
+    if any(column.node.count != column.length for (column,), _ in parts):
+        return False
+    firsts = [column.read(source, range(1)) for (column,), _ in parts]
+    return all(
+        one.size == 1
+        and one.dtype == firsts[0].dtype
+        and one.dtype.kind in "biuf"
+        and one.itemsize <= 8
+        for one in firsts
+    )
+
+
+def _repeated_numbers(
+    source: Source, parts: Sequence[Rows], count: int, observe: Observer | None
+) -> Iterator[tuple[Array, Array]]:
+    """Their bits are their keys, so nothing need be read twice."""
+    with _bins(96 * count) as bins:
+        for numbers, (values,) in _blocks(source, parts, None, observe):
+            bits = _canonical(values.reshape(-1)).view(f"u{values.itemsize}").astype(np.uint64)
+            pairs = np.stack([bits, numbers.astype(np.uint64)], axis=1)
+            spread = (bits ^ bits >> np.uint64(32)) * _GOLDEN >> np.uint64(32)
+            for file, places in _shared_out(bins, spread):
+                file.write(pairs[places].tobytes())
+        for file in bins:
+            file.seek(0)
+            seen = np.zeros((0, 2), np.int64)
+            while data := file.read(_BIN_BYTES // 4):
+                pairs = np.concatenate([seen, np.frombuffer(data, np.int64).reshape(-1, 2)])
+                _, at, inverse = np.unique(pairs[:, 0], return_index=True, return_inverse=True)
+                seen, numbers, firsts = pairs[at], pairs[:, 1], pairs[at, 1][inverse]
                 yield numbers[numbers != firsts], firsts[numbers != firsts]
                 progress.advance(0)
 
@@ -112,6 +153,13 @@ def _are_shared(hashes: Array) -> Array:
 def _keyed(
     source: Source, parts: Sequence[Rows], only: RowSet | None, observe: Observer | None
 ) -> Iterator[tuple[Array, list[bytes]]]:
+    for numbers, values in _blocks(source, parts, only, observe):
+        yield numbers, _joined([keys_of(each) for each in values])
+
+
+def _blocks(
+    source: Source, parts: Sequence[Rows], only: RowSet | None, observe: Observer | None
+) -> Iterator[tuple[Array, list[Array]]]:
     start = 0
     for place, (columns, chosen) in enumerate(parts):
         widest = max(columns, key=lambda each: (each.layout[1].varies_in_size, each.node.nbytes))
@@ -133,7 +181,7 @@ def _keyed(
                 values = [block if len(some) == len(run) else block[some] for block in blocks]
                 if observe:
                     observe(place, run.start + some, values[0])
-                yield start + run.start + some, _joined([keys_of(each) for each in values])
+                yield start + run.start + some, values
                 progress.advance(len(some))
         start += chosen.length
 
@@ -159,14 +207,19 @@ def keys_of(values: Array) -> list[bytes]:
         return [*map(_key_of, table[:, 0].tolist())]
     if kind in "OS" or (kind == "f" and values.itemsize > 8):  # a long double has unused bytes
         return [_packed([*map(_key_of, row)]) for row in table]
-    if kind == "f" or "float" in values.dtype.name:
+    keys: list[bytes] = _canonical(table).view(f"V{table[0].nbytes}")[:, 0].tolist()
+    return keys
+
+
+def _canonical(table: Array) -> Array:
+    """With one form for zero, one for NaN, and one byte order."""
+    kind = table.dtype.kind
+    if kind == "f" or "float" in table.dtype.name:
         with np.errstate(invalid="ignore"):
             table = table + np.zeros((), table.dtype)
         if (missing := np.isnan(table)).any():
             table[missing] = np.nan
-    table = np.ascontiguousarray(table, table.dtype.newbyteorder("=") if kind != "V" else None)
-    keys: list[bytes] = table.view(f"V{table[0].nbytes}")[:, 0].tolist()
-    return keys
+    return np.ascontiguousarray(table, table.dtype.newbyteorder("=") if kind != "V" else None)
 
 
 def _key_of(value: Any) -> bytes:

@@ -46,8 +46,15 @@ class Cf(Convention):
 
         return joining(sources, axis)
 
+    def uniting(self, sources: Sequence[Source], roots: Sequence[str]) -> None:
+        from h5studio.conventions.cf.joining import require_shared_coordinates
+
+        require_shared_coordinates(() if roots else sources)
+
     def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments:
-        return Amendments(attributes={(path, "actual_range"): None for path in axes})
+        from h5studio.conventions.cf.selecting import selecting
+
+        return selecting(self._variables, axes, rows)
 
     def appending(self, path: str, axis: int, together: Sequence[str]) -> AfterAppend | None:
         from h5studio.conventions.cf.writes import appending
@@ -58,6 +65,11 @@ class Cf(Convention):
         from h5studio.conventions.cf.writes import recode_rows
 
         return recode_rows(self._variables, path, origin, origin_path)
+
+    def recode_array(self, path: str) -> Recode | None:
+        from h5studio.conventions.cf.writes import recode_array
+
+        return recode_array(self._variables, path)
 
     def editing(self, changes: Sequence[Change], after: Source) -> Amendments:
         from h5studio.conventions.cf.writes import editing

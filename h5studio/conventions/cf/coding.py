@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from h5studio.conventions.cf.times import Clock
+from h5studio.conventions.cf.times import NANOSECONDS, Change, Clock, reduced
 from h5studio.conventions.cf.variables import text
 from h5studio.conventions.decoding import MalformedError
 from h5studio.core.errors import RefusedError
@@ -30,6 +30,7 @@ _DEFAULT_FILLS = {
     "float64": 9.969209968386869e36,
 }
 _EXACT_UP_TO = 2**53
+_NOT_A_TIME = -(2**63)  # as xarray stores it, with no attribute to say so
 _MEANING = ("standard_name", "flag_values", "flag_masks", "flag_meanings", "positive")
 _SPELLINGS = {"kelvin": "K", "degK": "K", "degree_north": "degrees_north", "Celsius": "degC"}
 
@@ -105,6 +106,10 @@ class Coding:
     def is_packed(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.stored.kind != "f" and not self.is_packed
+
     def unsigned(self, stored: Values) -> Values:
         return np.asarray(stored).astype(self.stored, copy=False).view(self.meant)
 
@@ -168,7 +173,7 @@ def clock_of(attrs: Mapping[str, Any]) -> Clock | None:
     return Clock.of(text(attrs.get("units")), text(attrs.get("calendar")))
 
 
-def unit_change(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> tuple[float, ...] | None:
+def unit_change(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Change | None:
     """From their units to ours, as `Clock.change_to` gives it. Refuses another quantity."""
     for name in _MEANING:
         both = [np.ravel(attrs[name]).tolist() for attrs in (ours, theirs) if name in attrs]
@@ -178,6 +183,8 @@ def unit_change(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> tuple[flo
     if to and of:
         return None if to == of else of.change_to(to)
     units = [text(attrs.get("units")) for attrs in (theirs, ours)]
+    if len({*units}) > 1 and NANOSECONDS.keys() >= {*units}:
+        return reduced(NANOSECONDS[units[0]], 0, NANOSECONDS[units[1]])
     if len({_SPELLINGS.get(each, each) for each in units}) > 1:
         have, want = (each or "not given" for each in units)
         raise RefusedError(
@@ -187,23 +194,28 @@ def unit_change(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> tuple[flo
     return None
 
 
-def physical(coding: Coding, change: tuple[float, ...] | None, stored: Values) -> Values:
+def physical(coding: Coding, change: Change | None, stored: Values) -> Values:
     """As float64, in the units that `change` leads to."""
     if coding.stored.kind != "f" and coding.stored.itemsize == 8:
         is_exact = np.abs(coding.unsigned(stored)) <= _EXACT_UP_TO
         _require(np.asarray(stored), is_exact | coding.missing(stored), "is too long to convert")
     values = coding.decoded(stored).astype(float)
-    return (values * change[0] + change[1]) / change[2] if change else values
+    if not change:
+        return values
+    is_time = np.asarray(stored) != _NOT_A_TIME
+    values = np.where(is_time, (values * change[0] + change[1]) / change[2], np.nan)
+    _require(np.asarray(stored), ~(np.abs(values) > _EXACT_UP_TO), "is too long to convert")
+    return values
 
 
-def converter(
-    to: Coding, of: Coding, change: tuple[float, ...] | None
-) -> Callable[[Values], Values] | None:
+def converter(to: Coding, of: Coding, change: Change | None) -> Callable[[Values], Values] | None:
     """What gives stored values their form in `to`, or refuses. None if they have it."""
     return None if to == of and not change else partial(_converted, to, of, change)
 
 
-def _converted(to: Coding, of: Coding, change: tuple[float, ...] | None, stored: Values) -> Values:
+def _converted(to: Coding, of: Coding, change: Change | None, stored: Values) -> Values:
+    if change and to.is_whole and of.is_whole:
+        return _recounted(to, of, change, stored)
     values = physical(of, change, stored)
     result = to.encoded(values)
     # A date must stay exact. Unpacking rounds, so other values need only agree that far.
@@ -211,3 +223,20 @@ def _converted(to: Coding, of: Coding, change: tuple[float, ...] | None, stored:
     is_kept = np.isclose(to.decoded(result), values, 4 * precision, 0, equal_nan=True)
     _require(values, is_kept, f"would be rounded by {to.title}")
     return result
+
+
+def _recounted(to: Coding, of: Coding, change: Change, stored: Values) -> Values:
+    """In Python's integers, since floats cannot count a year's nanoseconds."""
+    gone, given = of.missing(stored), of.unsigned(stored)
+    scaled = given.astype(object) * change[0] + change[1]
+    is_time, limits = ~gone & (given != _NOT_A_TIME), np.iinfo(to.meant)
+    whole = np.where(is_time, scaled // change[2], np.where(gone, 0, given))
+    is_held = (whole >= limits.min) & (whole <= limits.max) & ~(is_time & (scaled % change[2] != 0))
+    if not is_held.all():
+        raise RefusedError(
+            f"the time {given[~is_held].flat[0]} does not fit the other's units and {to.title}",
+            advice="Concatenate the files, which can store it in another way",
+        )
+    result = whole.astype(to.meant).view(to.stored)
+    _require(given, ~(is_time & to.missing(result)), "would be read as a missing value")
+    return np.where(gone, to.encoded(np.array([np.nan])), result) if gone.any() else result

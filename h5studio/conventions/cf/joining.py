@@ -1,16 +1,17 @@
 """Joining netCDF files along their record dimension."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
 from h5studio.conventions.cf import coding as codings
 from h5studio.conventions.cf.coding import CODING, Coding, Values, is_number
-from h5studio.conventions.cf.variables import BOOKKEEPING, Variables
+from h5studio.conventions.cf.times import NANOSECONDS, Change
+from h5studio.conventions.cf.variables import BOOKKEEPING, Variables, text
 from h5studio.core import paths, progress, regions
 from h5studio.core.amendments import Amendments, Written
 from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
@@ -30,7 +31,7 @@ class _Share:
     node: Node
     rows: int  # of its dimension, which a variable that was not written to the end lacks
     coding: Coding | None
-    change: tuple[float, ...] | None
+    change: Change | None
 
 
 def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
@@ -38,6 +39,8 @@ def joining(sources: Sequence[Source], axis: int | None) -> Amendments:
     found.settled |= {(paths.ROOT, name) for name in _OF_THE_FILE}
     axes = files[0].row_axes(axis)
     along = {path: files[0].dimensions(path)[at] for path, at in axes.items() if at is not None}
+    for path, dimension in along.items():
+        files[0].require_once(path, dimension)
     lengths = [_lengths(file, along, axes) for file in files]
     for path in files[0].nodes:
         progress.advance(0)
@@ -80,12 +83,42 @@ def _share(files: Sequence[Variables], file: Variables, path: str, rows: int) ->
             problem = f"it has other dimensions than in {first.source.file.name}"
             raise RefusedError(problem, advice="Give both the same dimensions, in the same order")
         attrs = file.attrs(path)
+        ours = first.nodes[path].type
+        if ours and node.type and dict(ours.enum) != dict(node.type.enum):
+            problem = f"its numbers stand for other names than in {first.source.file.name}"
+            raise RefusedError(problem, advice="Give both the same enum type first")
         coding = Coding.of(node, attrs) if is_number(node) else None
         return _Share(node, rows, coding, codings.unit_change(first.attrs(path), attrs))
 
 
+def require_shared_coordinates(sources: Sequence[Source]) -> None:
+    """In a union, a variable of one file must not be given the coordinates of another."""
+    for ours, theirs in combinations(map(Variables, sources), 2):
+        for path in sorted(ours.nodes.keys() & theirs.nodes.keys()):
+            if ours.dimensions(path)[:1] != (path,) or ours.is_bare(path):
+                continue
+            lone = sorted({*ours.users(path)} ^ {*theirs.users(path)})
+            if lone and _differing([ours, theirs], path):
+                raise RefusedError(
+                    f"it differs from {ours.source.file.name}, so {lone[0]} cannot share it",
+                    file=theirs.source.file,
+                    path=path,
+                    advice="Put both files on one grid first, or keep each under its own group",
+                )
+
+
 def _require_same(files: Sequence[Variables], path: str) -> None:
     """Keeping either side of a coordinate that differs would put values in the wrong place."""
+    if file := _differing(files, path):
+        raise RefusedError(
+            f"it is not on the record dimension, yet differs from {files[0].source.file.name}",
+            file=file.source.file,
+            path=path,
+            advice="Put both files on one grid first, or join along another axis",
+        )
+
+
+def _differing(files: Sequence[Variables], path: str) -> Variables | None:
     first = files[0]
     ours = _share(files, first, path, 0)
     for file in (each for each in files[1:] if path in each.nodes):
@@ -93,20 +126,15 @@ def _require_same(files: Sequence[Variables], path: str) -> None:
         is_alike = ours.node.shape == theirs.node.shape and ours.coding == theirs.coding
         pairs = (
             (block.values, file.source.read_region(path, block.region))
-            for block in _blocks(first.source, ours.node)
+            for block in blocks_of(first.source, ours.node)
         )
         same = (np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
-        if is_alike and not theirs.change and all(same):
-            continue
-        raise RefusedError(
-            f"it is not on the record dimension, yet differs from {first.source.file.name}",
-            file=file.source.file,
-            path=path,
-            advice="Put both files on one grid first, or join along another axis",
-        )
+        if not is_alike or theirs.change or not all(same):
+            return file
+    return None
 
 
-def _blocks(source: Source, node: Node) -> Iterator[Block]:
+def blocks_of(source: Source, node: Node) -> Iterator[Block]:
     assert node.type
     whole, path = regions.whole(node.shape or ()), node.path
     cuts = regions.blocks(whole, max(8, node.type.itemsize), chunks=source.chunks(path))
@@ -141,7 +169,11 @@ def _join(
             problem = "it holds numbers in only some of the files"
             raise RefusedError(problem, path=path, advice="Convert one of them first")
         how = "converted"
-        if not _fits(files, shares, to):
+        fits = _fits(files, shares, to)
+        if not fits and (finer := _in_finer_units(files, shares, to)):
+            units, shares = finer
+            found.attributes[path, "units"], how = np.bytes_(units), f"counted in {units}"
+        elif not fits:
             to, dtype, how = _UNPACKED, _FLOAT, "unpacked to float64"
             found.attributes |= {(path, name): None for name in CODING}
             found.attributes[path, "_FillValue"] = np.array([np.nan])
@@ -150,6 +182,26 @@ def _join(
     fill = np.nan if dtype else files[0].source.storage(path).fill
     shape = (*shapes[0][:axis], sum(counts), *shapes[0][axis + 1 :])
     found.datasets[path] = Written(shape, dtype, partial(_joined, shares, to, axis, fill), how)
+
+
+def _in_finer_units(
+    files: Sequence[Variables], shares: Sequence[_Share], to: Coding
+) -> tuple[str, list[_Share]] | None:
+    """Units in which all the times are whole. A float would hold an hour only nearly, in days."""
+    path = shares[0].node.path
+    attrs = files[0].source.attrs(path)
+    unit, space, epoch = text(attrs.get("units")).partition(" ")
+    is_tied = attrs.keys() & {"bounds", "climatology", *codings.LIMITS}
+    if is_tied or not to.is_whole or unit not in NANOSECONDS or not epoch.isascii():
+        return None
+    for units in (
+        name + space + epoch for name, step in NANOSECONDS.items() if step < NANOSECONDS[unit]
+    ):
+        changes = (codings.unit_change(attrs | {"units": units}, f.attrs(path)) for f in files)
+        tried = [replace(one, change=new) for one, new in zip(shares, changes, strict=True)]
+        if _fits(files, tried, to):
+            return units, tried
+    return None
 
 
 def _converter(share: _Share, to: Coding | None) -> Callable[[Values], Values] | None:
@@ -165,7 +217,7 @@ def _fits(
             continue
         try:
             with blamed_on(file.source.file, share.node.path):
-                for block in _blocks(file.source, share.node):
+                for block in blocks_of(file.source, share.node):
                     convert(block.values)
         except RefusedError:
             if insist:
@@ -185,7 +237,7 @@ def _joined(
 
     for source, share in zip(sources, shares, strict=True):
         convert = _converter(share, to)
-        for block in _blocks(source, share.node):
+        for block in blocks_of(source, share.node):
             yield Block(placed(block.region), convert(block.values) if convert else block.values)
         rest = [*regions.whole(share.node.shape or ())]
         rest[axis] = range(len(rest[axis]), share.rows)

@@ -1,5 +1,7 @@
 """Units such as `days since 2001-01-01`, in any of CF's calendars."""
 
+import math
+import re
 import warnings
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,8 +14,23 @@ from h5studio.conventions.decoding import MalformedError
 from h5studio.core.errors import RefusedError
 
 _ALIASES = {"": "standard", "gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
-_SECOND = timedelta(seconds=1)
+_MICROSECOND = timedelta(microseconds=1)
 _FIRST_GREGORIAN_YEAR = 1583
+NANOSECONDS = {
+    "days": 86_400 * 10**9,
+    "hours": 3600 * 10**9,
+    "minutes": 60 * 10**9,
+    "seconds": 10**9,
+    "milliseconds": 10**6,
+    "microseconds": 1000,
+    "nanoseconds": 1,
+}
+
+Change = tuple[int, ...]  # `(a, b, c)`, which turns a number into `(number * a + b) / c`
+
+
+def reduced(*change: int) -> Change:
+    return tuple(each // math.gcd(*change) for each in change)
 
 
 @dataclass(frozen=True)
@@ -50,12 +67,17 @@ class Clock:
         except MalformedError:
             return "out of range"
 
-    def _seconds(self) -> float:
+    def _nanoseconds(self) -> int:
         steps = 1000 if self.units.lower().startswith("nano") else 1
-        return float((self.date(steps) - self.date(0)) / _SECOND / steps)
+        return int((self.date(steps) - self.date(0)) // _MICROSECOND) * 1000 // steps
 
-    def change_to(self, other: "Clock") -> tuple[float, float, float]:
-        """`(a, b, c)`, such that `(number * a + b) / c` is the same date on the other clock."""
+    def _nanoseconds_of_epoch(self) -> int:
+        """The digits that cftime leaves off."""
+        found = re.search(r":\d+\.\d{6}(\d{1,3})", self.units)
+        return int(found[1].ljust(3, "0")) if found else 0
+
+    def change_to(self, other: "Clock") -> Change:
+        """What gives the same date on the other clock."""
         epoch = other.date(0)
         are_gregorian = {self.calendar, other.calendar} == {"standard", "proleptic_gregorian"}
         is_modern = min(epoch.year, self.date(0).year) >= _FIRST_GREGORIAN_YEAR
@@ -64,4 +86,6 @@ class Clock:
                 f"its calendar is {self.calendar}, and the other's is {other.calendar}",
                 advice="Convert one of them first, as xarray's convert_calendar does",
             )
-        return self._seconds(), (self.date(0, other.calendar) - epoch) / _SECOND, other._seconds()
+        shift = (self.date(0, other.calendar) - epoch) // _MICROSECOND * 1000
+        shift += self._nanoseconds_of_epoch() - other._nanoseconds_of_epoch()
+        return reduced(self._nanoseconds(), shift, other._nanoseconds())

@@ -66,6 +66,16 @@ class Variables:
     def users(self, dimension: str) -> list[str]:
         return [p for p in self.nodes if p != dimension and dimension in self.dimensions(p)]
 
+    def require_once(self, path: str, dimension: str) -> None:
+        """Refuse to change the length of a dimension that is two axes of a variable."""
+        if self.dimensions(path).count(dimension) > 1:
+            raise RefusedError(
+                f"it lies along {paths.name(dimension)} twice, so it has no rows to keep in step",
+                file=self.source.file,
+                path=path,
+                advice="Extract the other variables first",
+            )
+
     def attrs(self, path: str) -> dict[str, Any]:
         """The bounds of a coordinate share its units and calendar, without repeating them."""
         attrs, shape = self.source.attrs(path), self.source.node(path).shape or ()

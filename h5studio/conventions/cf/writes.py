@@ -10,6 +10,7 @@ import numpy as np
 from h5studio.conventions.cf import coding as codings
 from h5studio.conventions.cf.coding import CODING, LIMITS, MARKERS, Coding, Values, is_number
 from h5studio.conventions.cf.variables import BOOKKEEPING, Variables
+from h5studio.conventions.decoding import MalformedError
 from h5studio.core import changes as records
 from h5studio.core import paths
 from h5studio.core.amendments import AfterAppend, Amendments
@@ -73,6 +74,25 @@ def recode_rows(
     if coding.is_packed and is_float:
         return coding.encoded
     return None
+
+
+def recode_array(file: Variables, path: str) -> Callable[[Values], Values] | None:
+    node = file.source.node(path)
+    with suppress(MalformedError):  # its values are then shown as stored, too
+        if is_number(node) and (coding := Coding.of(node, file.attrs(path))).is_packed:
+            return partial(_packed, coding)
+    return None
+
+
+def _packed(coding: Coding, values: Values) -> Values:
+    if values.dtype.kind == "f":
+        return coding.encoded(values)
+    if values.dtype.name != coding.stored.name:
+        raise RefusedError(
+            "it is packed, and it is unclear whether these numbers are",
+            advice=f"Give floats for physical values, or an array of {coding.stored} as stored",
+        )
+    return values
 
 
 def _require_same_grid(file: Variables, path: str, other: Variables, other_path: str) -> None:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from h5studio.conventions import signs
 from h5studio.conventions.convention import Convention
 from h5studio.conventions.matlab import editing, writing
+from h5studio.conventions.matlab.variables import Sort, sort_at
 from h5studio.core import paths
+from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError
 from h5studio.core.records import Node
 from h5studio.core.source import Source
@@ -16,7 +18,6 @@ from h5studio.core.source import Source
 if TYPE_CHECKING:
     from h5studio.conventions.convention import Recode, Rows
     from h5studio.conventions.decoding import Decoding
-    from h5studio.core.amendments import Amendments
     from h5studio.core.changes import Change
 
 
@@ -47,17 +48,26 @@ class Matlab(Convention):
                     advice="Import its arrays into the MATLAB file instead",
                 )
 
-    def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> None:
+    def selecting(self, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments:
         for path in axes:
             writing.require_resizable(self.source, path)
         if not count:
             raise RefusedError("no row is left, and MATLAB has another form for empty arrays")
+        shapes = (self.source.node(path).shape or () for path, axis in axes.items() if axis == 0)
+        warning = (
+            "In MATLAB, and as shown, this selects along the last axis, such as columns. "
+            "To select MATLAB's rows, give the axis -1."
+        )
+        return Amendments(warnings=[warning] * any(len(s) > 1 and s[-1] > 1 for s in shapes))
 
     def appending(self, path: str, axis: int, together: Sequence[str]) -> None:
         writing.require_resizable(self.source, path)
 
     def recode_rows(self, path: str, origin: Source, origin_path: str) -> Recode | None:
         return writing.recode_rows(self.source, path, origin, origin_path)
+
+    def recode_array(self, path: str) -> Recode | None:
+        return writing.only_logical if sort_at(self.source, path) is Sort.LOGICAL else None
 
     def check_new_dataset(self, path: str) -> None:
         raise RefusedError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from h5studio.conventions.convention import Convention, Facts
 from h5studio.conventions.decoding import Decoding
-from h5studio.conventions.nexus import editing, plots, writing
+from h5studio.conventions.nexus import corrections, editing, plots, writing
 from h5studio.core import paths
 from h5studio.core.records import Axis, Node
 from h5studio.core.source import Source
@@ -42,11 +42,18 @@ class Nexus(Convention):
 
     def decode(self, node: Node) -> Decoding | None:
         plot = self._plot_beside(node.path) if node.shape else None
+        how, found = corrections.correction(self.source, plot, node.path), None
+        if how != corrections.UNCORRECTED and corrections.is_real(node):
+            found = corrections.Corrected(self.source, node, **how)
         if not plot or plot.signal.path != node.path or not (plot.problems or plot.errors):
-            return None
-        note = f"Not all of this NeXus plot is shown: {listed(plot.problems)}."
-        found = Decoding(self.source, node, note if plot.problems else "")
-        found.errors = plot.errors.path if plot.errors else ""
+            return found
+        problems, errors = [*plot.problems], plot.errors.path if plot.errors else ""
+        is_scaled = corrections.correcting_fields(self.source, plot, errors)
+        if errors and how["scaling_factor"] != 1 and not is_scaled:
+            problems, errors = [*problems, "its errors have no scaling factor of their own"], ""
+        found = found or Decoding(self.source, node)
+        note = f" Not all of this NeXus plot is shown: {listed(problems)}." if problems else ""
+        found.note, found.errors = (found.note + note).strip(), errors
         return found
 
     def label_axes(self, path: str, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
@@ -85,10 +92,14 @@ class Nexus(Convention):
 
     def needed_with(self, chosen: Sequence[str]) -> Mapping[str, str]:
         return {
-            node.path: f"in the plot of {plot.signal.name}"
+            needed: f"in the plot of {plot.signal.name}"
             for path in chosen
             if (plot := self._plot_beside(path))
             for node, _ in plot.members
+            for needed in (
+                node.path,
+                *corrections.correcting_fields(self.source, plot, node.path).values(),
+            )
         }
 
     def extracting(self, chosen: Sequence[str]) -> Amendments:

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 
-from h5studio.conventions.nexus.plots import Plot, all_plots, nx_class
+from h5studio.conventions.nexus.corrections import UNCORRECTED, correction
+from h5studio.conventions.nexus.plots import Plot, all_plots, nx_class, read_plot
 from h5studio.conventions.plain_attributes import items, texts
 from h5studio.core import paths, regions
 from h5studio.core.amendments import Amendments, Written
@@ -192,9 +193,18 @@ def require_in_step(
             raise RefusedError(problem, file=source.file, path=plot.group, advice=advice)
 
 
+def _labelled(found: Mapping[str, float]) -> dict[str, float]:
+    return {f"the {role} field": value for role, value in found.items()}
+
+
 def require_same_meaning(source: Source, path: str, origin: Source, origin_path: str) -> None:
     ours, theirs = source.attrs(path), origin.attrs(origin_path)
-    for name in (name for name in _MEANING if name in ours and name in theirs):
+    if plot := read_plot(origin, paths.parent(origin_path)):
+        theirs = theirs | _labelled(correction(origin, plot, origin_path))
+        own = read_plot(source, paths.parent(path))
+        ours = ours | _labelled(correction(source, own, path))
+    names = (*_MEANING, *_labelled(UNCORRECTED))
+    for name in (name for name in names if name in ours and name in theirs):
         one, other = (texts(attrs[name]) or items(attrs[name]) for attrs in (ours, theirs))
         if one != other:
             raise RefusedError(

@@ -165,15 +165,23 @@ class Pandas(Convention):
     def fills_text(self, path: str) -> bool:
         return word(self.source, path, "CLASS") in ("TABLE", "EARRAY", "CARRAY", "ARRAY")
 
+    def recode_array(self, path: str) -> Recode | None:
+        from h5studio.conventions.pandas.joining import checked_codes
+
+        if paths.name(path) != "table" or not is_frame(self.source, paths.parent(path)):
+            return None
+        columns = layout_of(self.source, paths.parent(path)).stored
+        counts = {each.field: each.labels.count for each in columns if each.labels}
+        return partial(checked_codes, counts) if counts else None
+
     def recode_rows(self, path: str, origin: Source, origin_path: str) -> Recode | None:
-        from h5studio.conventions.pandas.joining import checked_codes, recoder
+        from h5studio.conventions.pandas.joining import recoder
 
         if paths.name(path) != "table" or not is_frame(self.source, paths.parent(path)):
             return None
         ours = layout_of(self.source, paths.parent(path))
         if not (theirs := frame_holding(origin, origin_path)):
-            counts = {each.field: each.labels.count for each in ours.stored if each.labels}
-            return partial(checked_codes, counts) if counts else None
+            return self.recode_array(path)
         if (layout := layout_of(origin, theirs)).table != origin_path:
             raise RefusedError("this is not the table of a frame", advice="Give the frame's table")
         return recoder(self.source, ours, origin, layout)

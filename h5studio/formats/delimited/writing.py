@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 from numpy.typing import NDArray
@@ -44,7 +44,13 @@ def csv_notes(selected: Selected) -> list[str]:
     return notes
 
 
-def write_csv(stream: TextIO, source: Source, selected: Selected, delimiter: str) -> None:
+def write_csv(
+    stream: TextIO,
+    source: Source,
+    selected: Selected,
+    delimiter: str,
+    dates: Callable[[NDArray[Any]], list[str] | None] | None = None,
+) -> None:
     """Numbers stand alone, as `numpy.loadtxt` wants them. Anything else gets a header."""
     kind, (_, width) = selected.type, table_shape(selected)
     columns = cells.columns(kind)
@@ -55,14 +61,14 @@ def write_csv(stream: TextIO, source: Source, selected: Selected, delimiter: str
             texts = [_texts(column.pick(run), column.type) for column in columns]
             stream.writelines(delimiter.join(row) + "\n" for row in zip(*texts, strict=True))
         return
-    if kind.family not in _NUMBERS:
+    if dates or kind.family not in _NUMBERS:
         numbered = (f"{delimiter * bool(at)}{PLAIN_HEADER} {at + 1}" for at in range(width))
         stream.writelines([PLAIN_HEADER] if width == 1 else numbered)
         stream.write("\n")
     column = 0
     for run in runs:
         pieces = [delimiter] * (2 * len(run))
-        pieces[::2] = _texts(run, kind)
+        pieces[::2] = (dates and dates(run)) or _texts(run, kind)
         ends = slice(2 * (width - column) - 1, None, 2 * width)
         pieces[ends] = ["\n"] * len(pieces[ends])
         stream.write("".join(pieces))

@@ -50,6 +50,7 @@ class Target:
     warning: str = ""
     columns: tuple[str, ...] = ()  # the names of a row's values, where it came from a table
     afterwards: tuple[AfterAppend, ...] = ()
+    recode: Callable[[NDArray[Any]], NDArray[Any]] | None = None  # for bare arrays
 
     @classmethod
     def of(cls, dataset: h5py.Dataset, path: str, axis: int | None, find: FindFilled) -> Self:
