@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from h5studio.analysis.listing import nodes_at
 from h5studio.core import paths
 from h5studio.core.records import Family, Node
 from h5studio.core.source import Source
@@ -22,7 +23,7 @@ _LABELS = re.compile(r"(^|_)(y|labels?|targets?)($|_)", re.I)
 
 @dataclass(frozen=True, slots=True)
 class DataChoices:
-    datasets: tuple[tuple[str, str], ...]  # each a title and a path
+    datasets: tuple[tuple[str, str], ...]  # each a path, and its shape and type
     inputs: tuple[tuple[str, str | None], ...]  # the model's, each with the likeliest dataset
     labels: str | None
 
@@ -40,8 +41,28 @@ def data_choices(data: Path, models: Sequence[Path]) -> DataChoices:
     counts = {node.shape[0] for node in taken if node.shape}
     labels = [x for x in nodes if x not in taken and _is_labels(x) and (x.shape or ())[0] in counts]
     return DataChoices(
-        tuple(titled(nodes)), tuple(inputs), labels[0].path if len(labels) == 1 else None
+        tuple((x.path, _remark(x)) for x in nodes),
+        tuple(inputs),
+        labels[0].path if len(labels) == 1 else None,
     )
+
+
+def every_dataset(source: Source) -> tuple[list[tuple[str, str]], str]:
+    """Each path with its shape and type, and a note if there may be more."""
+    nodes = [*islice(source.walk(), _MOST_OBJECTS)]
+    found = [(x.path, _remark(x)) for x in nodes if x.is_dataset and not x.problem]
+    note = f"Only the first {_MOST_OBJECTS:,} objects are listed. Type or drag in any other."
+    return found, note * (len(nodes) == _MOST_OBJECTS)
+
+
+def root_datasets(source: Source) -> list[tuple[str, str]]:
+    names = source.names(paths.ROOT, _MOST_OBJECTS)
+    nodes = nodes_at(source, [paths.join(paths.ROOT, name) for name in names])
+    return [(x.name, _remark(x)) for x in nodes if x.is_dataset and x.shape]
+
+
+def _remark(node: Node) -> str:
+    return f"{shape_text(node.shape)}  {node.type.name if node.type else ''}"
 
 
 def datasets_of(source: Source) -> list[Node]:

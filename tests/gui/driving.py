@@ -4,7 +4,10 @@ import time
 
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
+
+from h5studio.gui.widgets.path_picker import PathTree
 
 PATIENCE = 90
 
@@ -45,6 +48,10 @@ def drop(widget, files, at=None, actions=Qt.DropAction.CopyAction):
     widget = getattr(widget, "central_area", widget)
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(file)) for file in files])
+    return drop_data(widget, data, at, actions)
+
+
+def drop_data(widget, data, at=None, actions=Qt.DropAction.CopyAction):
     at = QPointF(at or QPoint(5, 5))
     rest = actions, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
     for kind in QDragEnterEvent, QDragMoveEvent:
@@ -60,6 +67,16 @@ def drop(widget, files, at=None, actions=Qt.DropAction.CopyAction):
 def shown(parent, kind):
     """The visible widget of this class below `parent`, once there is one."""
     return wait_for(lambda: next((w for w in parent.findChildren(kind) if w.isVisible()), None))
+
+
+def pick(button, value):
+    """Open a picker's tree of datasets, and click one."""
+    button.click()
+    tree = shown(button.window(), PathTree)
+    item = wait_for(lambda: next((x for x, own in tree.values.items() if own == value), None))
+    at = tree.view.visualItemRect(item).center()
+    QTest.mouseClick(tree.view.viewport(), Qt.MouseButton.LeftButton, pos=at)
+    tree.close()
 
 
 def text_of(widget):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton, QWidget
 
 from h5studio.core.errors import RefusedError
 from h5studio.files.plan import Plan
+from h5studio.gui.subject import Place
 from h5studio.gui.widgets.boxes import hbox
 from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.labels import Banner, Label
@@ -96,6 +97,18 @@ class AverageWizard(Wizard):
     @property
     def _method(self) -> Method:
         return Method(self.method.currentData())
+
+    def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
+        """A dataset that falls on the data brings its file with it."""
+        rows = ((self.data, self.inputs_picker), (self.score_data, self.labels_picker))
+        for field, picker in rows:
+            if places and (field in under or picker in under):
+                file, path = places[0]
+                if file != (field.path() or self.data.path()):
+                    field.set_path(file)
+                picker.take(path, next((x for x in picker.choices if x in under), None))
+                return
+        super().take_objects(places, under)
 
     def _adapt(self) -> None:
         self._show_fields()

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, QUrl, SignalInstance
-from PySide6.QtGui import QCloseEvent, QDesktopServices, QDragEnterEvent, QDropEvent, QShowEvent
+from PySide6.QtGui import (
+    QCloseEvent,
+    QCursor,
+    QDesktopServices,
+    QDragEnterEvent,
+    QDropEvent,
+    QShowEvent,
+)
 from PySide6.QtWidgets import (
     QCheckBox,
     QDialog,
@@ -14,6 +21,7 @@ from PySide6.QtWidgets import (
     QFrame,
     QPushButton,
     QScrollArea,
+    QToolTip,
     QWidget,
 )
 from shiboken6 import isValid
@@ -24,11 +32,14 @@ from h5studio.core.plans import Outcome
 from h5studio.core.progress import Status
 from h5studio.files.plan import Plan
 from h5studio.gui.backend import Job
+from h5studio.gui.subject import Place
 from h5studio.gui.widgets import faults, tab_order
 from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, Part, hbox, holding, vbox
 from h5studio.gui.widgets.buttons import Widget, named, push_button
+from h5studio.gui.widgets.dragging import DraggedObjects
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
 from h5studio.gui.widgets.labels import Banner, Label
+from h5studio.gui.widgets.path_picker import PathPicker
 from h5studio.gui.widgets.progress_row import ProgressRow
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.command_line import CommandLine
@@ -154,6 +165,29 @@ class Wizard(QDialog):
             field.add(files)
         elif field and files:
             field.set_path(files[0])
+
+    def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
+        """Rows of the tree were dropped. `under` is what they fell on, and its parents."""
+        files = [*dict.fromkeys(file for file, _ in places)]
+        field = next((each for each in under if isinstance(each, PathField | PathPicker)), None)
+        if isinstance(field, PathPicker):
+            if not field.take([path for file, path in places if file in self.picked_from(field)]):
+                self.decline(f"That is not among the choices for {field.accessibleName()}.")
+        elif field and field.kind == "input" and files:
+            field.set_path(files[0])
+        elif self._drop_target:
+            self.take_files(files)
+        else:
+            self.decline("This wizard has no use for that.")
+
+    def picked_from(self, picker: PathPicker) -> Sequence[Path]:
+        """The files whose datasets a picker offers."""
+        field = self._drop_target
+        return field.files() if isinstance(field, FileList) else ()
+
+    def decline(self, reason: str) -> None:
+        QToolTip.showText(QCursor.pos(), reason, self)
+        self.workspace.message.emit(reason)
 
     @property
     def _drop_target(self) -> FileList | PathField | None:
@@ -354,9 +388,22 @@ class Wizard(QDialog):
         return super().focusNextPrevChild(next)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if self._drop_target and dropped_files(event) and not (self.job or self.outcome):
+        is_from_tree = isinstance(event.mimeData(), DraggedObjects)
+        is_wanted = is_from_tree or (self._drop_target and dropped_files(event))
+        if is_wanted and not (self.job or self.outcome):
             take_as_copy(event)
 
     def dropEvent(self, event: QDropEvent) -> None:
         take_as_copy(event)
-        self.take_files(dropped_files(event))
+        if not isinstance(dragged := event.mimeData(), DraggedObjects):
+            self.take_files(dropped_files(event))
+            return
+        under, widget = [], self.childAt(event.position().toPoint())
+        while widget and widget is not self:
+            under.append(widget)
+            widget = widget.parentWidget()
+        self.take_objects([(self.workspace.on_disk(x), path) for x, path in dragged.places], under)
+        self.activateWindow()
+
+    def dragMoveEvent(self, event: QDropEvent) -> None:
+        take_as_copy(event)

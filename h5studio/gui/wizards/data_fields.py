@@ -1,4 +1,4 @@
-"""Lists from which to pick the datasets that are a model's inputs and labels."""
+"""Trees from which to pick the datasets that are a model's inputs and labels."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +8,12 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from h5studio.core.errors import Error
+from h5studio.core.options import Option
 from h5studio.core.text import printable
 from h5studio.gui.backend import Backend
 from h5studio.gui.widgets.boxes import NO_MARGINS, hbox
-from h5studio.gui.widgets.controls import Choice
 from h5studio.gui.widgets.labels import Label
+from h5studio.gui.widgets.path_picker import PathPicker
 from h5studio.workers.calls import call
 from h5studio.workers.remote import remote
 
@@ -23,7 +24,7 @@ else:
 
 
 class DatasetPicker(QWidget):
-    """One list for each of the model's inputs, or one for the labels."""
+    """One picker for each of the model's inputs, or one for the labels."""
 
     changed = Signal()
 
@@ -33,7 +34,8 @@ class DatasetPicker(QWidget):
         self._lane = backend.lane(self)
         self._asked: tuple[Path | None, list[Path]] | None = None
         self._row = hbox(Label(name), on=self, margins=NO_MARGINS)
-        self.choices: list[Choice] = []
+        self.choices: list[PathPicker] = []
+        self._awaited: tuple[str, int] | None = None
         self.error: Error | None = None
 
     @property
@@ -41,7 +43,7 @@ class DatasetPicker(QWidget):
         return self._lane.is_busy
 
     def paths(self) -> list[str | None]:
-        return [None if choice.value is None else str(choice.value) for choice in self.choices]
+        return [next(iter(choice.chosen), None) for choice in self.choices]
 
     def look_in(self, data: Path | None, models: Sequence[Path]) -> None:
         if self._asked != (data, list(models)):
@@ -51,6 +53,17 @@ class DatasetPicker(QWidget):
             if data:
                 asking = call(data_choices.data_choices, data, list(models))
                 self._lane.scan(asking, self._offer, self._fail)
+
+    def take(self, path: str, picker: PathPicker | None) -> None:
+        """Choose a dataset, now or once its file has been read."""
+        self._awaited = path, self.choices.index(picker) if picker in self.choices else 0
+        if not self.is_busy:
+            self._take_awaited()
+
+    def _take_awaited(self) -> None:
+        if self._awaited and self._awaited[1] < len(self.choices):
+            self.choices[self._awaited[1]].take([self._awaited[0]])
+        self._awaited = None
 
     def _fail(self, error: Error) -> None:
         self.error = error
@@ -62,13 +75,15 @@ class DatasetPicker(QWidget):
         while len(self.choices) > len(guesses):
             self.choices.pop().deleteLater()
         while len(self.choices) < len(guesses):
-            self.choices.append(Choice(self._name))
-            self.choices[-1].setMinimumContentsLength(12)
-            self.choices[-1].currentIndexChanged.connect(self.changed)
-            self._row.addWidget(self.choices[-1])
-        known = {path for _, path in found.datasets}
+            self.choices.append(PathPicker(Option("", "", self._name)))
+            self.choices[-1].changed.connect(self.changed)
+            self._row.addWidget(self.choices[-1], 1)
+        known = {path for path, _ in found.datasets}
         for choice, (name, guess), kept in zip(self.choices, guesses, earlier, strict=True):
             blank = "None" if self._is_labels else printable(f"Choose {name}".strip() + "…")
-            choice.offer([(blank, None), *found.datasets], kept if kept in known else guess)
+            choice.option = choice.option._replace(hint=blank)
+            choice.offer(found.datasets)
+            choice.choose([*filter(None, [kept if kept in known else guess])])
             choice.setAccessibleDescription(printable(name))
+        self._take_awaited()
         self.changed.emit()

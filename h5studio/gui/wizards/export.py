@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QCheckBox, QLineEdit
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from h5studio.core import paths
 from h5studio.core.plans import Outcome
@@ -16,7 +16,7 @@ from h5studio.core.regions import Region
 from h5studio.core.text import shape_text
 from h5studio.files.plan import Plan
 from h5studio.formats.table import EXPORTED, format_named
-from h5studio.gui.subject import Subject
+from h5studio.gui.subject import Place, Subject
 from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.labels import Banner, ElidedLabel
 from h5studio.gui.widgets.spare_rows import SpareRows
@@ -71,6 +71,16 @@ class ExportWizard(Wizard):
         if is_own and not (self.job or self.outcome):
             self._document = self.workspace.files[file].document
             self.replan()
+
+    def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
+        """Its slice and name come from the dataset, so another dataset gets a fresh form."""
+        subject = self.workspace.subject
+        shown = subject and (subject.owner.document.on_disk, subject.path)
+        if subject and subject.node.is_dataset and places == [shown]:
+            ExportWizard(self.workspace, subject).show()
+            self.reject()
+        else:
+            self.decline("Drop one dataset.")
 
     def values(self) -> dict[str, Any]:
         return super().values() | {"source": self._document.on_disk, "path": self._path}

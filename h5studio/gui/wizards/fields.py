@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from PySide6.QtCore import QModelIndex, Qt, Signal
@@ -35,7 +35,7 @@ class PathField(QWidget):
 
     def __init__(self, name: str, kind: Kind, *, placeholder: str = "") -> None:
         super().__init__()
-        self._name, self._kind = name, kind
+        self._name, self.kind = name, kind
         self._given: Path | None = None
         self._is_suggestion = True
         self.edit = named(QLineEdit(placeholderText=placeholder), name)
@@ -81,13 +81,13 @@ class PathField(QWidget):
 
     def _browse(self) -> None:
         title, start = self._name, self.path()
-        if self._kind == "output":
+        if self.kind == "output":
             dialogs.choose_destination(
                 self, title, self.set_path, start=start, confirm_replace=False
             )
             return
         modes = QFileDialog.FileMode
-        mode = modes.Directory if self._kind == "folder" else modes.ExistingFile
+        mode = modes.Directory if self.kind == "folder" else modes.ExistingFile
         dialogs.choose_files(
             self, title, lambda files: self.set_path(files[0]), start=start, mode=mode
         )
@@ -101,6 +101,7 @@ class FileList(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._name, self._default = name, ""
+        self._pick: Callable[[int], None] | None = None
         self._files: list[Path] = []
         self._items: list[QTreeWidgetItem] = []
         self.view = QTreeWidget()
@@ -132,8 +133,11 @@ class FileList(QWidget):
         on_delete_key(self.view, self._remove)
         self.view.itemChanged.connect(self.changed)
 
-    def add_column(self, title: str, default: str = "") -> None:
-        self._default = default
+    def add_column(
+        self, title: str, default: str = "", pick: Callable[[int], None] | None = None
+    ) -> None:
+        """Its values are typed, unless `pick` lets the user choose that of a row."""
+        self._default, self._pick = default, pick
         self.view.setHeaderLabels(["File", "Folder", title])
         self.view.activated.connect(self._edit_extra)
         self.view.clicked.connect(
@@ -184,4 +188,7 @@ class FileList(QWidget):
             self.view.setCurrentItem(self._items[row + step])
 
     def _edit_extra(self, index: QModelIndex) -> None:
-        self.view.editItem(self.view.itemFromIndex(index), _EXTRA)
+        if self._pick:
+            self._pick(index.row())
+        else:
+            self.view.editItem(self.view.itemFromIndex(index), _EXTRA)

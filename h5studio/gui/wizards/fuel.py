@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from h5studio.core.errors import Error
 from h5studio.files.plan import Plan
+from h5studio.gui.widgets.path_picker import PathPicker
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
@@ -16,6 +17,13 @@ from h5studio.gui.wizards.fields import FileList, PathField
 from h5studio.gui.workspace import Workspace
 from h5studio.ops.split_requests import FilesDisagreeError, HasSplitsError, name_from_file
 from h5studio.ops.table import FUEL
+from h5studio.workers.calls import call, opened
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.analysis import data_choices
+else:
+    data_choices = remote("h5studio.analysis.data_choices")
 
 _INTRO = (
     "Name the rows for training and testing, as Fuel and Batches read them. "
@@ -30,11 +38,13 @@ class FuelWizard(Wizard):
     def __init__(
         self, workspace: Workspace, files: Sequence[Path], datasets: Sequence[str] = ()
     ) -> None:
-        super().__init__(workspace, FUEL, _INTRO, "Set Fuel Splits", "Set splits")
+        super().__init__(workspace, FUEL, _INTRO, "Mark Train and Test Rows", "Mark rows")
         self.files = self.control("files", FileList)
         self.splits = self.control("requests", QLineEdit)
-        self.sources = self.control("sources", QLineEdit)
-        self.sources.setText(", ".join(datasets))
+        self.sources = PathPicker(FUEL.option("sources"))
+        self.sources.choose(datasets)
+        self.watch(self.sources.changed)
+        self._listing = workspace.backend.lane(self)
         self.output = self.control("out", PathField)
         self.conflicts = self.control("on_conflict", QComboBox)
         self.replace_splits = self.control("force", QCheckBox)
@@ -57,6 +67,9 @@ class FuelWizard(Wizard):
         self.form.setRowVisible(self.replace_splits, False)
         self.conflicts.setCurrentIndex(0)
         self.replace_splits.setChecked(False)
+        if files:  # if this fails, so does the plan, which says why
+            asking = call(data_choices.root_datasets, opened(files[0]))
+            self._listing.scan(asking, self.sources.offer, lambda _: self.sources.offer(()))
         if self._is_joining():
             self.output.suggest(files[0].with_name("joined.h5"))
         if not self.splits.isModified():
@@ -80,4 +93,7 @@ class FuelWizard(Wizard):
             raise Incomplete(f"Give the splits, such as {_USUAL_SPLITS}.")
         if self._is_joining() and self.output.path() is None:
             raise Incomplete("Choose the file to write.")
-        return super().values() | {"requests": _BETWEEN_SPLITS.split(text)}
+        return super().values() | {
+            "requests": _BETWEEN_SPLITS.split(text),
+            "sources": self.sources.value or None,
+        }

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QLineEdit, QSpinBox
+from PySide6.QtWidgets import QComboBox, QLineEdit, QSpinBox, QWidget
 
 from h5studio.core import paths
 from h5studio.core.options import ONLY
 from h5studio.core.plans import Outcome
 from h5studio.core.text import printable
 from h5studio.files.plan import Plan
-from h5studio.gui.subject import Subject
+from h5studio.gui.subject import Place, Subject
 from h5studio.gui.widgets.buttons import named
 from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.labels import Label
@@ -66,6 +66,18 @@ class RepackWizard(Wizard):
         chosen = advice.chunks, advice.compression, advice.growable
         for box, value in zip((self.chunks, self.compression, self.growth), chosen, strict=True):
             box.setCurrentIndex(max(0, box.findData(value)))
+
+    def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
+        if [file for file, _ in places] != [self._file]:
+            self.decline("Drop one group or dataset of the file that is being repacked.")
+            return
+        if self.scope.count() > 1:
+            self.scope.removeItem(0)
+        self._path = places[0][1]
+        if self._path != paths.ROOT:
+            self.scope.insertItem(0, f"Only {printable(self._path, limit=60)}", True)
+        self.scope.setCurrentIndex(0)
+        self.replan()
 
     def _enable_fields(self) -> None:
         self.shape.setVisible(self.chunks.currentData() == _CUSTOM)

@@ -1,14 +1,16 @@
 """The wizard that selects rows, and divides them into sets or folds."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QSpinBox
+from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QSpinBox, QWidget
 
 from h5studio.core.conditions import parse, spelled
 from h5studio.core.errors import Error
 from h5studio.files.plan import Plan
+from h5studio.gui.subject import Place
 from h5studio.gui.widgets.boxes import SPRING
 from h5studio.gui.widgets.controls import DropDown
 from h5studio.gui.widgets.labels import Label, menu_text
@@ -92,6 +94,18 @@ class SelectWizard(Wizard):
                 action.setData(spelled(each.name))
         if len(labels := [each.name for each in columns if each.is_labels]) == 1:
             self.pickers["stratify"].choose(labels)
+
+    def picked_from(self, picker: PathPicker) -> Sequence[Path]:
+        return [self._file]
+
+    def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
+        """Unless it falls on another field, a dataset's name goes into the condition."""
+        names = {spelled(path) for file, path in places if file == self._file}
+        known = [action for action in self.names.actions() if action.data() in names]
+        if known and not any(picker in under for picker in self.pickers.values()):
+            self._insert(known[0])
+        else:
+            super().take_objects(places, under)
 
     def _insert(self, action: QAction) -> None:
         self.where.insert(f"{action.data()} ")

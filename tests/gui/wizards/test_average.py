@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF
 
 from h5studio.gui.wizards.average import AverageWizard
 from h5studio.gui.wizards.likeness import LikenessPicture
-from tests.gui.driving import drop, finish, planned, settle, shown, text_of
+from tests.gui.driving import drop, finish, pick, planned, settle, shown, text_of
 from tests.ops import folds
 from tests.ops.folds import MLP
 from tests.ops.test_average_data import X, saved
@@ -87,10 +87,10 @@ def test_datasets_are_picked_and_the_last_page_has_the_scores(wizard, tmp_path):
     wizard.data.set_path(data)
     assert planned(wizard) and "--inputs /b --labels /y" in wizard.command_line.text()
     (choice,) = wizard.inputs_picker.choices
-    assert choice.count() == 4
-    choice.setCurrentIndex(1)
+    assert len(choice.entries) == 3
+    pick(choice, "/a")
     assert not planned(wizard) and "expects rows of 5, and got 2" in text_of(wizard)
-    choice.setCurrentIndex(2)
+    pick(choice, "/b")
     assert planned(wizard)
     (table,) = finish(wizard).report.tables
     assert [row[0] for row in table.rows][:4] == ["0.h5", "1.h5", "Plain mean", "Result"]

@@ -3,7 +3,7 @@ import numpy as np
 
 from h5studio.gui.wizards.merge import MergeWizard
 from h5studio.gui.wizards.select import SelectWizard
-from tests.gui.driving import finish, planned, wait_for
+from tests.gui.driving import finish, pick, planned, wait_for
 
 
 def write(file):
@@ -18,7 +18,7 @@ def test_names_are_picked(workspace, tmp_path):
     wait_for(wizard.names.actions)
     wizard.names.actions()[1].trigger()
     wizard.where.insert("> 0")
-    wizard.pickers["unique"].entries.actions()[0].trigger()
+    pick(wizard.pickers["unique"], "/x")
     planned(wizard)
     finish(wizard)
     with h5py.File(tmp_path / "a_selected.h5") as file:
@@ -30,7 +30,7 @@ def test_a_counter_is_picked(workspace, tmp_path):
     wizard.show()
     wizard.case.setCurrentIndex(wizard.case.findData("concat"))
     planned(wizard)
-    wizard.marks["counter"].entries.actions()[1].trigger()
+    pick(wizard.marks["counter"], "/y")
     (output,) = planned(wizard).outputs
     finish(wizard)
     with h5py.File(output) as file:

@@ -8,7 +8,7 @@ from h5studio.gui.wizards.append import AppendWizard
 from h5studio.gui.wizards.fuel import FuelWizard
 from h5studio.gui.wizards.repack import RepackWizard
 from h5studio.ops import fuel
-from tests.gui.driving import drop, finish, planned, select, settle, shown, text_of
+from tests.gui.driving import drop, finish, pick, planned, select, settle, shown, text_of
 from tests.gui.training_set import write_training_set
 from tests.systems import shell_words
 
@@ -52,8 +52,9 @@ def test_appending_dropped_data_in_step(workspace, file, tmp_path, cli):
     wizard.lossy.click()
     assert planned(wizard)
     assert "/label has 90 rows, as many as /images" in text_of(wizard)
-    wizard.companion.setText("label")
-    wizard.companion_data.set_path(labels)
+    wizard.more.click()
+    pick(wizard.companions[0].dataset.button, "/label")
+    wizard.companions[0].data.set_path(labels)
     assert planned(wizard)
     assert wizard.plan.report.headline in cli(*words_of(wizard), "--dry-run").stdout
     assert finish(wizard)
@@ -91,7 +92,7 @@ def test_fuel_takes_the_datasets_that_are_selected(window, file):
     window.bars.refresh()
     window.bars.actions["fuel"].trigger()
     wizard = shown(window, FuelWizard)
-    assert wizard.sources.text() == "label, images"
+    assert wizard.sources.chosen == ["label", "images"]
     assert finish(wizard)
     with h5py.File(file) as saved:
         assert set(saved.attrs["split"]["source"]) == {b"label", b"images"}
