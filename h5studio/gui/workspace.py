@@ -115,6 +115,7 @@ class Workspace(QObject):
     file_added = Signal(object)  # Path
     file_changed = Signal(object)  # Path: edited, saved or reloaded
     file_closed = Signal(object)  # Path
+    files_closed = Signal()  # once after those, however many they were
     navigated = Signal(object, object)  # Path, str: `go_to` was called
     subject_requested = Signal()  # its description is on the way
     subject_changed = Signal(object)  # Subject or None; again after each edit or reload
@@ -165,22 +166,26 @@ class Workspace(QObject):
         if wanted:
             self.go_to(wanted[0], paths.ROOT)
 
-    def close(self, file: Path) -> None:
-        """Close a file without asking. Use `when_saved` first."""
-        if lane := self._loads.pop(file, None):
-            lane.cancel()
-            lane.deleteLater()
-        self.outlines.forget(file)
-        self.runs.close(file)
-        self.backend.release(file)
-        if self.place and self.place[0] == file:
+    def close(self, *files: Path) -> None:
+        """Close files without asking. Use `when_saved` first."""
+        gone = set(files)
+        for file in files:
+            if lane := self._loads.pop(file, None):
+                lane.cancel()
+                lane.deleteLater()
+            self.outlines.forget(file)
+            self.runs.close(file)
+            self.backend.release(file)
+        if self.place and self.place[0] in gone:
             self.place = None
             self._describing.cancel()
             self._show(None)
-        self.selection = [place for place in self.selection if place[0] != file]
-        row = list(self.files).index(file) if file in self.files else len(self.files)
-        if self.files.pop(file, None):
-            self.file_closed.emit(file)
+        self.selection = [place for place in self.selection if place[0] not in gone]
+        row = next((at for at, file in enumerate(self.files) if file in gone), len(self.files))
+        if closed := [file for file in files if self.files.pop(file, None)]:
+            for file in closed:
+                self.file_closed.emit(file)
+            self.files_closed.emit()
         if self.place is None and self.files:
             self.go_to(list(self.files)[min(row, len(self.files) - 1)], paths.ROOT)
 

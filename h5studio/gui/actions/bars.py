@@ -66,7 +66,7 @@ class Bars(QObject):
         for signal in (
             workspace.file_added,
             workspace.file_changed,
-            workspace.file_closed,
+            workspace.files_closed,
             workspace.subject_changed,
             workspace.selection_changed,
             workspace.outlines.changed,

@@ -15,7 +15,7 @@ from h5studio.gui.editing.value_commands import ValueCommands
 def actions(editor: Editor) -> list[Action]:
     saving, data = Saving(editor), NewData(editor)
     return [
-        Action("new", "&New…", "File/0", data.new_file, "Make an empty HDF5 file", "Ctrl+N"),
+        Action("new", "&New File…", "File/0", data.new_file, "Make an empty HDF5 file", "Ctrl+N"),
         *_saving_and_history(editor, saving),
         *_objects(ObjectCommands(editor, saving), editor),
         Action(
@@ -63,7 +63,7 @@ def _saving_and_history(editor: Editor, saving: Saving) -> list[Action]:
         ),
         Action(
             "revert",
-            "Re&vert…",
+            "Re&vert to Saved…",
             "File/3",
             on_file(saving.revert),
             tip="Drop the unsaved edits",
@@ -71,7 +71,7 @@ def _saving_and_history(editor: Editor, saving: Saving) -> list[Action]:
         ),
         Action(
             "compact",
-            "Com&pact",
+            "Com&pact to Free Space",
             "File/3",
             on_file(saving.compact),
             tip="Rewrite the file without the room that deleted objects took",
@@ -118,7 +118,7 @@ def _objects(objects: ObjectCommands, editor: Editor) -> list[Action]:
         return Action(
             name,
             title,
-            "Edit/3",
+            "Edit/3" if name == "import" else "Edit/3/Ne&w",
             run,
             shortcut=keys,
             icon=icon,
@@ -161,7 +161,7 @@ def _values(values: ValueCommands, editor: Editor) -> list[Action]:
         ),
         Action(
             "fill",
-            "&Fill…",
+            "&Fill with a Value…",
             "Edit/4",
             values.fill,
             tip="Give the selection or the whole dataset one value",
@@ -170,7 +170,7 @@ def _values(values: ValueCommands, editor: Editor) -> list[Action]:
         ),
         Action(
             "scale",
-            "&Scale…",
+            "&Scale by a Factor…",
             "Edit/4",
             values.scale,
             tip="Multiply the selection or the whole dataset",

@@ -121,10 +121,4 @@ class FileActions:
         )
 
     def _close(self, files: list[Path]) -> None:
-        def close() -> None:
-            # The one that is shown goes last, or each of the others would be shown in its turn.
-            shown = self._workspace.place[0] if self._workspace.place else None
-            for file in sorted(files, key=lambda file: file == shown):
-                self._workspace.close(file)
-
-        self._workspace.when_saved(files, "closing", close)
+        self._workspace.when_saved(files, "closing", lambda: self._workspace.close(*files))

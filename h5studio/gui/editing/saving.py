@@ -74,7 +74,7 @@ class Saving:
         self._editor.when_checked(lambda: self._ask_to_save(files, purpose, proceed))
 
     def _ask_to_save(self, files: Sequence[Path], purpose: str, proceed: Then) -> None:
-        edited = [file for file in self._workspace.files if file in files and self.is_edited(file)]
+        edited = [file for file in self._workspace.files if self.is_edited(file) and file in files]
         if not edited:
             proceed()
             return

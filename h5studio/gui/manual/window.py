@@ -81,7 +81,8 @@ class _Page(QTextBrowser):
         self.verticalScrollBar().setValue(int(top) - 8)
 
     def mark(self, words: list[str]) -> None:
-        look, marks = QTextCharFormat(), []
+        look = QTextCharFormat()
+        marks: list[QTextEdit.ExtraSelection] = []
         look.setBackground(QColor(theme.colors().selection))
         for word in words:
             found = self.document().find(word)

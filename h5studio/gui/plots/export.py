@@ -44,11 +44,11 @@ class Exportable(QWidget):
 
     def copy_picture(self) -> None:
         def copying() -> Iterator[None]:
-            QGuiApplication.clipboard().setImage((yield from self._painted()))
+            QGuiApplication.clipboard().setImage((yield from self._as_image()))
 
         self._in_turns(copying())
 
-    def _painted(self) -> Generator[None, None, QImage]:
+    def _as_image(self) -> Generator[None, None, QImage]:
         scale = self.picture_scale()
         image = QImage(self.picture_area().size() * scale, QImage.Format.Format_RGB32)
         with QPainter(image) as painter:
@@ -65,7 +65,7 @@ class Exportable(QWidget):
             raise RefusedError(
                 "a picture can be saved as PNG or SVG", file=file, advice="End the name in one"
             )
-        picture = yield from self._drawn() if suffix == ".svg" else self._painted()
+        picture = yield from self._as_svg() if suffix == ".svg" else self._as_image()
         if isinstance(picture, QImage):
             encoding = (pool := ThreadPoolExecutor(1)).submit(_png, picture)
             pool.shutdown(wait=False)
@@ -75,7 +75,7 @@ class Exportable(QWidget):
         with Staging(force=True) as staging:
             staging.add(file).write_bytes(picture)
 
-    def _drawn(self) -> Generator[None, None, bytes]:
+    def _as_svg(self) -> Generator[None, None, bytes]:
         from PySide6.QtSvg import QSvgGenerator
 
         area, buffer = self.picture_area(), QBuffer()

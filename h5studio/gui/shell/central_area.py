@@ -47,7 +47,7 @@ class CentralArea(Pane):
         workspace.alert_ended.connect(self.alerts.dismiss)
         workspace.offer.connect(self.alerts.offer)
         workspace.file_added.connect(self._take_up)
-        workspace.file_closed.connect(self._choose_page)
+        workspace.files_closed.connect(self._choose_page)
         self.tree.files_dropped.connect(self.opener.drop)
         self.tree.files_dropped_in.connect(self.opener.drop_in)
         self.opener.sorted_out.connect(self._choose_page)

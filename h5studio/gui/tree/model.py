@@ -76,7 +76,7 @@ class TreeModel(QAbstractItemModel):
         workspace.file_added.connect(self._add_file)
         workspace.file_changed.connect(self._refresh_file)
         workspace.outlines.changed.connect(self._rearrange)
-        workspace.file_closed.connect(self._remove_file)
+        workspace.files_closed.connect(self._remove_closed)
 
     def item(self, index: Index) -> Item | None:
         return self._items.get(index.internalId())
@@ -132,7 +132,7 @@ class TreeModel(QAbstractItemModel):
         item = self.item(index)
         if item is None:
             return _Flag.NoItemFlags
-        return _OBJECT_ROW if item.is_object and item.parent else _PLAIN_ROW
+        return _OBJECT_ROW if item.is_object else _PLAIN_ROW
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
         if role == _ALIGNMENT and section == appearance.SIZE:
@@ -295,12 +295,13 @@ class TreeModel(QAbstractItemModel):
         self._insert(None, self.roots, len(self.roots), [root])
         self.changed.emit()
 
-    def _remove_file(self, file: Path) -> None:
-        if root := self.root_of(file):
-            self.changing.emit()
-            self._remove(None, self.roots, root.row, root.row)
-            del self._marked[file]
-            self.changed.emit()
+    def _remove_closed(self) -> None:
+        files = self._workspace.files
+        self.changing.emit()
+        for first, last in reversed([*_runs([root.file not in files for root in self.roots])]):
+            self._remove(None, self.roots, first, last)
+        self._marked = {file: marks for file, marks in self._marked.items() if file in files}
+        self.changed.emit()
 
     def _rearrange(self, file: Path) -> None:
         if root := self.root_of(file):

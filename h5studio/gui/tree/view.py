@@ -5,7 +5,6 @@ from pathlib import Path
 from PySide6.QtCore import (
     QItemSelection,
     QItemSelectionModel,
-    QMimeData,
     QModelIndex,
     QPoint,
     Qt,
@@ -36,13 +35,13 @@ from h5studio.gui.tree import appearance
 from h5studio.gui.tree.delegate import CellDelegate
 from h5studio.gui.tree.items import Item, child_toward
 from h5studio.gui.tree.model import TreeModel
+from h5studio.gui.widgets.dragging import OBJECTS, DraggedObjects
 from h5studio.gui.widgets.dropping import dropped_files, may_be_data
 from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.repaints import IgnoreActivation
 from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 
-_OBJECTS = "application/x-h5studio-objects"
 _SAMPLES = {appearance.SHAPE: "00 items", appearance.TYPE: "float32", appearance.SIZE: "00.0 MB"}
 _WIDEST = {appearance.SHAPE: "00×0×000×0000", appearance.TYPE: "complex64"}
 _DISPENSABLE = (appearance.TYPE, appearance.SIZE)
@@ -93,7 +92,7 @@ class TreeView(QTreeView):
         workspace.navigated.connect(lambda file, path: self._seek((file, path)))
         workspace.outlines.changed.connect(self._find_place_again)
         workspace.outlines.held_back.connect(self._tell_of_names)
-        for change in (workspace.outlines.changed, workspace.file_closed):
+        for change in (workspace.outlines.changed, workspace.files_closed):
             change.connect(self._forget_names)
         self.clicked.connect(self._return_to_current)
         self.rows.changing.connect(self._rows_changing)
@@ -317,21 +316,19 @@ class TreeView(QTreeView):
         self.scrollTo(index)
 
     def startDrag(self, actions: Qt.DropAction) -> None:
-        data = QMimeData()
-        data.setData(_OBJECTS, b"")
         drag = QDrag(self)
-        drag.setMimeData(data)
-        drag.exec(Qt.DropAction.MoveAction)
+        drag.setMimeData(DraggedObjects(self._workspace.selection))
+        drag.exec(Qt.DropAction.MoveAction | Qt.DropAction.CopyAction, Qt.DropAction.MoveAction)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        event.setAccepted(event.mimeData().hasFormat(_OBJECTS) or bool(dropped_files(event)))
+        event.setAccepted(event.mimeData().hasFormat(OBJECTS) or bool(dropped_files(event)))
 
     def dragMoveEvent(self, event: QDragMoveEvent) -> None:
         super().dragMoveEvent(event)  # scrolls near the edges
         target = self._target_of(event)
         self._mark_target(target)
-        if not event.mimeData().hasFormat(_OBJECTS):
-            event.setDropAction(Qt.DropAction.CopyAction)
+        is_moved = event.mimeData().hasFormat(OBJECTS)
+        event.setDropAction(Qt.DropAction.MoveAction if is_moved else Qt.DropAction.CopyAction)
         event.setAccepted(bool(target or dropped_files(event)))
 
     def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
@@ -356,9 +353,10 @@ class TreeView(QTreeView):
         item = self.rows.item(self.indexAt(event.position().toPoint()))
         if item is None or item.node is None:
             return None
-        if event.mimeData().hasFormat(_OBJECTS):
-            is_own = (item.file, item.path) in self._workspace.selection
-            return item if item.node.is_group and item.is_stored and not is_own else None
+        if event.mimeData().hasFormat(OBJECTS):
+            moved = [place for place in self._workspace.selection if place[1] != paths.ROOT]
+            is_other = moved and (item.file, item.path) not in self._workspace.selection
+            return item if item.node.is_group and item.is_stored and is_other else None
         is_editable = self._workspace.files[item.file].is_writable_hdf5
         if item.node.is_group and item.is_stored and is_editable:
             return item if any(map(may_be_data, dropped_files(event)[:3])) else None

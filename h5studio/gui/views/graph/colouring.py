@@ -57,7 +57,7 @@ class Colouring(Choice):
         self._surveys.advanced.connect(self._advance)
         self._checks.advanced.connect(self._advance)
         workspace.file_added.connect(self._list)
-        workspace.file_closed.connect(self._list)
+        workspace.files_closed.connect(self._list)
         self.activated.connect(lambda: self.choose(self.value))
         self._list()
 
