@@ -35,7 +35,16 @@ def freeze(dist: Path) -> Path:
     folder = dist / "h5studio"
     if sys.platform == "linux":
         # Only these: they carry 190 MB of debugging data, and strip breaks repaired wheels.
-        patterns = ("libh5*.so", "libpython3*", "lib-dynload/*.so")
+        folders = (
+            "lib-dynload",
+            "cftime",
+            "charset_normalizer",
+            "isal",
+            "ml_dtypes",
+            "xxhash",
+            "yaml",
+        )
+        patterns = ("libh5*.so", "libpython3*", *(f"{name}/*.so" for name in folders))
         found = [path for pattern in patterns for path in folder.rglob(pattern)]
         run("strip", "--strip-unneeded", *(path for path in found if not path.is_symlink()))
     write_notices(map(Path, origins), folder / "licences")

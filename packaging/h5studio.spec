@@ -26,7 +26,7 @@ NOT_USED = [
     *("tkinter", "pytest", "hypothesis", "mypy", "setuptools", "jinja2", "readline"),
     *("ssl", "_hashlib", "sqlite3", "curses", "pyqtgraph.examples", "pyqtgraph.opengl"),
     *("scipy.stats", "scipy.signal", "scipy.ndimage", "scipy.integrate", "scipy.interpolate"),
-    *("scipy.io", "scipy.cluster", "fsspec"),
+    *("scipy.io", "scipy.cluster", "fsspec", "PIL._avif", "PIL._imagingft", "PIL._imagingcms"),
 ]
 # Qt plug-ins for other kinds of device, and the libraries that only they need.
 NOT_SHIPPED = (
