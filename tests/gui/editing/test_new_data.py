@@ -10,7 +10,7 @@ from h5studio.edits import new_data
 from h5studio.formats import image_folders
 from h5studio.gui.editing.import_form import ImportDialog
 from h5studio.gui.editing.picture_form import PictureDialog
-from tests.gui.driving import drop, settle, shown, text_of, wait_for
+from tests.gui.driving import drop, select, settle, shown, text_of, wait_for
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 10, 12, 3), np.uint8)
 
@@ -95,3 +95,16 @@ def test_a_run_with_plots_in_its_folder_is_no_folder_of_pictures(pets, tmp_path)
         with h5py.File(tmp_path / f"run/model_epoch_{epoch}.h5", "w") as h5:
             h5["dense/kernel"] = np.ones((2, 2)) * epoch
     assert new_data.data_among([tmp_path / "run", pets]) == [pets]
+
+
+def test_an_array_dropped_on_a_group_in_the_tree_goes_there(window, tmp_path):
+    workspace, tree, file = window.workspace, window.tree, tmp_path / "a.h5"
+    with h5py.File(file, "w") as h5:
+        h5.create_group("g")
+    np.save(tmp_path / "x.npy", [1, 2])
+    select(workspace, file, "/g")
+    settle(workspace)
+    drop(tree.viewport(), [tmp_path / "x.npy"], tree.visualRect(tree.currentIndex()).center())
+    shown(window, ImportDialog).button.click()
+    wait_for(lambda: workspace.place == (file, "/g/x"))
+    workspace.set_changes(file, ())

@@ -96,3 +96,14 @@ def test_the_menu_sorts_and_filling_is_then_refused(window, file):
     assert view.sheet.numbers == [4, 3, 2, 1, 0]
     window.bars.actions["fill"].trigger()
     assert "not available" in shown(window, QMessageBox).text()
+
+
+def test_sorted_text_keeps_its_rows_scale(look, workspace, file):
+    with h5py.File(file, "a") as h5:
+        h5["words"], h5["years"] = ["b", "", "c", "a"], [2001, 2002, 2003, 2004]
+        h5["words"].dims[0].attach_scale(h5["years"])
+    view = look("/words", "Table", file)
+    view.sort_by(0)
+    settle(workspace)
+    assert view.sheet.texts == [["a", "b", "c", ""]]
+    assert [view._title(0, place) for place in range(2)] == ["3: 2004", "0: 2001"]
