@@ -138,6 +138,8 @@ QFrame[banner="note"] { background: $note_tint; }
 QFrame[banner="good"] { background: $good_tint; }
 QFrame[banner="warning"] { background: $warning_tint; }
 QFrame[banner="error"] { background: $error_tint; }
+QFrame#paths { border: 1px solid $edge; }
+QFrame#paths QTreeView::item { padding: 2px 0; }
 QToolTip { background: $button; color: $text; border: 1px solid $border; padding: 3px; }
 """)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, Signal
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QApplication,
     QFrame,
@@ -25,8 +25,8 @@ from h5studio.gui import icons
 from h5studio.gui.backend import Backend
 from h5studio.gui.widgets.boxes import NO_MARGINS, hbox, vbox
 from h5studio.gui.widgets.buttons import filter_field, named, push_button
-from h5studio.gui.widgets.labels import Label, menu_text, sentence
-from h5studio.gui.widgets.number_fitting import keep_numbers_whole
+from h5studio.gui.widgets.labels import Label, menu_text, sentence, tooltip
+from h5studio.gui.widgets.number_fitting import fitted, keep_numbers_whole
 from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
 
@@ -52,6 +52,7 @@ class PathTree(QFrame):
         super().__init__(under, Qt.WindowType.Popup, frameShape=QFrame.Shape.StyledPanel)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMouseReplay)
+        self.setObjectName("paths")
         self._ticked, self._note = ticked, "Reading…"
         self._entries: Entries = ()
         self.values: dict[QTreeWidgetItem, str] = {}
@@ -63,12 +64,12 @@ class PathTree(QFrame):
         self.view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.view.header().setStretchLastSection(False)
         self.view.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.view.setColumnWidth(1, 26 * self.fontMetrics().averageCharWidth())
+        self.view.setColumnWidth(1, 34 * self.fontMetrics().averageCharWidth())
         keep_numbers_whole(self.view)
         self.view.itemClicked.connect(self.pick)
         self.note = Label(self._note, "muted", wrap=True)
         vbox(self.filter, (self.view, 1), self.note, on=self, margins=(4, 4, 4, 4), gap=4)
-        self.resize(max(440, under.width()), 300)
+        self.resize(max(500, under.width()), 300)
         corner, screen = under.mapToGlobal(QPoint(0, under.height())), under.screen().geometry()
         if corner.y() + self.height() > screen.bottom():
             corner -= QPoint(0, self.height() + under.height())
@@ -156,7 +157,7 @@ class PathPicker(QPushButton):
         self.setStyleSheet("QPushButton { text-align: left; padding: 3px 6px; }")
         self.setIcon(icons.icon("down"))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.setMinimumWidth(20 * self.fontMetrics().averageCharWidth())
+        self.setMinimumWidth(24 * self.fontMetrics().averageCharWidth())
         named(self, option.label, option.help)
         self._show()
 
@@ -194,7 +195,14 @@ class PathPicker(QPushButton):
 
     def _show(self) -> None:
         names = printable(listed(self.chosen, most=2), limit=60)
-        self.setText(menu_text(names or self.option.hint))
+        room = self.width() - self.iconSize().width() - 22
+        self.setText(menu_text(fitted(names or self.option.hint, self.fontMetrics(), room)))
+        self.setToolTip(
+            tooltip("\n".join([*(self.chosen or [self.option.hint]), self.option.help]))
+        )
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._show()
 
 
 class PathLine(QWidget):
