@@ -5,7 +5,7 @@ It becomes plain records, and nothing in it is ever run.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 
 from h5studio.core.errors import RefusedError
@@ -38,6 +38,7 @@ class Name:
 
     text: str
     index: tuple[int, ...] = ()
+    as_finite: bool = False  # it stands for whether every value there is finite
 
     def __str__(self) -> str:
         return self.text + f"{list(self.index)}" * bool(self.index)
@@ -75,7 +76,7 @@ def parse(text: str) -> Condition:
         )
     parser = _Parser(text.replace("−", "-").rstrip())
     condition = parser.either(0)
-    parser.expect("end", "and, or, or its end")
+    parser.expect("end", '"and" or "or"')
     return condition
 
 
@@ -185,6 +186,10 @@ class _Parser:
 
     def _membership(self, name: Name) -> Condition:
         is_single, is_negated = self._takes("is"), self._takes("not")
+        if is_single and self._kind == "word" and self._word.lower() == "finite":
+            self._advance()
+            finite = replace(name, as_finite=True)
+            return Logic("not", (finite,)) if is_negated else finite
         if is_single:
             constants = [self._constant()]
         else:
@@ -217,6 +222,9 @@ class _Parser:
         if self._kind in ("number", "text") or self._word.lower() in _CONSTANTS:
             return self._constant()
         text = self._advance().strip("`")
+        if self._kind == "(" and re.fullmatch(r"(\w+\.)?is(finite|nan|inf|na|null)", text):
+            advice = "For the rows without NaN or Inf, write it as in: x is finite"
+            raise RefusedError("a condition has no functions", advice=advice)
         index: list[int] = []
         if self._takes("["):
             while not index or self._takes(","):

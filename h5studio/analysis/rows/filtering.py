@@ -12,7 +12,7 @@ from h5studio.analysis.rows.comparing import Array, passes
 from h5studio.core import conditions, paths, progress, regions
 from h5studio.core.conditions import Name
 from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
-from h5studio.core.records import DataType, Node
+from h5studio.core.records import DataType, Family, Node
 from h5studio.core.slicing import unfolded
 from h5studio.core.source import Source
 from h5studio.core.text import listed, shape_text
@@ -165,7 +165,8 @@ class Filter:
                 column = find_column(source, name.text, near)
                 column = replace(column, axis=axis_of(column.path))
             with blamed_on(source.file, column.path):
-                self._columns[name] = single_column(name, column)
+                is_whole = name.as_finite and not name.index
+                self._columns[name] = column if is_whole else single_column(name, column)
         with blamed_on(source.file):
             self.passes(range(min(1, *(column.length for column in self.columns))))
 
@@ -181,8 +182,10 @@ class Filter:
         def lookup(name: Name) -> tuple[Array, DataType]:
             column = self._columns[name]
             runs = [*column.runs(self._source, rows)] or [rows]
-            parts = [column.read(self._source, run) for run in runs]
-            return np.concatenate(parts), column.layout[1]
+            parts = (column.read(self._source, run) for run in runs)
+            if name.as_finite:
+                parts = (_finite_rows(name, part, column.layout[1]) for part in parts)
+            return np.concatenate([*parts]), column.layout[1]
 
         return passes(self._condition, lookup)
 
@@ -194,6 +197,16 @@ class Filter:
             progress.advance(len(run))
 
 
+def _finite_rows(name: Name, values: Array, type: DataType) -> Array:
+    if not (type.is_real or values.dtype.kind in "cM"):
+        fields = [f"{name.text}.{field}" for field, _ in type.fields]
+        raise RefusedError(
+            f"{name} holds values of the type {type.name}, and only numbers can be finite",
+            advice=f"Name a field: {listed(fields)}" if fields else "Name numbers",
+        )
+    return np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
+
+
 def single_column(name: Name, column: Column) -> Column:
     shape = column.layout[0]
     index = name.index or column.index or (0,) * len(shape) * (set(shape) == {1})
@@ -201,8 +214,9 @@ def single_column(name: Name, column: Column) -> Column:
         -n <= at < n for at, n in zip(index, shape, strict=True)
     ):
         place = Name(conditions.spelled(name.text), (0,) * len(shape))
+        whole = f'. In a condition, "{place.text} is finite" tests a whole row for NaN and Inf'
         raise RefusedError(
             f"{name} is not one value in each row, whose shape is {shape_text(shape)}",
-            advice=f"Write it as in {place}",
+            advice=f"Write it as in {place}" + whole * (column.layout[1].family is Family.FLOAT),
         )
     return replace(column, index=index)

@@ -89,7 +89,7 @@ EXPLANATIONS = {
     "non-finite-rows": (
         "Rows that are not finite",
         "One such row in a batch makes the loss NaN, and then the weights.",
-        "Fill in these values, or leave the rows out.",
+        'Fill in these values, or leave the rows out: h5studio select --where "PATH is finite".',
     ),
     "imbalance": (
         "Unbalanced classes",

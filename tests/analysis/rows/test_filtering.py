@@ -28,6 +28,9 @@ def passing(tmp_path):
         file["odd name"] = np.arange(12).reshape(6, 2)
         file["table"] = np.array([(n, [n, -n]) for n in range(6)], [("id", "i2"), ("xy", "f8", 2)])
         file["kind"] = np.array([0, 1] * 3, h5py.enum_dtype({"cat": 0, "dog": 1}))
+        images = np.zeros((6, 2, 3), "f2")
+        images[1, 1, 2], images[5, 0, 0] = np.nan, -np.inf
+        file["images"] = images
         file["ok"] = np.arange(6) > 3
     with h5studio.open(tmp_path / "a.h5") as source:
         yield lambda text: np.flatnonzero(Filter(source, text).passes(range(6))).tolist()
@@ -44,6 +47,10 @@ def test_conditions(passing):
         "weight == 0.1": [0],
         "weight >= 0.50000001 and weight < inf": [3],
         "weight is nan": [2],
+        "images is finite and weight is finite and label is finite": [0, 3],
+        "images is not finite": [1, 5],
+        "images[0, 0] is not finite or images[0, 0] > 0": [5],
+        "table.xy is finite and id > 4": [5],
         "weight != NaN & label < 4": [0, 1, 3],
         "city in ('Tromsø', \"a'b\", 'and')": [1, 3, 5],
         "deep/city == “Oslo”": [0, 4],
@@ -78,6 +85,10 @@ def test_refusals(passing):
         "kind == 'cow'": "cat and dog",
         "`odd name` > 1": r"`odd name`\[0\]",
         "table > 1": "table.id",
+        "table is finite": "table.id",
+        "city is finite": "only numbers",
+        "images is not nan": "images is finite",
+        "not np.isnan(images)": "x is finite",
         "(" * 60 + "ok" + ")" * 60: "nested",
         "ok or " * 20_000 + "ok": "longer",
     }.items():

@@ -13,7 +13,9 @@ from PySide6.QtWidgets import (
 
 from h5studio.analysis.checking import check, check_every_row
 from h5studio.core import paths
+from h5studio.core.conditions import spelled
 from h5studio.core.plans import Table
+from h5studio.core.records import Trait
 from h5studio.core.text import printable
 from h5studio.gui import theme
 from h5studio.gui.subject import Subject
@@ -31,6 +33,7 @@ from h5studio.gui.workspace import Workspace
 from h5studio.models.health.findings import Finding, Health, Severity, by_kind
 
 _MOST_ROWS_SHOWN = 4
+_REPEATED, _NOT_FINITE = "duplicate-rows", "non-finite-rows"
 _LOOKED_FOR = "NaN, Inf, damaged data and broken links, and in a training set for odd rows"
 _LOOKED_FOR_IN_MODELS = (
     "NaN and Inf, empty kernels, dead and duplicate units, outliers, negative variances, values "
@@ -61,8 +64,9 @@ class Card(QWidget):
 
     chosen = Signal(object)
     repair_requested = Signal()
+    cleaning_requested = Signal(str)  # the dataset's path
 
-    def __init__(self, findings: Sequence[Finding]) -> None:
+    def __init__(self, findings: Sequence[Finding], can_select: bool = False) -> None:
         super().__init__()
         first = findings[0]
         look = "error" if first.severity is Severity.FAULT else "warning"
@@ -71,6 +75,14 @@ class Card(QWidget):
         if first.is_repairable:
             self.repair = push_button("Repair…", self.repair_requested.emit, role="primary")
             head.addWidget(self.repair)
+        advice = "Repair writes a mended copy." if first.is_repairable else first.advice
+        if can_select and first.kind in (_REPEATED, _NOT_FINITE):
+            advice = "Leave Out writes a copy without these rows."
+            self.leave_out = push_button(
+                "Leave Out…",
+                lambda: self.cleaning_requested.emit((self.table.current or first).path),
+            )
+            head.addWidget(self.leave_out)
         body = vbox(margins=(24, 0, 0, 0), gap=5)
         if len(findings) == 1 and not _has_place(first):
             where = f"{first.name or first.path}: " * (first.path != paths.ROOT)
@@ -78,7 +90,6 @@ class Card(QWidget):
         else:
             body.addWidget(self._listing(findings))
         body.addWidget(Label(first.meaning, "muted", wrap=True))
-        advice = "Repair writes a mended copy." if first.is_repairable else first.advice
         body.addWidget(Label(f"What to do: {advice}", "muted", wrap=True))
         vbox(head, body, on=self, margins=NO_MARGINS, gap=5)
 
@@ -154,10 +165,12 @@ class HealthView(ScanView):
     def _list(
         self, banner: Banner, findings: Sequence[Finding], tables: Sequence[Table] = ()
     ) -> None:
-        cards = [Card(group) for group in by_kind(findings)]
+        can_select = self.subject is not None and Trait.NATIVE in self.subject.owner.info.traits
+        cards = [Card(group, can_select) for group in by_kind(findings)]
         for card in cards:
             card.chosen.connect(self._go_to)
             card.repair_requested.connect(self._repair)
+            card.cleaning_requested.connect(lambda path: self._leave_out(path, findings))
         self._area.setWidget(
             holding(
                 vbox(
@@ -169,6 +182,17 @@ class HealthView(ScanView):
     def _go_to(self, finding: Finding) -> None:
         if _has_place(finding):
             self.go_to_path(finding.path, finding.position)
+
+    def _leave_out(self, path: str, findings: Sequence[Finding]) -> None:
+        """Both kinds at once, so that one copy is enough."""
+        from h5studio.gui.wizards.select import SelectWizard
+
+        if self.subject:
+            kinds = {finding.kind for finding in findings if finding.path == path}
+            where = f"{spelled(path)} is finite" * (_NOT_FINITE in kinds)
+            wizard = SelectWizard(self.workspace, self.subject.owner.document.on_disk, where)
+            wizard.pickers["unique"].choose([path] * (_REPEATED in kinds))
+            wizard.show()
 
     def _repair(self) -> None:
         from h5studio.gui.wizards.merge import MergeWizard
