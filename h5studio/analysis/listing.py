@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import bisect
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from h5studio.core import paths, progress
@@ -27,16 +26,17 @@ _PROVISIONAL = 200
 class Names:
     """Names packed into one buffer, so that a million reach the window without a pause."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._packed = b"/%b/" % encode("/".join(names)) if names else b"/"
-        lengths = (len(name) if name.isascii() else len(encode(name)) for name in names)
-        self._starts = array("Q", accumulate((length + 1 for length in lengths), initial=1))
+    def __init__(self, names: Iterable[str]) -> None:
+        self._packed, self._starts = bytearray(b"/"), array("Q", [1])
+        for name in names:
+            self._packed += encode(name) + b"/"
+            self._starts.append(len(self._packed))
 
     def __len__(self) -> int:
         return len(self._starts) - 1
 
     def __getitem__(self, index: int) -> str:
-        return decode(self._packed[self._starts[index] : self._starts[index + 1] - 1])
+        return decode(bytes(self._packed[self._starts[index] : self._starts[index + 1] - 1]))
 
     def position(self, name: str) -> int | None:
         found = self._packed.find(encode(f"/{name}/"))
@@ -67,17 +67,18 @@ def quick_listing(source: Source, path: str) -> Listing:
     total = source.node(path).children
     if total <= 5 * PAGE:
         return full_listing(source, path)
-    return _listing(source, path, source.names(path, _PROVISIONAL), total)
+    return _listing(source, path, Names(source.names(path, _PROVISIONAL)), total)
 
 
 def full_listing(source: Source, path: str) -> Listing:
-    names = source.ordered_names(path)
+    names = Names(source.names_in_order(path))
     return _listing(source, path, names, len(names))
 
 
-def _listing(source: Source, path: str, names: list[str], total: int) -> Listing:
-    first = nodes_at(source, [paths.join(path, name) for name in names[:_SCREENFUL]])
-    return Listing(Names(names), first, total)
+def _listing(source: Source, path: str, names: Names, total: int) -> Listing:
+    shown = range(min(len(names), _SCREENFUL))
+    first = nodes_at(source, [paths.join(path, names[at]) for at in shown])
+    return Listing(names, first, total)
 
 
 def _node_or_problem(source: Source, path: str) -> Node:

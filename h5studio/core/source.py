@@ -191,9 +191,10 @@ class Source(ABC):
 
     def ordered_names(self, path: str) -> list[str]:
         """The names below `path` in creation order where that is tracked, else natural order."""
-        return list(self._ordered(path))
+        return list(self.names_in_order(path))
 
-    def _ordered(self, path: str) -> Iterable[str]:
+    def names_in_order(self, path: str) -> Iterable[str]:
+        """The same for one pass, in which a huge group takes far less memory."""
         names = list(self.names(path))
         return names if self.keeps_order(path) else _in_natural_order(names)
 
@@ -203,7 +204,7 @@ class Source(ABC):
         Links are listed and not entered. An object met again through another hard link is
         listed with `same_as` and not entered either, so cycles end.
         """
-        return self._walk(path, lambda group: self._ordered(group.path))
+        return self._walk(path, lambda group: self.names_in_order(group.path))
 
     def walk_if_few(self, path: str, most: int) -> list[Node] | None:
         """All that `walk` gives; or None, before a group that would make it too many is listed."""
