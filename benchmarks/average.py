@@ -79,7 +79,7 @@ def run(bench):
             copy = "with Staging() as s: clone_file(names[0], s.add(pathlib.Path(out)))"
             clone = timed(bench, files, copy, setup)
             work = f"Faithful copy of 1 GB in about 1,000 tensors, {kind}"
-            bench.at_most(work, clone.seconds, baseline.seconds, 1.5, "cp + sync")
+            bench.at_most(work, clone.seconds, baseline.seconds, 1.3, "cp + sync")
             bench.memory(work, clone.peak_bytes, 200)
 
 

@@ -165,6 +165,22 @@ def click():
     return watch.result(small=times["/small"], large=times["/large"])
 
 
+def tabs():
+    """The longest pause as each view is first shown, by its title."""
+    watch, pauses = Watch(), {}
+    yield from watch.ready()
+    pane = watch.window.pane
+    for file, path in GIVEN["places"]:
+        watch.pause = 0.0
+        yield from watch.click(file, path)
+        for title in [pane.title, *pane.titles]:
+            if title not in pauses:
+                pane.choose(title)
+                yield from watch.settle(seconds=9)
+                pauses[title], watch.pause = watch.pause, 0.0
+    return pauses
+
+
 def damaged():
     watch = Watch()
     yield from watch.ready()

@@ -107,7 +107,7 @@ def launch(bench: Bench, screen: Screen) -> None:
     times = {name: np.median(pairs, axis=0) for name, pairs in runs.items()}
     bare = times["bare"][0]
     bench.at_most("Launch to first paint", times["ours"][0], bare, 1.5, "a bare window")
-    bench.at_most("Launch to a filled tree", times["ours"][1], bare, 2.5, "a bare window")
+    bench.at_most("Launch to a filled tree", times["ours"][1], bare, 1.8, "a bare window")
     if PEERS:
         bench.faster(
             "Launch to a filled tree", times["ours"][1], times["hdf5view"][1], 1, "hdf5view"
@@ -133,6 +133,11 @@ def groups(bench: Bench, screen: Screen) -> None:
         else:
             bench.note(work, f"{ours['seconds']:.3g} s; there is no silx to compare with")
         bench.note(f"All {count:,} names in natural order", f"{ours['ordered']:.3g} s")
+        for module, function in (("listing", "full_listing"), ("usage", "usage")):
+            setup = f"import h5studio; from h5studio.analysis.{module} import {function}"
+            job = f"{function}(h5studio.open({str(file)!r}), '/group')"
+            peak = bench.python(job, setup=setup, repeat=1).peak_bytes
+            bench.memory(f"The {module} of a group of {count:,}", peak, 200)
         file.unlink()
 
 
@@ -191,6 +196,26 @@ def troubles(bench: Bench, screen: Screen) -> None:
     screen.pauses["a file that hangs HDF5" if run["blamed"] else "a damaged file"] = run["pause"]
 
 
+def views(bench: Bench, screen: Screen) -> None:
+    model = bench.folder / "embedding.h5"
+    with h5py.File(model, "w") as h5:
+        h5["embeddings.word_embeddings.weight"] = np.random.default_rng(0).random(
+            (30_000, 384), "f4"
+        )
+    checkpoints = bench.folder / "run"
+    checkpoints.mkdir()
+    for epoch in range(3):
+        shutil.copy(DEMO / f"shared_fold{epoch}.h5", checkpoints / f"epoch_{epoch}.h5")
+    places = [
+        (DEMO / "shapes.h5", "/images"),
+        *((DEMO / "shared_fold2.h5", x) for x in ("/", "/dense_9", "/dense_9/dense_9/kernel:0")),
+        (model, "/embeddings.word_embeddings.weight"),
+        (checkpoints, "/"),
+    ]
+    pauses = screen.play("tabs", DEMO / "shapes.h5", places=places)
+    screen.pauses |= {f"the {title} view": pause for title, pause in pauses.items()}
+
+
 def soak(bench: Bench, screen: Screen) -> None:
     kinds = {
         "shapes.h5": ["/images", "/label"],
@@ -230,7 +255,7 @@ def names(bench: Bench, screen: Screen) -> None:
 def run(bench: Bench) -> None:
     with virtual_display(bench.folder) as display:
         screen = Screen(bench, display)
-        for measure in (launch, names, groups, clicks, troubles, soak):
+        for measure in (launch, names, groups, clicks, views, troubles, soak):
             if bench.wants(measure.__name__):
                 measure(bench, screen)
         if screen.pauses:
@@ -239,7 +264,7 @@ def run(bench: Bench) -> None:
             screen.pauses["while the views load after launch"] = run["starting"]
             for name, pause in screen.pauses.items():
                 figure = f"{pause * 1000:.0f} ms (idle: {idle * 1000:.0f} ms)"
-                bench.report(f"Longest pause, {name}", figure, "idle + 50 ms", pause <= idle + 0.05)
+                bench.report(f"Longest pause, {name}", figure, "33 ms", pause <= 0.033)
 
 
 if __name__ == "__main__":

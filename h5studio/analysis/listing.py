@@ -27,7 +27,7 @@ class Names:
     """Names packed into one buffer, so that a million reach the window without a pause."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._packed, self._starts = bytearray(b"/"), array("Q", [1])
+        self._packed, self._starts = bytearray(b"/"), array("I", [1])
         for name in names:
             self._packed += encode(name) + b"/"
             self._starts.append(len(self._packed))
@@ -71,6 +71,7 @@ def quick_listing(source: Source, path: str) -> Listing:
 
 
 def full_listing(source: Source, path: str) -> Listing:
+    source.node(path)  # from which the source learns that it must spare memory
     names = Names(source.names_in_order(path))
     return _listing(source, path, names, len(names))
 

@@ -351,5 +351,5 @@ def _in_natural_order(names: list[str]) -> Iterable[str]:
     while last := keyed[-_NAMES_PER_REPORT:]:
         del keyed[-_NAMES_PER_REPORT:]
         packed.append(b"/".join(each.partition(b"\0\0")[2] for each in last))
-    blocks = (each.decode(errors="surrogatepass") for each in reversed(packed))
+    blocks = (packed.pop().decode(errors="surrogatepass") for _ in range(len(packed)))
     return (name for text in blocks for name in text.split("/"))

@@ -1,7 +1,9 @@
 """Work done in child processes, with the answers delivered in the window's thread."""
 
 import threading
+import time
 import traceback
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,6 +14,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from h5studio.core.errors import Error, NotAllowedError, UnexpectedError, reason
 from h5studio.core.progress import Status
+from h5studio.gui.widgets.timers import delayed
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
 from h5studio.workers.reader import Question, Reader
@@ -21,6 +24,7 @@ Stop = Callable[[], object]
 Answer = Callable[[Any, Exception | None], None]
 
 JOB_DELAY_MS = 300  # no process is started for what is only passed on the way elsewhere
+_TURN_SECONDS = 0.004
 
 
 class Backend(QObject):
@@ -38,7 +42,9 @@ class Backend(QObject):
         self._closed = False
         self.jobs: list[Job] = []
         self.allowed: set[str] = set()  # the URLs that may be read whole
-        self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self._arrived: deque[Callable[[], None]] = deque()
+        self._delivering = delayed(self, 0, self._deliver)
+        self._posted.connect(self._take, Qt.ConnectionType.QueuedConnection)
 
     @property
     def is_idle(self) -> bool:
@@ -133,8 +139,18 @@ class Backend(QObject):
 
         return post
 
-    def _deliver(self, callback: Callable[[], None]) -> None:
-        if not self._closed:
+    def _take(self, callback: Callable[[], None]) -> None:
+        self._arrived.append(callback)
+        if not self._delivering.isActive():
+            self._delivering.start()
+
+    def _deliver(self) -> None:
+        """Answers that come together are spread over turns, so that their work is no one pause."""
+        deadline = time.monotonic() + _TURN_SECONDS
+        while self._arrived and not self._closed and time.monotonic() < deadline:
+            callback = self._arrived.popleft()
+            if self._arrived:  # beforehand, as it may raise or run a dialog
+                self._delivering.start()
             callback()
 
 

@@ -87,7 +87,9 @@ class MainWindow(QMainWindow):
         StatusLine(workspace, self.statusBar())
         self.closed.connect(Watcher(workspace).stop)
         self.editor = Editor(workspace)
+        yield
         self.find_field = FindField(workspace)
+        yield
         self.found = FindResults(workspace, self.find_field)
         central_area.panes.left.insertWidget(0, self.found)
         central_area.panes.left.addWidget(self.editor.panel)

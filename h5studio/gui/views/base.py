@@ -50,9 +50,13 @@ class View(QWidget):
 @dataclass(frozen=True)
 class ViewSpec:
     title: str
-    place: str  # `module:Class`, below this package. It is imported when its tab is first opened.
+    place: str  # `module:Class`, below this package. A thread imports it after the launch.
     offers: Callable[[Subject], bool]
     prefers: Callable[[Subject], bool] = lambda subject: False  # open on this tab
+
+    @property
+    def module(self) -> str:
+        return self.place.partition(":")[0]
 
     def create(self, workspace: Workspace) -> View:
         view: View = resolve_name(f"{__package__}.{self.place}")(workspace)
