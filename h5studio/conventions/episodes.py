@@ -14,7 +14,6 @@ from h5studio.conventions.convention import Convention
 from h5studio.conventions.plain_attributes import texts, whole_number
 from h5studio.core import paths, progress, regions
 from h5studio.core.amendments import AfterAppend, Amendments, Written
-from h5studio.core.changes import Creation, Delete, Move
 from h5studio.core.errors import NotFoundError, RefusedError
 from h5studio.core.records import Family
 from h5studio.core.source import Block, Source
@@ -103,6 +102,8 @@ class Episodes(Convention):
         return _grown(self.home, rest, count * len(cut))
 
     def editing(self, changes: Sequence[Change], after: Source) -> Amendments | None:
+        from h5studio.core.changes import Creation, Delete, Move  # reading does without
+
         places = [one.path for one in changes if isinstance(one, Creation | Move | Delete)]
         places += [one.to for one in changes if isinstance(one, Move)]
         if self.home not in map(paths.parent, places):

@@ -31,7 +31,7 @@ class RowsInUse:
     ) -> None:
         self._source, self._spare_rows = source, spare_rows
         self._fate = "included" if spare_rows else "left out"
-        self._conventions = conventions_of(source)
+        self._conventions = conventions_of(source, answering="filled")
         self._together = tuple((path, (axes or {}).get(path)) for path in together)
         self._attributes: set[str] = set()
         self.notes: dict[str, str] = {}  # by path, of the datasets given to `trim`

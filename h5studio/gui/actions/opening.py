@@ -9,7 +9,6 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from h5studio.files.urls import is_url
 from h5studio.gui.actions.tools import Tools
-from h5studio.gui.intents import BringData
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.alerts import Alerts
 from h5studio.gui.widgets.dropping import may_be_data
@@ -57,6 +56,8 @@ class Opener(QObject):
         workspace, lane = self._workspace, self._workspace.backend.lane(self)
 
         def proceed(data: list[Path]) -> None:
+            from h5studio.gui.intents import BringData  # the first tree does not wait for it
+
             lane.deleteLater()
             owner = workspace.subject.owner if workspace.subject else None
             is_new = owner and owner.is_writable_hdf5 and not owner.root.children

@@ -29,7 +29,6 @@ from PySide6.QtWidgets import QFrame, QTreeView
 from h5studio.analysis import listing
 from h5studio.core import paths
 from h5studio.gui import theme
-from h5studio.gui.intents import MoveObjects
 from h5studio.gui.subject import Place
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.delegate import CellDelegate
@@ -336,6 +335,8 @@ class TreeView(QTreeView):
         self._mark_target(None)
 
     def dropEvent(self, event: QDropEvent) -> None:
+        from h5studio.gui.intents import MoveObjects  # the first tree does not wait for it
+
         target = self._target_of(event)
         self.dragLeaveEvent(QDragLeaveEvent())
         if files := dropped_files(event):
