@@ -50,7 +50,7 @@ def test_the_palette_puts_names_that_begin_so_first(window, file):
     select(window.workspace, file)
     palette = CommandPalette(window, window.bars)
     palette.query.setText("av")
-    assert palette.matches.topLevelItem(0).text(0).strip() == "Average"
+    assert palette.matches.topLevelItem(0).text(0).strip() == "Average Models"
 
 
 def test_a_context_menu_offers_what_suits_its_row(window, file):

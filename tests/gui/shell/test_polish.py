@@ -6,9 +6,10 @@ import h5py
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QDrag
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QSpinBox
+from safetensors.numpy import save_file
 
 from h5studio.gui import theme
 from h5studio.gui.manual import pages
@@ -125,3 +126,38 @@ def test_close_all_shows_none_of_the_files_on_its_way(window, file):
     window.bars.actions["close-all"].trigger()
     wait_for(lambda: not window.workspace.files)
     assert visited == [] and window.tree.rows.roots == []
+
+
+@pytest.fixture
+def model(tmp_path):
+    names = (f"encoder.layer.{n}.attention.output.dense" for n in range(2))
+    tensors = {
+        f"{x}.{role}": np.ones((1000, 30), "f4") for x in names for role in ("weight", "bias")
+    }
+    save_file(tensors, tmp_path / "m.safetensors")
+    return tmp_path / "m.safetensors"
+
+
+def test_the_overview_keeps_its_names_and_histograms_beside_the_details(window, model):
+    window.resize(1280, 770)
+    select(window.workspace, model)
+    window.pane.choose("Overview")
+    window.details_button.click()
+    window.central_area.panes.setSizes([355, 625, 300])
+    settle(window.workspace)
+    table = window.pane.view.table
+    assert table.horizontalHeader().length() <= table.viewport().width()
+    assert not table.isColumnHidden(7)
+    name = table.widest_metrics().horizontalAdvance("encoder.layer.0.attention.output.dense")
+    assert sum(map(table.columnWidth, range(3))) > name + 17
+
+
+def test_a_block_dragged_from_the_tree_of_names_carries_its_tensors(window, model, monkeypatch):
+    select(window.workspace, model)
+    outline = wait_for(lambda: window.workspace.outlines.of(model))
+    name = "encoder.layer.1.attention.output.dense"
+    select(window.workspace, model, outline.layers[name])
+    carried = []
+    monkeypatch.setattr(QDrag, "exec", lambda drag, *_: carried.extend(drag.mimeData().places))
+    window.tree.startDrag(Qt.DropAction.MoveAction)
+    assert sorted(carried) == [(model, f"/{name}.bias"), (model, f"/{name}.weight")]
