@@ -16,7 +16,7 @@ from h5studio.gui.widgets.number_fitting import FittingDelegate, Index, fitted, 
 from h5studio.gui.widgets.records_table import Column, RecordTable
 from h5studio.models import Layer, Use, Weight
 
-_TYPE, _COUNT, _MEAN, _ZEROS, _HISTOGRAM = 2, 3, 4, 6, 7
+_SHAPE, _TYPE, _COUNT, _MEAN, _ZEROS, _HISTOGRAM = 1, 2, 3, 4, 6, 7
 _LONGEST_NAME = 300
 _SPARK_BINS = 32
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter
@@ -82,10 +82,17 @@ class LayerTable(RecordTable[Row]):
         # Names and histograms come first. A row's tooltip has whatever gives way to them.
         is_mixed = len({tensor.type.name for tensor in tensors if tensor.use is Use.PARAMETER}) > 1
         self.dispensable = [_ZEROS, _MEAN, _TYPE] if is_mixed else [_TYPE, _ZEROS, _MEAN]
-        name = max((row.title for row in records if row.weight), key=len, default="")
-        width = self.fontMetrics().horizontalAdvance(name) + 32
-        self.wanted_width = max(150, min(width, _LONGEST_NAME))
         super().show_records(records)
+        name, heading = (
+            max((row.title for row in records if bool(row.weight) == kind), key=len, default="")
+            for kind in (True, False)
+        )
+        widths = (
+            self.fontMetrics().horizontalAdvance(name) + 32,
+            self.widest_metrics().horizontalAdvance(heading) + 20 - self.columnWidth(_SHAPE),
+        )
+        self.wanted_width = max(150, min(max(widths), _LONGEST_NAME))
+        self._fill_width()
 
     def widest_metrics(self) -> QFontMetrics:
         return QFontMetrics(_bold(self.font(), True))
