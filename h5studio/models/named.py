@@ -26,7 +26,8 @@ _SLOT = re.compile(
 _SHADOW = re.compile(r"(.+?)_*/ExponentialMovingAverage(_[0-9]+)?(:0)?")
 _SHADOWS = "moving averages"
 _POWER = re.compile(r"beta[12]_power(_[0-9]+)?")
-_OPTIMIZER = re.compile(r"(\w+_)?optimizer(_weights|_state(s|_dict)?|_[0-9]+)?|\.OPTIMIZER_SLOT")
+_OPTIMIZER = re.compile(r"(\w+_)?optimizer(_weights|_state(_dict)?|_[0-9]+)?|\.OPTIMIZER_SLOT")
+_LIGHTNING = re.compile(r"/optimizer_states/[0-9]+(?=/|$)")
 _BOOKKEEPING = {
     *("global_step", "save_counter", "keras_api", "_state_var", "num_batches_tracked"),
     *("_CHECKPOINTABLE_OBJECT_GRAPH", "seed_generator_state"),
@@ -45,6 +46,8 @@ def optimizer_root(path: str, tensors: Container[str] = (), known: Collection[st
             return "" if _TRAINED in names[depth:] else "/" + "/".join(names[:depth])
     if known and (root := next((up for up in paths.lineage(path) if up in known), "")):
         return root
+    if found := _LIGHTNING.match(path):
+        return found[0]
     variable = paths.parent(path).rstrip("_")
     is_variable = variable in tensors or paths.name(variable) in roles.ROLE_ORDER
     is_slot = is_variable and _SLOT.fullmatch(paths.name(path))
