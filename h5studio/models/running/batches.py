@@ -66,8 +66,8 @@ def paired(network: Runnable, data: Sequence[Rows]) -> list[tuple[Input, Rows]]:
             file=network.file,
             advice="Give one dataset for each input, in this order",
         )
-    names = ["" if rows.is_placed else paths.name(rows.path) for rows in data]
-    named = {x.name: names.index(x.name) for x in network.inputs if names.count(x.name or "/") == 1}
+    given = ["" if rows.is_placed else paths.name(rows.path) for rows in data]
+    named = {x.name: given.index(x.name) for x in network.inputs if given.count(x.name or "/") == 1}
     others = iter([rows for at, rows in enumerate(data) if at not in named.values()])
     return [
         (x, data[named.pop(x.name)] if x.name in named else next(others)) for x in network.inputs
