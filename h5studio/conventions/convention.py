@@ -102,7 +102,7 @@ class Convention:
         return None
 
     def fills_text(self, path: str) -> bool:
-        """Whether appended text may take up its whole size, leaving out the closing zero."""
+        """Whether new text may take up its whole size, leaving out the closing zero."""
         return False
 
     def recode_rows(self, path: str, origin: Source, origin_path: str) -> Recode | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag, StrEnum, auto
 from pathlib import Path
 from typing import Any, Literal
@@ -78,6 +78,17 @@ class DataType:
     def size_of(self, count: int) -> int:
         """The bytes of so many values, to show. Packed ones take more once they are read."""
         return math.ceil(count * self.packed_bits / 8) or count * self.itemsize
+
+    def without_closing_zeros(self) -> "DataType":
+        """As a library reads it that lets text take up its whole size."""
+        return replace(
+            self,
+            padding=Padding.NULL_PADDED
+            if self.padding is Padding.NULL_TERMINATED
+            else self.padding,
+            fields=tuple((name, each.without_closing_zeros()) for name, each in self.fields),
+            base=self.base and self.base.without_closing_zeros(),
+        )
 
     def parts(self) -> Iterator["DataType"]:
         """Itself, and the types of its fields and elements at any depth."""

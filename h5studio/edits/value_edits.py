@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.conventions.decoding import Elementwise
+from h5studio.conventions.table import conventions_of
 from h5studio.core import progress, recipes, regions
 from h5studio.core.cells import cell_text
 from h5studio.core.changes import Field, ReplaceNonFinite, Scale, SetValues, ValueChange
@@ -61,9 +62,11 @@ class ChosenValues:
     is_whole: bool
     coding: Elementwise | None = None  # where values are given decoded
     is_transposed: bool = False  # they are given with the axes reversed, unlike `region`
+    fills_text: bool = False
 
     def type_of(self, field: Field) -> DataType:
         type = (self.coding and self.coding.type) or self.stored.described
+        type = type.without_closing_zeros() if self.fills_text else type
         axes: Shape = ()
         for name in field.names:
             members = dict((type.base if type.shape and type.base else type).fields)
@@ -119,8 +122,14 @@ def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
     region, finish = regions.resolve(selection, node.shape[::turn])
     region = region[::turn]
     is_whole = region == regions.whole(node.shape)
+    fills_text = False
+    if node.type != node.type.without_closing_zeros() and not isinstance(
+        way.item.source, NewValues
+    ):
+        followed = conventions_of(way.item.source, answering="fills_text")
+        fills_text = any(each.fills_text(way.item.path) for each in followed)
     return ChosenValues(
-        way.path, stored, region, finish, is_whole, coding_of(pending, path), turn < 0
+        way.path, stored, region, finish, is_whole, coding_of(pending, path), turn < 0, fills_text
     )
 
 

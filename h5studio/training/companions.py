@@ -11,7 +11,6 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.conventions.table import conventions_of, row_axes
 from h5studio.core import paths
 from h5studio.core.errors import ReadError, RefusedError, blamed_on
-from h5studio.core.records import DataType, Padding
 from h5studio.core.rows import MOST_SIBLINGS, Filled, growable_axes
 from h5studio.core.source import Fill, Source
 from h5studio.core.text import counted, listed
@@ -48,7 +47,7 @@ def find_in_step(
             with blamed_on(source.file, path):
                 found = [each.appending(path, target.axis, datasets) for each in conventions]
             is_filled = any(each.fills_text(path) for each in conventions)
-            described = _without_closing_zeros(target.type) if is_filled else target.type
+            described = target.type.without_closing_zeros() if is_filled else target.type
             recode = next(filter(None, (each.recode_array(path) for each in conventions)), None)
             afterwards = tuple(filter(None, found))
             targets[path] = replace(target, type=described, afterwards=afterwards, recode=recode)
@@ -62,15 +61,6 @@ def find_in_step(
             if target.follows:
                 _require_known_end(source, path, target.follows, datasets)
         return targets, _left_behind(source, in_use, targets.values())
-
-
-def _without_closing_zeros(type: DataType) -> DataType:
-    return replace(
-        type,
-        padding=Padding.NULL_PADDED if type.padding is Padding.NULL_TERMINATED else type.padding,
-        fields=tuple((name, _without_closing_zeros(field)) for name, field in type.fields),
-        base=type.base and _without_closing_zeros(type.base),
-    )
 
 
 def _left_behind(source: Source, in_use: RowsInUse, targets: Collection[Target]) -> list[str]:

@@ -380,3 +380,22 @@ def test_a_malformed_frame_stays_a_group(samples, name, path, attribute, value):
         assert decoded(source).node("/frame").is_group
     with refused(samples, "/frame"):
         concat([file, samples / f"{name[:-1]}b.h5"], samples / "out.h5")
+
+
+def test_edited_text_may_fill_its_column_and_appended_codes_are_checked(tmp_path):
+    file = tmp_path / "a.h5"
+    frame = pd.DataFrame({"city": ["Oslo", "Rom"], "kind": pd.Categorical(["x", "y"])})
+    frame.to_hdf(file, key="frame", format="table", data_columns=True)
+    with h5studio.edit(file) as editor:
+        editor.set_values("/frame/table", 1, "Bern", field="city")
+        with pytest.raises(h5studio.RefusedError, match="too long"):
+            editor.set_values("/frame/table", 1, "Paris", field="city")
+    assert pd.read_hdf(file, "frame")["city"].tolist() == ["Oslo", "Bern"]
+    with h5studio.open(file) as source:
+        rows = source.read("/frame/table").copy()
+    rows["kind"] = 9
+    with (
+        h5studio.Appender(file, "/frame/table") as out,
+        pytest.raises(h5studio.RefusedError, match="2 categories"),
+    ):
+        out.append(rows)

@@ -66,7 +66,7 @@ class StoredType:
             edges = self.id.get_array_dims()
             return h5t.array_create(inner, edges), (*edges, *axes)
         if not names:
-            return self.reading.memory, ()
+            return self.writing, ()
         name = encode(names[0])
         field = StoredType(self.id.get_member_type(self.id.get_member_index(name)))
         inner, axes = field.narrowed(names[1:])
