@@ -12,6 +12,7 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 import h5studio
+from h5studio.conventions import sparse as compressed
 from h5studio.conventions.anndata import elements, matrices
 from h5studio.conventions.decoded import decoded, decoding_of
 from tests.conventions.writes import append, concat, extract, refused, repack
@@ -27,7 +28,8 @@ def samples(tmp_path):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(elements, "_ENTRIES", 17)
+    monkeypatch.setattr(elements, "ENTRIES", 17)
+    monkeypatch.setattr(compressed, "ENTRIES", 17)
     monkeypatch.setattr(matrices, "_BAND", 40)
 
 

@@ -13,16 +13,14 @@ from h5studio.conventions.anndata.convention import SPARSE
 from h5studio.conventions.decoding import Decoding, MalformedError
 from h5studio.conventions.frames import TEXT, Array, Frame, text_of
 from h5studio.conventions.signs import encoding_of
-from h5studio.core import paths, progress, regions
+from h5studio.conventions.sparse import ENTRIES, Compressed, Entries
+from h5studio.core import paths, regions
 from h5studio.core.errors import blamed_on
 from h5studio.core.numpy_types import data_type
 from h5studio.core.records import Node, Reference
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 
-Entries = tuple[Array, Array, Array]  # rows, columns and values
-
-_ENTRIES = 1 << 18  # read at once
 _EXACT = 1 << 53
 
 
@@ -84,21 +82,12 @@ class Matrix:
                 down, across = np.nonzero(block)
                 yield down + rows.start, across, block[down, across]
             return
-        for start in range(lines.start, lines.stop, _ENTRIES):
-            span = range(start, min(lines.stop, start + _ENTRIES) + 1)
-            ends = source.read_region(f"{self.path}/indptr", (span,)).astype(np.int64)
-            if ends[0] < 0 or ends[-1] > self.stored or (np.diff(ends) < 0).any():
-                raise MalformedError("its indptr does not ascend within its data")
-            for first in range(ends[0], ends[-1], _ENTRIES):
-                chosen = range(first, min(ends[-1], first + _ENTRIES))
-                counts = np.diff(ends.clip(chosen.start, chosen.stop))
-                major = np.repeat(np.arange(start, span.stop - 1), counts)
-                minor = source.read_region(f"{self.path}/indices", (chosen,)).astype(np.int64)
-                if minor.min() < 0 or minor.max() >= self.shape[not self.by_columns]:
-                    raise MalformedError("its indices lie outside its shape")
-                values = source.read_region(f"{self.path}/data", (chosen,))
-                progress.advance(0)
-                yield (minor, major, values) if self.by_columns else (major, minor, values)
+        yield from self.compressed.entries(source, lines)
+
+    @property
+    def compressed(self) -> Compressed:
+        names = "indptr", "indices", "data"
+        return Compressed(self.path, names, self.shape, self.by_columns, self.stored)
 
 
 class Sparse(Decoding):
@@ -111,32 +100,12 @@ class Sparse(Decoding):
         lines = max(1, regions.BLOCK_BYTES // (length * matrix.dtype.itemsize))
         length = min(length, regions.BLOCK_BYTES // matrix.dtype.itemsize)
         self.chunks = (length, lines) if matrix.by_columns else (lines, length)
-        if matrix.stored <= _ENTRIES >= max(matrix.shape):  # a small one falls back at once
+        if matrix.stored <= ENTRIES >= max(matrix.shape):  # a small one falls back at once
             for _ in matrix.entries(source, range(matrix.shape[matrix.by_columns])):
                 pass
 
     def read(self, region: Region) -> Array:
-        matrix = self._matrix
-        dense = np.zeros(regions.shape_of(region), matrix.dtype)
-        if not dense.size:
-            return dense
-        lines = region[matrix.by_columns]
-        # Lines that lie far apart are cheaper to seek than to read past.
-        is_far = (lines.step - 1) * matrix.stored > 20_000 * matrix.shape[matrix.by_columns]
-        spans = [range(at, at + 1) for at in lines] if is_far else [range(lines[0], lines[-1] + 1)]
-        with blamed_on(self.source.file, matrix.path):
-            for span in spans:
-                for *places, values in matrix.entries(self.source, span):
-                    flat, keep = np.zeros(len(values), np.int64), np.ones(len(values), bool)
-                    for found, axis in zip(places, region, strict=True):
-                        at = found - axis.start
-                        if axis.step > 1:
-                            at, rest = np.divmod(at, axis.step)
-                            keep &= rest == 0
-                        keep &= (at >= 0) & (at < len(axis))
-                        flat = flat * len(axis) + at
-                    np.add.at(dense.reshape(-1), flat[keep], values[keep])  # repeats add up
-        return dense
+        return self._matrix.compressed.dense(self.source, region, self._matrix.dtype)
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,7 +172,7 @@ class Shown:
     def __init__(self, source: Source, column: Column) -> None:
         self._source, self._column, self._labels = source, column, np.zeros(0, object)
         self.dtype = column.shown_type(source)
-        if column.categories and column.count <= _ENTRIES:  # a small one falls back at once
+        if column.categories and column.count <= ENTRIES:  # a small one falls back at once
             column.read(source, range(column.count))
 
     def read(self, rows: range) -> Array:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from h5studio.conventions import frames
-from h5studio.conventions.anndata.elements import Entries, Matrix
+from h5studio.conventions.anndata.elements import Matrix
 from h5studio.conventions.frames import Array
+from h5studio.conventions.sparse import Entries
 from h5studio.core import regions
 from h5studio.core.amendments import Written
 from h5studio.core.errors import blamed_on

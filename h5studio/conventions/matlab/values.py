@@ -1,6 +1,5 @@
 """MATLAB's values from the stored ones. It stores columns first, so HDF5 has the axes reversed."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from h5studio.conventions.matlab.variables import (
     sort_of,
 )
 from h5studio.conventions.plain_attributes import whole_number
+from h5studio.conventions.sparse import Compressed
 from h5studio.core import paths, progress, regions
 from h5studio.core.errors import ReadError
 from h5studio.core.numpy_types import TEXT, data_type
@@ -131,17 +131,14 @@ class _Empty(Decoding):
 
 
 class _Sparse(Decoding):
-    """Column `j` has the values `data[jc[j]:jc[j + 1]]`, in the rows that `ir` gives."""
-
     def __init__(self, source: Source, node: Node) -> None:
         super().__init__(source, node)
-        self._data, self._rows, self._starts = (
-            paths.join(node.path, name) for name in ("data", "ir", "jc")
-        )
+        names = "jc", "ir", "data"
+        starts, places, data = (paths.join(node.path, name) for name in names)
         rows, name = whole_number(source.attrs(node.path)[SPARSE]), class_of(source, node.path)
-        (ends,) = source.dataset(self._starts).shape or ()
-        count = int(source.read(self._starts, -1))
-        parts = [source.dataset(path) for path in (self._data, self._rows) if count]
+        (ends,) = source.dataset(starts).shape or ()
+        count = int(source.read(starts, -1))
+        parts = [source.dataset(path) for path in (data, places) if count]
         if (
             rows is None
             or rows < 0
@@ -152,30 +149,10 @@ class _Sparse(Decoding):
         self.shape, self.type = (rows, ends - 1), data_type(self._dtype)
         self.chunks = regions.block_shape(self.shape[::-1], 1, _RUN)[::-1]
         self.note = f"A MATLAB sparse matrix. Of its values, {count:,} are stored; the rest are 0."
-
-    def _entries(self, region: Region) -> Iterator[tuple[NDArray[Any], ...]]:
-        rows, columns = region
-        for first in range(columns.start, columns.stop, _RUN):
-            wanted = slice(first, min(first + _RUN, columns.stop) + 1)
-            starts = self.source.read(self._starts, wanted).astype(np.int64)
-            for start in range(starts[0], starts[-1], _RUN):
-                run = slice(start, min(start + _RUN, starts[-1]))
-                down = self.source.read(self._rows, run).astype(np.int64) - rows.start
-                across = starts.searchsorted(np.arange(run.start, run.stop), "right") - 1
-                across += first - columns.start
-                if (np.diff(starts) < 0).any() or len(down) != len(across):
-                    problem = "the column starts of this sparse matrix are damaged"
-                    raise ReadError(problem, file=self.source.file, path=self.stored.path)
-                inside = (down >= 0) & (down < rows.stop - rows.start) & (down % rows.step == 0)
-                inside &= across % columns.step == 0
-                values = _numbers(self.source.read(self._data, run)[inside], self._dtype)
-                yield down[inside] // rows.step, across[inside] // columns.step, values
+        self._matrix = Compressed(node.path, names, self.shape, True, count)
 
     def read(self, region: Region) -> NDArray[Any]:
-        dense = np.zeros(regions.shape_of(region), self._dtype)
-        for down, across, values in self._entries(region) if dense.size else ():
-            dense[down, across] = values
-        return dense
+        return self._matrix.dense(self.source, region, self._dtype, _numbers)
 
 
 class _Cells(_Transposed, Nested):
