@@ -122,11 +122,9 @@ def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
     region, finish = regions.resolve(selection, node.shape[::turn])
     region = region[::turn]
     is_whole = region == regions.whole(node.shape)
-    fills_text = False
-    if node.type != node.type.without_closing_zeros() and not isinstance(
-        way.item.source, NewValues
-    ):
-        followed = conventions_of(way.item.source, answering="fills_text")
+    fills_text, origin = False, way.item.source
+    if isinstance(origin, Source) and node.type != node.type.without_closing_zeros():
+        followed = conventions_of(origin, answering="fills_text")
         fills_text = any(each.fills_text(way.item.path) for each in followed)
     return ChosenValues(
         way.path, stored, region, finish, is_whole, coding_of(pending, path), turn < 0, fills_text

@@ -169,3 +169,14 @@ def test_offsets_and_scaling_factors_are_applied_and_kept(tmp_path, prefix):
         assert source.read("/entry/peak/angle", decode=True).tolist() == [10, 11, 12, 13, 14]
     with pytest.raises(h5studio.RefusedError, match="scaling_factor"):
         h5studio.merge(files, tmp_path / "out.nxs", concat=True, on_conflict="first")
+
+
+def test_unscaled_errors_are_not_drawn_on_a_scaled_signal(tmp_path):
+    file = scan(tmp_path / "a.nxs", range(5))
+    stored, _, _ = plotted(file)
+    with h5py.File(file, "r+") as made:
+        made["entry/peak"].update(scaling_factor=2, angle_offset=10, offset=np.arange(3))
+    with h5studio.open(file) as source:
+        assert source.read(SIGNAL, decode=True).tolist() == (stored * 2).tolist()
+        found = decoding_of(decoded(source), SIGNAL)
+    assert not found.errors and "its errors have no scaling factor" in found.note

@@ -108,7 +108,7 @@ def _repeated_numbers(
                 file.write(pairs[places].tobytes())
         for file in bins:
             file.seek(0)
-            seen = np.zeros((0, 2), np.int64)
+            seen: Array = np.zeros((0, 2), np.int64)
             while data := file.read(_BIN_BYTES // 4):
                 pairs = np.concatenate([seen, np.frombuffer(data, np.int64).reshape(-1, 2)])
                 _, at, inverse = np.unique(pairs[:, 0], return_index=True, return_inverse=True)

@@ -42,7 +42,8 @@ class Nexus(Convention):
 
     def decode(self, node: Node) -> Decoding | None:
         plot = self._plot_beside(node.path) if node.shape else None
-        how, found = corrections.correction(self.source, plot, node.path), None
+        how = corrections.correction(self.source, plot, node.path)
+        found: Decoding | None = None
         if how != corrections.UNCORRECTED and corrections.is_real(node):
             found = corrections.Corrected(self.source, node, **how)
         if not plot or plot.signal.path != node.path or not (plot.problems or plot.errors):

@@ -16,6 +16,8 @@ def correcting_fields(source: Source, plot: Plot, path: str) -> dict[str, str]:
     members, found = {node.path for node, _ in plot.members}, {}
     for role in UNCORRECTED if path in members else ():
         older = [paths.join(plot.group, role)] * (path == plot.signal.path)
+        # Such plain names may as well be those of other data.
+        older = [place for place in older if source.has(place) and source.node(place).count == 1]
         for place in (*older, f"{path}_{role}"):
             if place not in members and source.has(place):
                 found[role] = place
