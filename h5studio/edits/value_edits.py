@@ -123,7 +123,8 @@ def target_of(pending: Pending, path: str, selection: Any) -> ChosenValues:
     region = region[::turn]
     is_whole = region == regions.whole(node.shape)
     fills_text, origin = False, way.item.source
-    if isinstance(origin, Source) and node.type != node.type.without_closing_zeros():
+    is_terminated = node.type != node.type.without_closing_zeros()
+    if is_terminated and origin and not isinstance(origin, NewValues):
         followed = conventions_of(origin, answering="fills_text")
         fills_text = any(each.fills_text(way.item.path) for each in followed)
     return ChosenValues(

@@ -59,9 +59,9 @@ def row_text(shape: Sequence[int | None]) -> str:
 def paired(network: Runnable, data: Sequence[Rows]) -> list[tuple[Input, Rows]]:
     """A dataset that is named as an input goes to that input; the others go in order."""
     if len(data) != len(network.inputs):
-        names = listed([repr(item.name) for item in network.inputs if item.name])
+        known = listed([repr(item.name) for item in network.inputs if item.name])
         raise RefusedError(
-            f"the model has {counted(len(network.inputs), 'input')}{names and f', {names},'} "
+            f"the model has {counted(len(network.inputs), 'input')}{known and f', {known},'} "
             f"and gets {counted(len(data), 'dataset')}",
             file=network.file,
             advice="Give one dataset for each input, in this order",
