@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import shiboken6
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from h5studio.core.errors import Error, NotAllowedError, UnexpectedError, reason
 from h5studio.core.progress import Status
-from h5studio.gui.widgets.timers import delayed
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
 from h5studio.workers.reader import Question, Reader
@@ -43,7 +42,8 @@ class Backend(QObject):
         self.jobs: list[Job] = []
         self.allowed: set[str] = set()  # the URLs that may be read whole
         self._arrived: deque[Callable[[], None]] = deque()
-        self._delivering = delayed(self, 0, self._deliver)
+        self._delivering = QTimer(self, singleShot=True, interval=0)
+        self._delivering.timeout.connect(self._deliver)
         self._posted.connect(self._take, Qt.ConnectionType.QueuedConnection)
 
     @property
