@@ -13,7 +13,7 @@ import hdf5plugin
 import numpy as np
 
 DEMO = Path(__file__).resolve().parents[1] / "resources" / "demo"
-KEPT = ("DISPLAY", "QT_QPA_PLATFORM", "SYSTEMROOT", "TEMP", "USERPROFILE")
+KEPT = ("DISPLAY", "XAUTHORITY", "QT_QPA_PLATFORM", "SYSTEMROOT", "TEMP", "USERPROFILE")
 
 
 def environment(home: Path) -> dict[str, str]:
