@@ -7,6 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
+from tests.systems import not_under_wine
+
 LIMIT_SECONDS = 20
 
 
@@ -49,11 +51,13 @@ def check_commands(cli, tmp_path, seed):
         assert isinstance(json.loads(done.stdout or "{}"), dict)
 
 
+@not_under_wine("a hang is told by processor time, which Wine does not report")
 @pytest.mark.parametrize("seed", [0, 2, 5, 7])
 def test_seeded_damage(cli, tmp_path, seed):
     check_commands(cli, tmp_path, seed)
 
 
+@not_under_wine("a hang is told by processor time, which Wine does not report")
 @pytest.mark.optin
 @pytest.mark.parametrize("seed", range(8, 48))
 def test_more_seeded_damage(cli, tmp_path, seed):
