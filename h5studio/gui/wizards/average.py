@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton, QWidget
 
-from h5studio.core.errors import RefusedError
+from h5studio.core.errors import Error, RefusedError
 from h5studio.files.plan import Plan
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.boxes import hbox
@@ -69,6 +69,7 @@ class AverageWizard(Wizard):
         self.labels_picker = DatasetPicker(workspace.backend, labels, is_labels=True)
         self.output = self.control("out", PathField)
         self.offer: QPushButton | None = None
+        self._wants_like = False
 
         self.add_row(self.folds)
         layers = Label(self.layers.accessibleName()), (self.layers, 1)
@@ -80,10 +81,10 @@ class AverageWizard(Wizard):
         )
         self.form.addRow(self.base.accessibleName(), hbox((self.base, 1), *numbers, gap=10))
         self._base_row = self.form.rowCount() - 1
-        self.add_row(self.like)
         self.add_row(self.data, self.inputs_picker)
         self.add_row(self.score_data, self.labels_picker)
         self._score_row = self.form.rowCount() - 1
+        self.add_row(self.like)
         self.add_row(self.output)
         self.watch(self.inputs_picker.changed, self.labels_picker.changed)
         for field in (self.like, self.data, self.score_data):
@@ -123,7 +124,7 @@ class AverageWizard(Wizard):
         for widget in (self._decay_label, self.decay):
             widget.setVisible(self._method is Method.EMA)
         data, aligns = self.data.path(), self.align.isChecked() and not self.align.isHidden()
-        self.form.setRowVisible(self.like, aligns or bool(data))
+        self.form.setRowVisible(self.like, self._wants_like and (aligns or bool(data)))
         self.form.setRowVisible(self._score_row, bool(data))
         models = [*self.folds.files()[:1], *filter(None, [self.like.path()])]
         self.inputs_picker.look_in(data, models)
@@ -160,7 +161,7 @@ class AverageWizard(Wizard):
 
     def values(self) -> dict[str, Any]:
         if len(self.folds.files()) == 1:
-            raise Incomplete("Drop another fold here.")
+            raise Incomplete("Drop another fold here, or add it with +.")
         values = super().values() | {"weights": self._weights()} | self._datasets()
         if self._method is Method.TIES and not self.base.path():
             raise Incomplete("Choose the base model.")
@@ -168,7 +169,17 @@ class AverageWizard(Wizard):
             raise Incomplete("Choose data with labels, on which to score the folds.")
         return values
 
+    def _offer_like(self, advice: str) -> None:
+        """Whole models need no such field, so it appears once advice names it."""
+        if f'"{self.like.accessibleName()}"' in advice:
+            self._wants_like = True
+            self._show_fields()
+
+    def refused(self, error: Error) -> None:
+        self._offer_like(str(error))
+
     def planned(self, plan: Plan[Any], view: ReportView) -> None:
+        self._offer_like(" ".join((*plan.report.warnings, *plan.report.notes)))
         details: Details = plan.details
         if details.likeness.layers:
             view.add_tab(LikenessPicture(details), "Likeness", first=True)

@@ -57,12 +57,24 @@ def test_the_warning_offers_to_align(wizard, tmp_path):
     assert "probably be useless" in text_of(wizard) and wizard.start_button.isEnabled()
     wizard.offer.click()
     assert not planned(wizard) and "does not say how its layers are connected" in text_of(wizard)
+    assert wizard.like.isVisible()
     wizard.like.set_path(folds.save_keras(tmp_path / "model.keras", MLP, START))
     assert planned(wizard).details.is_aligned and "probably be useless" not in text_of(wizard)
     mean = folds.load_v3(finish(wizard).outputs[0], MLP)
     reordered_bias = 2 * mean[1] - every[0][1]
     assert np.sort(reordered_bias) == pytest.approx(np.sort(every[1][1]), abs=1e-6)
     assert reordered_bias != pytest.approx(every[1][1], abs=1e-6)
+
+
+def test_only_bare_weights_are_asked_for_a_whole_model(wizard, tmp_path):
+    every = [folds.random_weights(MLP, seed) for seed in range(2)]
+    wizard.align.setChecked(True)
+    drop(wizard, [folds.save_keras(tmp_path / f"{n}.keras", MLP, w) for n, w in enumerate(every)])
+    assert planned(wizard).details.is_aligned and not wizard.like.isVisible()
+    wizard.folds.set_files(
+        [folds.save_v3(tmp_path / f"{n}.h5", MLP, w) for n, w in enumerate(every)]
+    )
+    assert not planned(wizard) and wizard.like.isVisible()
 
 
 def test_method_and_layers(wizard, tmp_path):
