@@ -178,6 +178,7 @@ def run(plan: Plan[Any]) -> Outcome:
         return shards.run(plan)
     parts = counted(len(work.layout.parts), "part")
     staged: list[Path] = []
+    notes = ["Merging them gives back the original, byte for byte."]
 
     def next_file() -> Path:
         staged.append(staging.add(next(waiting)))
@@ -190,10 +191,14 @@ def run(plan: Plan[Any]) -> Outcome:
             for script in waiting:
                 is_archive = is_folder(work.original)
                 restore_script.write_script(staging.add(script), span, staged, is_folder=is_archive)
+                notes.append(
+                    f"Send {script.name} with them. Run with Python in their folder, it does the "
+                    "same without H5 Studio."
+                )
     report = Report(
         f"Wrote {parts} to {plan.outputs[0].parent}",
         facts=(("Largest part", _exact_size(max(sizes))), ("In all", format_size(sum(sizes)))),
-        notes=("Merging them gives back the original, byte for byte.",),
+        notes=tuple(notes),
     )
     return Outcome(report, plan.outputs)
 

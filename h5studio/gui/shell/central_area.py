@@ -71,9 +71,12 @@ class CentralArea(Pane):
         if is_empty:
             self.welcome = self.welcome or self._make_welcome()
             self.welcome.set_recent(self._settings.recent)
+        # One goes before the other comes, or the window would grow to hold both.
+        if self.welcome and not is_empty:
+            self.welcome.hide()
         self.panes.setHidden(is_empty)
-        if self.welcome:
-            self.welcome.setVisible(is_empty)
+        if self.welcome and is_empty:
+            self.welcome.show()
 
     def _make_welcome(self) -> Welcome:
         from h5studio.gui.shell.welcome import Welcome

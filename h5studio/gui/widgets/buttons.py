@@ -4,9 +4,17 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from PySide6.QtCore import QEvent
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QPushButton, QToolButton, QWidget
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QCheckBox,
+    QLineEdit,
+    QPushButton,
+    QToolButton,
+    QWidget,
+)
 
 from h5studio.gui import icons
+from h5studio.gui.widgets.keys import on_enter_key
 
 Act = Callable[[], object]
 Widget = TypeVar("Widget", bound=QWidget)
@@ -19,11 +27,17 @@ def named(widget: Widget, name: str, tip: str = "") -> Widget:
     return widget
 
 
+def _connect(button: QAbstractButton, act: Act) -> None:
+    """Enter presses it too. In a dialog, Enter on Cancel would otherwise start the work."""
+    button.clicked.connect(lambda: act())
+    on_enter_key(button, button.click)
+
+
 def push_button(title: str, act: Act, tip: str = "", *, role: str = "") -> QPushButton:
     button = QPushButton(title, autoDefault=False)
     button.setToolTip(tip)
     button.setProperty("role", role)
-    button.clicked.connect(lambda: act())
+    _connect(button, act)
     return button
 
 
@@ -31,7 +45,7 @@ def flat_button(title: str, act: Act, tip: str = "") -> QToolButton:
     button = QToolButton(autoRaise=True)
     button.setText(title)
     button.setToolTip(tip)
-    button.clicked.connect(lambda: act())
+    _connect(button, act)
     return button
 
 
@@ -54,7 +68,7 @@ class IconButton(QToolButton):
         super().__init__(autoRaise=True)
         self.set_look(icon, name)
         if act:
-            self.clicked.connect(lambda: act())
+            _connect(self, act)
 
     def set_look(self, icon: str, name: str) -> None:
         self._icon = icon

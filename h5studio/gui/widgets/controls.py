@@ -78,7 +78,8 @@ class DropDown(QComboBox):
         self.initStyleOption(option := QStyleOptionComboBox())
         box, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
         area = self.style().subControlRect(box, option, field, self)
-        option.currentText = fitted(option.currentText, self.fontMetrics(), area.width() - 2)
+        text = self.placeholderText() if self.currentIndex() < 0 else option.currentText
+        option.currentText = fitted(text, self.fontMetrics(), area.width() - 2)
         return option
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -19,6 +19,7 @@ from PySide6.QtWidgets import (
     QDialog,
     QFormLayout,
     QFrame,
+    QLabel,
     QPushButton,
     QScrollArea,
     QToolTip,
@@ -121,6 +122,8 @@ class Wizard(QDialog):
             self.form.addRow(label, hbox((first, int(SPRING not in more)), *more, gap=10))
         else:
             self.form.addRow(label, first)
+            if isinstance(title := self.form.labelForField(first), QLabel):
+                title.setBuddy(first.focusProxy() or first)  # Qt's Alt keys skip a proxy
 
     def values(self) -> dict[str, Any]:
         """The options by name. An override may raise `Incomplete` or an `Error`."""

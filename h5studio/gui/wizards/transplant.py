@@ -71,6 +71,7 @@ class TransplantWizard(Wizard):
         self.watch(self.donor.activated)
         self._show_pairing(Grafting())
         self.take_files(list(files))
+        (self.target if len(files) == 1 else self.source).setFocus()
 
     def take_files(self, files: list[Path]) -> None:
         is_target_next = len(files) == 1 and self.source.path() is not None

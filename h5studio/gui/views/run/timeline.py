@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QIcon, QPainter, QPen, QShortcut
+from PySide6.QtGui import QColor, QIcon, QPainter, QPen
 from PySide6.QtWidgets import QStyleOptionViewItem, QWidget
 
 from h5studio.analysis.runs.records import Event, Numbers, Timeline
@@ -20,6 +20,7 @@ from h5studio.gui.views.base import View
 from h5studio.gui.views.run.courses import Courses, figure, needs_log
 from h5studio.gui.widgets.boxes import fill, hbox, holding, one_above_another, vbox
 from h5studio.gui.widgets.buttons import filter_field, flat_button, push_button
+from h5studio.gui.widgets.keys import on_enter_key
 from h5studio.gui.widgets.labels import Banner, ElidedLabel, Label, Pages
 from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.records_table import Column, RecordDelegate, RecordTable
@@ -76,8 +77,7 @@ class TimelineView(View):
             self.table.setItemDelegateForColumn(column, _Spark(self))
         self.table.moved.connect(self._row_moved)
         self.table.doubleClicked.connect(self._open_row)
-        for key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            QShortcut(key, self.table, self._open_row, context=Qt.ShortcutContext.WidgetShortcut)
+        on_enter_key(self.table, self._open_row)
         self.courses = Courses()
         self.courses.picked.connect(self._scrub)
         self.courses.plots[0].restyled.connect(self._soon)
