@@ -104,7 +104,7 @@ def test_a_finding_leads_to_its_cell(pane, workspace, tmp_path, qtbot):
     select(workspace, write_plain(tmp_path / "d.h5", {"x": values}))
     assert "Overview" not in pane.titles
     view = tab(pane, workspace, "Health")
-    assert "1 fault in 1 dataset" in text_of(view)
+    assert "1 fault and 3 cautions in 1 dataset" in text_of(view)
     click(qtbot, view.findChild(Card).table, 0)
     settle(workspace)
     assert pane.title == "Table"
