@@ -1,7 +1,10 @@
+import importlib.util
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 
 
 def test_append_plans_then_writes_in_step(cli, tmp_path):
@@ -46,3 +49,15 @@ def test_fuel_sets_shows_and_replaces_splits(cli, tmp_path):
     assert cli("fuel", file, "--split", "all=1", "--force").returncode == 0
     [share] = json.loads(cli("fuel", file, "--json").stdout)["splits"]
     assert (share["split"], share["path"], share["start"], share["stop"]) == ("all", "/x", 0, 1000)
+
+
+def test_the_filters_that_netcdf4_offers_are_not_used(cli, tmp_path, monkeypatch):
+    if not (spec := importlib.util.find_spec("netCDF4")):
+        pytest.skip("netCDF4 is not installed")
+    home = Path(spec.origin).parent
+    monkeypatch.setenv("HDF5_PLUGIN_PATH", str(home / "plugins"))
+    with h5py.File(tmp_path / "a.h5", "w") as made:
+        made["x"] = np.arange(4000.0)
+    done = cli("repack", tmp_path / "a.h5", "-o", tmp_path / "b.h5", "--compression", "blosc")
+    assert done.returncode == 0, done.stderr
+    assert "3999" in cli("stats", tmp_path / "b.h5").stdout

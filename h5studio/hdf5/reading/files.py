@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import h5py
-import hdf5plugin  # noqa: F401  (registers its filters)
 
 from h5studio.core import progress
 from h5studio.core.errors import FetchError, ReadError, StrPath, reason
@@ -22,6 +21,7 @@ from h5studio.files.locks import has_writer
 from h5studio.files.spans import Span
 from h5studio.files.unrecognised import HEAD_BYTES, unrecognised
 from h5studio.files.urls import Url, local
+from h5studio.hdf5 import plugins  # noqa: F401  (registers the filters)
 from h5studio.hdf5.reading.superblock import Superblock, find_signature, read_superblock
 
 # What h5py raises on a damaged file.

@@ -75,7 +75,7 @@ class Transaction:
     def _start(
         self, in_place: bool | None, create: bool, copy_of: Path | None, expected: Stamp | None
     ) -> None:
-        import hdf5plugin  # noqa: F401  (registers its filters)
+        from h5studio.hdf5 import plugins  # noqa: F401  (registers the filters)
 
         if self._scratch:
             self._guard = GuardedFile(RawFile(self._scratch), is_private=True)
