@@ -51,7 +51,6 @@ def check_commands(cli, tmp_path, seed):
         assert isinstance(json.loads(done.stdout or "{}"), dict)
 
 
-@not_under_wine("a hang is told by processor time, which Wine does not report")
 @pytest.mark.parametrize("seed", [0, 2, 5, 7])
 def test_seeded_damage(cli, tmp_path, seed):
     check_commands(cli, tmp_path, seed)
@@ -78,6 +77,7 @@ def test_one_bad_object_does_not_hide_the_rest(cli, tmp_path):
     assert "1 object cannot be read: /layer3/bias" in done.stderr
 
 
+@not_under_wine("a hang is told by processor time, which Wine does not report")
 def test_a_hang_in_hdf5_costs_only_that_dataset(cli, tmp_path):
     path = tmp_path / "a.h5"
     content = sound_file(path, "earliest")
