@@ -22,6 +22,7 @@ from h5studio.formats import image_folders
 from h5studio.formats.detect import format_of
 from h5studio.formats.image_folders import Form, Listing
 from h5studio.formats.incoming import is_csv
+from h5studio.formats.table import is_named_as_array, is_named_as_data
 from h5studio.hdf5.clone.files import create_file
 from h5studio.hdf5.picture_writer import PictureWriter
 
@@ -41,8 +42,7 @@ def data_among(files: Sequence[Path]) -> list[Path]:
 
 def _is_data(file: Path) -> bool:
     if not file.is_dir():
-        ending = file.suffix.lower()
-        return ending == ".npy" or (ending in (".csv", ".tsv", ".txt") and is_csv(file))
+        return is_named_as_array(file) or (is_named_as_data(file) and is_csv(file))
     with suppress(Error):
         format_of(file)
         return False

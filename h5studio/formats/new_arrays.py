@@ -11,10 +11,6 @@ from h5studio.hdf5.tensor_writer import write_hdf5
 ENDINGS = ".npy, .npz or .h5"
 
 
-def holds_one_array(file: Path) -> bool:
-    return file.suffix.lower() == ".npy"
-
-
 def writer_of_several(file: Path) -> Callable[[Path, Sequence[OutputTensor]], object] | None:
     if is_named_as_hdf5(file.name):
         return write_hdf5

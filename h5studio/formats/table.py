@@ -123,6 +123,15 @@ def format_named(file: Path, like: Format | None = None) -> Format | None:
     return next((row for row in rows if file.name.lower().endswith(row.endings)), None)
 
 
+def is_named_as_array(file: Path) -> bool:
+    return file.suffix.lower() == ".npy"
+
+
+def is_named_as_data(file: Path) -> bool:
+    """An array or a table, which holds one dataset. A drag has only the name to go by."""
+    return file.suffix.lower() in (*EXPORTED, ".txt")
+
+
 def is_named_as_hdf5(name: str) -> bool:
     """Its other endings, such as `.nc`, are also given to files that are not HDF5."""
     return name.lower().endswith(HDF5.endings[:3])

@@ -24,6 +24,7 @@ from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats import new_arrays
 from h5studio.formats.detect import open_source
+from h5studio.formats.table import is_named_as_array
 from h5studio.hdf5.protection import protected
 from h5studio.models.running.batches import Runnable, outputs_of, paired, probe
 from h5studio.models.running.invocation import Array
@@ -79,7 +80,7 @@ def plan(
     force: bool = False,
 ) -> Plan[Prediction]:
     output = out.absolute()
-    is_single = new_arrays.holds_one_array(output)
+    is_single = is_named_as_array(output)
     if not (is_single or new_arrays.writer_of_several(output)):
         problem = "its name does not say which format to write"
         raise RefusedError(problem, file=output, advice=f"End it with {new_arrays.ENDINGS}")

@@ -56,12 +56,13 @@ class Opener(QObject):
         workspace, lane = self._workspace, self._workspace.backend.lane(self)
 
         def proceed(data: list[Path]) -> None:
+            from h5studio.formats.table import is_named_as_array
             from h5studio.gui.intents import BringData  # the first tree does not wait for it
 
             lane.deleteLater()
             owner = workspace.subject.owner if workspace.subject else None
             is_new = owner and owner.is_writable_hdf5 and not owner.root.children
-            if not (group or is_new) and all(file.suffix.lower() == ".npy" for file in data):
+            if not (group or is_new) and all(is_named_as_array(file) for file in data):
                 data = []
             if data:
                 workspace.edit_requested.emit(BringData(tuple(data), group))

@@ -12,6 +12,7 @@ from h5studio.core.errors import Error, OutputExistsError
 from h5studio.core.source import Source
 from h5studio.edits.steps import Step
 from h5studio.files.urls import is_url
+from h5studio.formats.table import is_named_as_array
 from h5studio.gui import intents
 from h5studio.gui.editing.editor import QUICK_BYTES, Editor, Proposal
 from h5studio.gui.editing.form import Form
@@ -100,7 +101,7 @@ class NewData:
         """Several arrays need no questions. The rest are asked about one after another."""
         if not self._editor.may_edit(place[0], adding=True):
             return
-        arrays = [file for file in files if file.suffix.lower() == ".npy"]
+        arrays = [file for file in files if is_named_as_array(file)]
         if len(arrays) > 1:
             for file in arrays:
                 check = partial(_importing, paths.join(place[1], file.stem), file)

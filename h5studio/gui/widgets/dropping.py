@@ -15,7 +15,9 @@ def dropped_files(event: "QDropEvent") -> list[Path]:
 
 def may_be_data(file: Path) -> bool:
     """Whether it may be an array, a table or a folder of pictures."""
-    return file.suffix.lower() in (".npy", ".csv", ".tsv", ".txt") or file.is_dir()
+    from h5studio.formats.table import is_named_as_data  # the first tree does not wait for it
+
+    return is_named_as_data(file) or file.is_dir()
 
 
 def take_as_copy(event: "QDropEvent") -> None:

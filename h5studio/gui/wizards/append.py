@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from h5studio.core import paths
 from h5studio.core.plans import Outcome
-from h5studio.formats.table import format_named
+from h5studio.formats.table import format_named, is_named_as_data
 from h5studio.gui.backend import Backend
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.boxes import NO_MARGINS, SPRING, hbox, vbox
@@ -151,4 +151,4 @@ def _named(file: Path, dataset: str | None) -> str | Path:
 
 
 def _has_datasets(file: Path | None) -> bool:
-    return file is not None and file.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt")
+    return file is not None and not is_named_as_data(file)

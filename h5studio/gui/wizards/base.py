@@ -320,7 +320,7 @@ class Wizard(QDialog):
         self.job.cancelled.connect(self._cancelled)
         self._progress.show_status(Status("Starting"))
         self._update_controls()
-        self.cancel_button.setFocus()
+        self.setFocus()  # not Cancel, which an Enter that is pressed twice would then press
 
     def _finished(self, outcome: Outcome) -> None:
         assert self.plan is not None

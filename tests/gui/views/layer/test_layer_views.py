@@ -12,6 +12,8 @@ def layer(workspace, pane):
         wait_for(lambda: workspace.outlines.of(SAMPLES / file))
         workspace.go_to(SAMPLES / file, workspace.outlines.of(SAMPLES / file).key_named(name))
         settle(workspace)
+        pane.choose(pane.titles[0])  # the graph, once shown, stays and follows the selection
+        settle(workspace)
         wait_for(lambda: pane.view.note.text())
         return pane.view
 
