@@ -29,7 +29,7 @@ settings.load_profile("seeded")
 
 # How many tests of each file --quick runs. In these folders each test starts processes.
 QUICK_COUNTS = {"cli": 1, "gui": 1, "workers": 1, "e2e": 0}
-QUICK_COUNT_ELSEWHERE = 3
+QUICK_COUNT_ELSEWHERE = 1
 
 
 def pytest_addoption(parser):
