@@ -53,7 +53,7 @@ from h5studio.ops.averaging.tasting import Tasting
 from h5studio.ops.averaging.trial import Trial, gathered
 from h5studio.ops.averaging.verdict import verdict
 from h5studio.ops.table import AVERAGE
-from h5studio.ops.tensor_list import Choice, can_copy
+from h5studio.ops.tensor_list import Choice, can_copy, tensor_notes
 
 _ALIGN = AVERAGE.option("align")
 _FEW_ROWS = 200
@@ -384,7 +384,7 @@ def _method_notes(work: Averaging, labels: Sequence[str]) -> Iterator[str]:
 def _check_first(work: Averaging, first: Source, form: Format) -> list[str]:
     """Refuse a first fold that cannot be the pattern for the output; else say what is not kept."""
     if work.choice:
-        return writers.tensor_notes(work.target, first, work.choice)
+        return tensor_notes(work.target, first, work.choice)
     if work.is_overlay:
         return []
     work.target.module.writer().check_copy(first, [row[0].path for row in work.selection.averaged])

@@ -1,5 +1,6 @@
 """Writing a file's tensors as a list: which a target holds, under what names, and what is lost."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,8 +14,9 @@ from h5studio.core import paths, progress
 from h5studio.core.attribute_names import STORED_NAME
 from h5studio.core.errors import ReadError, RefusedError
 from h5studio.core.output_values import OutputTensor
-from h5studio.core.records import Node
+from h5studio.core.records import Node, Trait
 from h5studio.core.source import Source
+from h5studio.core.text import counted, listed
 from h5studio.formats.selected import Selected, UnfitError
 from h5studio.formats.table import Format
 from h5studio.formats.writing import Writer
@@ -105,6 +107,18 @@ def _lost_attributes(source: Source, nodes: Sequence[Node], writer: Writer) -> l
             own = {STORED_NAME, *["dtype"] * is_marked}
             lost += [name for name in source.attrs(node.path) if name not in own]
     return lost
+
+
+def tensor_notes(target: Format, first: Source, choice: Choice) -> list[str]:
+    notes, writer = [], target.module.writer()
+    if lost := [path for path, _ in choice.left_out]:
+        notes.append(f"Left out, as {target.title} cannot hold their types: {listed(lost)}.")
+    if moves := [f"{old} as {new}" for old, new in choice.renamed.items()]:
+        notes.append(f"{writer.naming_rule} Stored: {listed(moves)}.")
+    if not writer.is_tree and Trait.CLONEABLE in first.info().traits:
+        notes.append(f"{target.title} has no place for groups, links or attributes of objects.")
+    changes = Counter(change for _, change in choice.changed)
+    return notes + [f"In {counted(count, 'tensor')}, {how}." for how, count in changes.items()]
 
 
 def write_chosen(

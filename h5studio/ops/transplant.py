@@ -26,10 +26,9 @@ from h5studio.models import Model, read_model
 from h5studio.models.grafts import Grafting, grafting
 from h5studio.models.pairing import Pair
 from h5studio.models.vocabularies import vocabularies
-from h5studio.ops.averaging.writers import tensor_notes
 from h5studio.ops.output_names import naming_warnings, suggested_name, target_of
 from h5studio.ops.table import TRANSPLANT
-from h5studio.ops.tensor_list import Choice, can_copy, choose, write_chosen
+from h5studio.ops.tensor_list import Choice, can_copy, choose, tensor_notes, write_chosen
 
 
 @dataclass(frozen=True, slots=True)

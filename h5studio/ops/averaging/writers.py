@@ -1,15 +1,12 @@
 """Writing the average: into a faithful copy of the first fold, or as a list of tensors."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from h5studio.core.errors import RefusedError
 from h5studio.core.output_values import Alterations, PlacedBlocks
-from h5studio.core.records import Trait
 from h5studio.core.source import Source
-from h5studio.core.text import counted, listed
 from h5studio.formats.table import Format
 from h5studio.formats.writing import Writer
 from h5studio.ops.averaging.arithmetic import Array
@@ -44,18 +41,6 @@ def choose_tensors(target: Format, first: Source, selection: Selection) -> Choic
                 advice="Write an HDF5 file",
             )
     return choice
-
-
-def tensor_notes(target: Format, first: Source, choice: Choice) -> list[str]:
-    notes, writer = [], target.module.writer()
-    if lost := [path for path, _ in choice.left_out]:
-        notes.append(f"Left out, as {target.title} cannot hold their types: {listed(lost)}.")
-    if moves := [f"{old} as {new}" for old, new in choice.renamed.items()]:
-        notes.append(f"{writer.naming_rule} Stored: {listed(moves)}.")
-    if not writer.is_tree and Trait.CLONEABLE in first.info().traits:
-        notes.append(f"{target.title} has no place for groups, links or attributes of objects.")
-    changes = Counter(change for _, change in choice.changed)
-    return notes + [f"In {counted(count, 'tensor')}, {how}." for how, count in changes.items()]
 
 
 def write_tensors(
