@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from h5studio.core import progress
-from h5studio.core.errors import RefusedError
-from h5studio.core.options import DATA, LIKE
 from h5studio.core.placement import Placement
-from h5studio.core.plans import Outcome, Report, Sealed, Table
+from h5studio.core.plans import Outcome, Report, Sealed
 from h5studio.core.records import Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
-from h5studio.core.text import counted, listed
+from h5studio.core.text import counted
 from h5studio.files.output import Staging, check_outputs
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
@@ -23,21 +21,20 @@ from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import Format
 from h5studio.formats.tensor_tree import total_size
 from h5studio.hdf5.protection import protected
-from h5studio.models import Layout, Model, similarity
+from h5studio.models import similarity
 from h5studio.models.alignment import aligning as align
 from h5studio.models.alignment.architecture import find_architecture
-from h5studio.models.pairing import Pairing, pair_strictly
+from h5studio.models.pairing import pair_strictly
 from h5studio.models.running.scores import Score
-from h5studio.models.similarity import NonFinite
 from h5studio.ops import output_names as outputs
 from h5studio.ops.averaging import (
     cautions,
     overlay,
+    preview,
     report,
     request,
     rules,
     soup,
-    unshared,
     writers,
 )
 from h5studio.ops.averaging import options as choices
@@ -48,49 +45,14 @@ from h5studio.ops.averaging.fold import Fold
 from h5studio.ops.averaging.fold_contents import read_contents
 from h5studio.ops.averaging.names import Namer
 from h5studio.ops.averaging.options import Method, Options
-from h5studio.ops.averaging.selection import Selection, select
+from h5studio.ops.averaging.selection import select
 from h5studio.ops.averaging.tasting import Tasting
 from h5studio.ops.averaging.trial import Trial, gathered
 from h5studio.ops.averaging.verdict import verdict
-from h5studio.ops.table import AVERAGE
-from h5studio.ops.tensor_list import Choice, can_copy, tensor_notes
+from h5studio.ops.averaging.work import Averaging
+from h5studio.ops.tensor_list import can_copy, tensor_notes
 
-_ALIGN = AVERAGE.option("align")
-_FEW_ROWS = 200
 _UNCHANGED = Options()
-
-
-@dataclass(frozen=True, slots=True)
-class Averaging:
-    files: tuple[Path, ...]
-    method: Method
-    weights: tuple[float, ...]
-    target: Format
-    selection: Selection
-    placements: tuple[Placement, ...]
-    alignment: align.Alignment | None
-    known_non_finite: frozenset[NonFinite]
-    choice: Choice | None  # None where the first fold is copied
-    is_overlay: bool
-    output: Path
-    trial: Trial | None
-    sampled_rows: int
-    base: Base | None
-    names: tuple[Namer, ...]
-    tasting: Tasting | None
-
-    @property
-    def is_refitted(self) -> bool:
-        """A refit aims at a mean of the folds, and so would undo any other method."""
-        is_mean = self.method in (Method.MEAN, Method.EMA, Method.SOUP)
-        return bool(self.trial and self.alignment) and is_mean
-
-    @property
-    def size(self) -> int:
-        if self.is_overlay:
-            return self.files[0].stat().st_size
-        copied = sum(item.weight.nbytes for item in self.selection.copied)
-        return copied + sum(row[0].nbytes for row in self.selection.distinct)
 
 
 @protected
@@ -100,7 +62,6 @@ def plan(
     request.check_request(folds, options)
     method, weights = choices.method_of(options), choices.weights_of(options, len(folds))
     request.check_method(method, options)
-    labels = choices.labels_of(folds)
     with _opened(folds) as sources:
         infos = [source.info() for source in sources]
         read = [*(file for info in infos for file in info.files), *filter(None, [options.like])]
@@ -109,8 +70,8 @@ def plan(
                 read += source.info().files
         inputs = tuple(map(Stamp.of, read))
         contents = read_contents(sources)
-        models = [found.model for found in contents]
-        placements = tuple(found.placement for found in contents)
+        models = [each.model for each in contents]
+        placements = tuple(each.placement for each in contents)
         first, form = models[0], format_of(folds[0])
         suggested = outputs.suggested_name(folds, form, first.file_layout, method)
         target = outputs.target_of(output, form, suggested)
@@ -139,7 +100,6 @@ def plan(
         if alignment:
             with _as_folds(sources, placements, alignment) as aligned:
                 likeness = similarity.measure(aligned, selection.distinct)
-        dropped_averages = list(cautions.of_dropped_averages(sources, models, labels))
         non_finite = frozenset(item for item in unaligned.non_finite if weights[item.fold])
         choice = None if is_copy else writers.choose_tensors(target, sources[0], selection)
         work = Averaging(
@@ -160,64 +120,10 @@ def plan(
             tuple(map(Namer, [*models, *([base.model] if base else [])])),
             tasting,
         )
-        notes = [
-            *pairing.notes,
-            *_method_notes(work, labels),
-            *_type_notes(selection, labels[0]),
-            *_check_first(work, sources[0], form),
-        ]
-        unlike = [] if alignment else cautions.of_likeness(likeness, labels, method.noun)
-        unmatched = unshared.warnings(sources, models, labels)
-        obstacle = _obstacle(sources, models, pairing) if unlike and not base else None
+        kept = _check_first(work, sources[0], form)
+        found = preview.Findings(contents, pairing, unaligned, likeness, data, kept, suggested)
+        shown, details = preview.describe(work, sources, found)
     needed = work.size * target.module.writer().room
-    needs_like = bool(obstacle) and not first.graph_known and first.layout is Layout.V3
-    offers = bool(unlike) and not (obstacle or base)
-    if offers or needs_like:
-        how = f"{_ALIGN} with {LIKE}" if needs_like else _ALIGN
-        unlike[0] += f" Aligning the folds first ({how}) may rescue it."
-    facts = [("Tensors", report.tally(selection)), ("Likeness", report.likeness_text(unaligned))]
-    if base:
-        facts.append(base.fact)
-    if alignment:
-        facts.append(("Once aligned", report.likeness_text(likeness)))
-        notes += report.alignment_notes(alignment, labels[0], has_data=bool(trial))
-    has_statistics = _has_statistics(selection)
-    if trial and data:
-        total = counted(len(data.rows[0]), "row")
-        share = (
-            total if work.sampled_rows == len(data.rows[0]) else f"{work.sampled_rows:,} of {total}"
-        )
-        facts.append(("Data", f"{share} of {trial.data.name}"))
-        notes += [*data.notes, _data_note(work, "will be")]
-    elif has_statistics:
-        more = f" With {DATA} they are measured again." * first.layout.is_keras
-        notes.append(f"BatchNormalization's statistics are only averaged.{more}")
-    warnings = [
-        *unmatched,
-        *unlike,
-        *cautions.of_alignment(alignment, unaligned, is_stale=has_statistics and not trial),
-        *(data.warnings if data else ()),
-        *(base.warnings if base else ()),
-        *(tasting.warnings if tasting else ()),
-        *_few_rows(work),
-        *cautions.of_non_finite(non_finite, labels, work.names),
-        *cautions.of_copies(selection, labels[0], work.names[0]),
-        *dropped_averages,
-        *cautions.of_folds(infos, contents[0], labels, method),
-        *pairing.warnings,
-        *outputs.naming_warnings(output, target, first.file_layout),
-    ]
-    shown = Report(
-        f"Take the {method.noun} of {counted(len(folds), 'fold')} and write {output.name}",
-        tuple(facts),
-        (
-            _fold_table(work, labels, models),
-            *report.tables(selection, pairing, labels, alignment, work.names[0]),
-        ),
-        tuple(notes),
-        tuple(warnings),
-    )
-    details = report.Details(labels, likeness, bool(alignment), offers, needs_like, suggested)
     return Plan(shown, inputs, files, Sealed(work), force, details, needed_bytes=needed)
 
 
@@ -310,30 +216,7 @@ def _try(
         found = verdict(scores, choices.labels_of(work.files), trial.score_data.name, seen)
     if work.method is Method.SOUP and sum(shares) == 1:
         return found
-    return replace(found, notes=(*found.notes, _data_note(work, "was")))
-
-
-def _has_statistics(selection: Selection) -> bool:
-    return any(row[0].base_role in ("moving_variance", "running_var") for row in selection.averaged)
-
-
-def _data_note(work: Averaging, verb: str) -> str:
-    rows, has_statistics = counted(work.sampled_rows, "row"), _has_statistics(work.selection)
-    if work.is_refitted:
-        measured = ", and BatchNormalization measured again" * has_statistics
-        return f"Each layer {verb} refitted to the folds' mean on {rows}{measured}."
-    note = f"BatchNormalization {verb} measured again on {rows}. " * has_statistics
-    why = f"that would undo the {work.method.noun}" if work.alignment else f"that takes {_ALIGN}"
-    return f"{note}No layer {verb} refitted, as {why}."
-
-
-def _few_rows(work: Averaging) -> Iterator[str]:
-    is_fitted = work.is_refitted or _has_statistics(work.selection)
-    if is_fitted and 0 < work.sampled_rows < _FEW_ROWS:
-        yield (
-            f"The result is fitted to only {counted(work.sampled_rows, 'row')}, where a few "
-            "hundred are usually needed. Score it on other rows before you use it."
-        )
+    return replace(found, notes=(*found.notes, preview.data_note(work, "was")))
 
 
 def _write(work: Averaging, first: Source, blender: Blender, staging: Staging) -> list[str]:
@@ -367,20 +250,6 @@ def _as_folds(
         yield [stack.enter_context(Fold(*own)) for own in parts]
 
 
-def _method_notes(work: Averaging, labels: Sequence[str]) -> Iterator[str]:
-    if work.method is Method.SOUP:
-        yield "The folds will be tried best first, and each is kept unless it lowers the score."
-    if work.method is Method.SLERP:
-        way = f"{100 * work.weights[1] / sum(work.weights):.3g}% of the way"
-        yield (
-            f"Each tensor goes {way} from {labels[0]} to {labels[1]}: on an arc, or straight "
-            "where the two are nearly parallel or one is zero."
-        )
-    has_rule = work.method in (Method.SLERP, Method.TIES)
-    if has_rule and any(rules.is_statistic(row[0]) for row in work.selection.averaged):
-        yield "Moving means and variances get the folds' mean, so that a variance stays positive."
-
-
 def _check_first(work: Averaging, first: Source, form: Format) -> list[str]:
     """Refuse a first fold that cannot be the pattern for the output; else say what is not kept."""
     if work.choice:
@@ -392,34 +261,3 @@ def _check_first(work: Averaging, first: Source, form: Format) -> list[str]:
         ending = form.endings[0]
         return [f"The output holds the weights alone. Name it {ending} to keep the whole model."]
     return []
-
-
-def _obstacle(
-    sources: Sequence[Source], models: Sequence[Model], pairing: Pairing
-) -> RefusedError | None:
-    """Why these folds could not be aligned, if they could not."""
-    try:
-        align.trace(find_architecture(sources, models, pairing.rows, None), sources)
-    except RefusedError as error:
-        return error
-    return None
-
-
-def _fold_table(work: Averaging, labels: Sequence[str], models: Sequence[Model]) -> Table:
-    if work.method in (Method.MEDIAN, Method.SOUP, Method.TIES):
-        rows = zip(labels, (model.title for model in models), strict=True)
-        return Table("Folds", ("File", "Format"), tuple(rows))
-    shares = (f"{100 * weight / sum(work.weights):.3g}%" for weight in work.weights)
-    titles = (model.title for model in models)
-    return Table(
-        "Folds", ("File", "Format", "Share"), tuple(zip(labels, titles, shares, strict=True))
-    )
-
-
-def _type_notes(selection: Selection, first: str) -> list[str]:
-    mixed = [row[0].path for row in selection.averaged if len({w.type.name for w in row}) > 1]
-    if not mixed:
-        return []
-    return [
-        f"The folds store {listed(mixed, most=3)} in different types; those of {first} are kept."
-    ]
