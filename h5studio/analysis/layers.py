@@ -14,10 +14,7 @@ from h5studio.models.summary import summary_of, trainable_count
 def list_layers(source: Source) -> tuple[str, dict[str, Any], int | None, list[str]]:
     """A heading, the layers ready for JSON, the trainable parameters if known, and warnings."""
     info = source.info()
-    if info.is_part:
-        raise RefusedError(
-            "this is one part of a split file", file=source.file, advice="Merge the parts first"
-        )
+    info.require_whole()
     progress.begin("Listing layers")
     nodes = list_objects(source)
     model = read_model(source, nodes) if is_model(source, nodes) else None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from h5studio.core import paths
+from h5studio.core.errors import RefusedError
 
 Shape = tuple[int, ...]
 
@@ -278,6 +279,16 @@ class FileInfo:
             f"In this format ({self.title}), tensors can be changed, renamed and deleted, but "
             "nothing can be added. Convert it to HDF5 first."
         )
+
+    def require_whole(self) -> None:
+        if self.is_part:
+            advice = "Merge the parts first"
+            raise RefusedError("this is one part of a split file", file=self.file, advice=advice)
+
+    def require_whole_hdf5(self, problem: str) -> None:
+        if self.is_part or Trait.NATIVE not in self.traits:
+            advice = "Merge the parts first" if self.is_part else "Convert it to HDF5 first"
+            raise RefusedError(problem, file=self.file, advice=advice)
 
     def takes_attributes(self, path: str) -> bool:
         return not self.cannot_add or (path == paths.ROOT and Trait.ANNOTATED in self.traits)

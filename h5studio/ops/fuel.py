@@ -14,7 +14,7 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import paths, progress
 from h5studio.core.errors import RefusedError, StrPath
 from h5studio.core.plans import Outcome, Report, Sealed, Table
-from h5studio.core.records import Node, Trait
+from h5studio.core.records import Node
 from h5studio.core.source import Source
 from h5studio.core.text import counted, listed
 from h5studio.files.output import Staging, check_outputs
@@ -143,13 +143,7 @@ def run(plan: Plan[Work]) -> Outcome:
 
 
 def _hdf5(source: Source) -> Hdf5Source:
-    info = source.info()
-    if Trait.NATIVE not in info.traits or info.is_part:
-        raise RefusedError(
-            "splits can be set only in a whole HDF5 file",
-            file=source.file,
-            advice="Merge the parts first" if info.is_part else "Convert it to HDF5 first",
-        )
+    source.info().require_whole_hdf5("splits can be set only in a whole HDF5 file")
     return cast(Hdf5Source, source)
 
 

@@ -15,7 +15,6 @@ from h5studio.core import paths, progress, regions
 from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError, blamed_on
 from h5studio.core.plans import Outcome, Report, Sealed, Table
-from h5studio.core.records import Trait
 from h5studio.core.row_sets import RowSet
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
@@ -148,13 +147,7 @@ def _check_options(divides: bool, chooses: bool, stratify: str | None, seed: int
 
 
 def _hdf5(source: Source) -> Hdf5Source:
-    info = source.info()
-    if Trait.NATIVE not in info.traits or info.is_part:
-        raise RefusedError(
-            "rows can be selected only from a whole HDF5 file",
-            file=source.file,
-            advice="Merge the parts first" if info.is_part else "Convert it to HDF5 first",
-        )
+    source.info().require_whole_hdf5("rows can be selected only from a whole HDF5 file")
     return cast(Hdf5Source, source)
 
 

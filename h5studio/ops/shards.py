@@ -39,9 +39,7 @@ def plan(file: Path, folder: Path, limit: int | None, count: int, force: bool) -
     writer = sharding.ShardWriter()
     with open_source(file) as source:
         info = source.info()
-        if info.is_part:
-            advice = "Merge the parts first"
-            raise RefusedError("this is one part of a split file", file=file, advice=advice)
+        info.require_whole()
         choice = choose(source, list(source.walk()), writer)
         tensors = list(writer.named(source, tensors_of(source, choice)))
         empty, *sizes = sharding.most_bytes(tensors, writer.metadata(source))

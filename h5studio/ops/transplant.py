@@ -80,9 +80,8 @@ def plan(
     with open_source(source) as donor, open_source(target) as taker:
         infos = donor.info(), taker.info()
         inputs = tuple(map(Stamp.of, dict.fromkeys(f for info in infos for f in info.files)))
-        if part := next((info for info in infos if info.is_part), None):
-            advice = "Merge the parts first"
-            raise RefusedError("this is one part of a split file", file=part.file, advice=advice)
+        for info in infos:
+            info.require_whole()
         given, model = read_model(donor), read_model(taker)
         found = _grafting(given, model, pairs, keep)
         replaced = _replaced(found, given, model)

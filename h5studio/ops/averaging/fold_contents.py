@@ -34,12 +34,7 @@ def read_contents(sources: Sequence[Source]) -> list[FoldContents]:
 
 
 def _contents_of(source: Source, first: FoldContents | None) -> FoldContents:
-    if source.info().is_part:
-        raise RefusedError(
-            "this is one part of a split file, not a fold",
-            file=source.file,
-            advice="Merge the parts first",
-        )
+    source.info().require_whole()
     if obstacle := source.info().not_averageable:
         raise RefusedError(obstacle, file=source.file, advice="Average the plain originals instead")
     nodes = list_objects(source)
