@@ -9,10 +9,10 @@ from h5studio.core.amendments import Amendments
 from h5studio.core.text import encode
 from h5studio.hdf5.amending import amend, rewrite_as
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
-from h5studio.hdf5.clone.library import address_of
 from h5studio.hdf5.clone.rows import Kept
 from h5studio.hdf5.merging.reach import reached
 from h5studio.hdf5.reading.files import open_file
+from h5studio.hdf5.reading.links import address_of
 from h5studio.hdf5.reading.source import Hdf5Source
 
 

@@ -1,5 +1,6 @@
 """The first record of an HDF5 file, read without the library."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from h5studio.files.spans import Span
@@ -7,6 +8,8 @@ from h5studio.files.spans import Span
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _OPEN_FOR_WRITING = 0b001
 _OPEN_FOR_SWMR = 0b100
+
+Reader = Callable[[int, int], bytes | bytearray]  # from an offset, at most so many bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,14 +22,18 @@ class Superblock:
     is_swmr: bool
 
 
-def find_signature(span: Span) -> int | None:
+def seek_signature(read: Reader) -> int | None:
     """Where HDF5 starts: at byte 0, or behind a user block of 512, 1024, 2048... bytes."""
     offset = 0
-    while offset < span.size:
-        if span.head(len(SIGNATURE), offset) == SIGNATURE:
+    while len(head := read(offset, len(SIGNATURE))) == len(SIGNATURE):
+        if head == SIGNATURE:
             return offset
         offset = max(512, 2 * offset)
     return None
+
+
+def find_signature(span: Span) -> int | None:
+    return seek_signature(lambda offset, size: span.head(size, offset))
 
 
 def read_superblock(span: Span) -> Superblock | None:

@@ -18,6 +18,7 @@ from h5studio.files import journal, output
 from h5studio.files.locks import BusyError, ChangedError, Lock, ReadOnlyError, busy
 from h5studio.files.ownership import can_be_replaced, give_owner
 from h5studio.files.rawfile import RawFile, replace
+from h5studio.hdf5.reading.superblock import seek_signature
 from h5studio.hdf5.transactions import superblock
 
 
@@ -44,7 +45,7 @@ class Hold:
             raise explained(error, file) from error
 
     def require_closed_hdf5(self) -> None:
-        offset = superblock.find(self.raw.read)
+        offset = seek_signature(self.raw.read)
         if offset is None:
             raise RefusedError(
                 "this is not an HDF5 file, and only those can be changed",

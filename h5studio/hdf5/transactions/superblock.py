@@ -1,25 +1,11 @@
 """The superblock's mark that a file is open for writing."""
 
 import struct
-from collections.abc import Callable
 
-from h5studio.files.rawfile import Bytes
+from h5studio.hdf5.reading.superblock import Reader
 
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _VERSION, _OFFSET_SIZE, _FLAGS = 8, 9, 11
 _MASK = 0xFFFFFFFF
-
-Reader = Callable[[int, int], Bytes]
-
-
-def find(read: Reader) -> int | None:
-    """Where the superblock lies: at the start, or after a user block."""
-    offset = 0
-    while len(head := read(offset, len(_SIGNATURE))) == len(_SIGNATURE):
-        if head == _SIGNATURE:
-            return offset
-        offset = max(512, offset * 2)
-    return None
 
 
 def is_marked_open(read: Reader, offset: int) -> bool:

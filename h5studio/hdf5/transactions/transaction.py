@@ -23,6 +23,7 @@ from h5studio.files.ownership import can_be_replaced
 from h5studio.files.rawfile import RawFile, replace
 from h5studio.files.stamps import Stamp
 from h5studio.hdf5.clone.objects import OutsideError, resolve
+from h5studio.hdf5.reading.superblock import seek_signature
 from h5studio.hdf5.transactions import superblock
 from h5studio.hdf5.transactions.access import Hold, changed, explained
 from h5studio.hdf5.transactions.file import GuardedFile
@@ -278,7 +279,7 @@ class Transaction:
 
 
 def _unmark(guard: GuardedFile) -> bool:
-    offset = superblock.find(guard.peek)
+    offset = seek_signature(guard.peek)
     if offset is None or not superblock.is_marked_open(guard.peek, offset):
         return False
     guard.put(offset, superblock.unmarked(guard.peek, offset))
