@@ -22,13 +22,7 @@ def text_in(file: Path) -> str:
     span = FileSpan(file)
     if span.size > MAX_BYTES:
         raise beyond_limit(file, "its size", format_size(MAX_BYTES))
-    raw = span.read()
-    try:
-        if b"\0" not in raw[:64]:
-            return raw.decode("utf-8-sig")
-    except UnicodeError:
-        pass
-    return read_text(raw)[0].removeprefix("\ufeff")
+    return read_text(span.read())[0]
 
 
 def json_in(file: Path) -> dict[str, Any]:
