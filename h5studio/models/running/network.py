@@ -128,10 +128,6 @@ class Network:
         call = step[0].calls[step[1]].rewired(values.__getitem__)
         return self._invocation(step[0], call.args, call.keywords)
 
-    def pre_activation(self, use: Invocation) -> Array:
-        """What a Dense layer or a convolution gives before its `activation`; else its output."""
-        return self._results(use, activate=False)[0].values
-
     def advance(self, step: Step, values: Values) -> list[Tensor]:
         """Run one call. Its outputs join `values`, and what no later step needs leaves."""
         return self._advance(step, values, overwrite=False)[0]
@@ -192,12 +188,12 @@ class Network:
         self._scratch.append(peak)
         return outputs
 
-    def _results(self, use: Invocation, *, activate: bool = True) -> list[Tensor]:
+    def _results(self, use: Invocation) -> list[Tensor]:
         rule = RULES[use.layer.kind]
         try:
             with np.errstate(all="ignore"):
                 y = rule.function(use)
-                if rule.activates and activate:
+                if rule.activates:
                     y = activated(use, y, out=y)
                 mask = use.mask if 0 < rule.keeps_mask <= self.keras[0] else None
                 self._scratch.append(use.scratch_bytes)

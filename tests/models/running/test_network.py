@@ -134,7 +134,6 @@ def test_a_step_can_be_taken_apart_and_given_other_weights(runs):
     network.advance(network.steps[0], values)
     use = network.bind((layer, 0), values)
     direct = np.tensordot(patches(use), use.weights["kernel"], 3) + use.weights["bias"]
-    np.testing.assert_allclose(network.pre_activation(use), direct, atol=1e-5)
     np.testing.assert_allclose(direct.clip(0), expected[0], atol=1e-5)
     doubled = network.with_weights({w.path: 2 * network.weights[w.path] for w in layer.weights})
     np.testing.assert_allclose(doubled.run(inputs)[0], 2 * expected[0], atol=1e-5)
