@@ -172,12 +172,13 @@ def from_csv(bench):
         with h5py.File(file, "w") as out:
             out.create_dataset("x", (1, 32), "f4", maxshape=(None, 32), chunks=(4096, 32))
 
-    for style in ("%.6f", "%.18e"):
-        np.savetxt(csv, values, style, ",")
+    for style, least in (("%.6f", -np.inf), ("%.18e", -np.inf), ("%g", 0)):
+        np.savetxt(csv, values.clip(least), style, ",")
         work = f"append.run(append.plan({str(file)!r}, {{'/x': [{str(csv)!r}]}}))"
         ours = bench.python(work, setup="from h5studio.ops import append", before=clear)
         theirs = bench.python(f"np.loadtxt({str(csv)!r}, delimiter=',')", setup=IMPORTS)
         title = f"Append {len(values):,} x 32 numbers from CSV, written as {style}"
+        title += ", half of them 0" * (least == 0)
         bench.at_most(title, ours.seconds, theirs.seconds, 3, "np.loadtxt")
 
 

@@ -1,9 +1,8 @@
 """A CSV file as one array. It is read once to learn its shape and types, then again on demand."""
 
 import bisect
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,27 +14,24 @@ from h5studio.core import progress, regions
 from h5studio.core.encodings import WESTERN
 from h5studio.core.errors import Error, RefusedError
 from h5studio.core.formulas import restored
-from h5studio.core.options import DECIMAL, DELIMITER, HEADER_ROW, TEXT_COLUMN
+from h5studio.core.options import DECIMAL, HEADER_ROW, TEXT_COLUMN
 from h5studio.core.regions import Region
 from h5studio.core.text import counted, listed, printable
 from h5studio.formats.delimited.column_contents import TEXT_DTYPE, ColumnContents
 from h5studio.formats.delimited.column_values import convert, convert_parsed, described
 from h5studio.formats.delimited.layout import SETTLE_HEADER
-from h5studio.formats.delimited.numbers import MARKS, choose_decimal
+from h5studio.formats.delimited.numbers import choose_decimal
 from h5studio.formats.delimited.options import CsvOptions, at_line
-from h5studio.formats.delimited.plain_numbers import spelling_of
-from h5studio.formats.delimited.rows import trimmed
+from h5studio.formats.delimited.survey import Survey, columns_of
 from h5studio.formats.delimited.text_file import (
     SETTLE_ENCODING,
     NumberBlock,
-    Place,
     RowBlock,
     TextFile,
     encoding_of,
     undecodable,
 )
 
-MAX_COLUMNS = 1_000_000
 _DASHES = frozenset("-–—")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum(me)?|gesamt|average|mean):?", re.IGNORECASE)
 
@@ -58,23 +54,18 @@ class Table:
 
     def __init__(self, text: TextFile, options: CsvOptions, most_rows: int | None) -> None:
         self.text, self._options, self._most_rows = text, options, most_rows
-        self._starts = [0]
-        self._places: list[Place] = []
         self._cached: tuple[int, NDArray[Any]] | None = None
-        self._surveys: list[ColumnContents] = []
-        self._gaps, self._first_gap = 0, 0
-        self._plain: dict[int, bool] = {}  # blocks of plain numbers: are they known to fit?
-        self._survey()
-        header = text.layout.header
-        names = [restored(name) for name in header] + [""] * (len(self._surveys) - len(header))
-        self._kept = [at for at, item in enumerate(self._surveys) if names[at] or not item.is_blank]
+        self._survey = Survey(text, options, most_rows)
+        header, found = text.layout.header, self._survey.columns
+        names = [restored(name) for name in header] + [""] * (len(found) - len(header))
+        self._kept = [at for at, item in enumerate(found) if names[at] or not item.is_blank]
         self.names = _unique([names[at] for at in self._kept])
-        self._surveys = [self._surveys[at] for at in self._kept]
+        self._contents = [found[at] for at in self._kept]
         self._as_text = {self._column_named(name) for name in options.text}
         numeric = [
-            survey.evidence
-            for at, survey in enumerate(self._surveys)
-            if survey.is_numeric and at not in self._as_text
+            column.evidence
+            for at, column in enumerate(self._contents)
+            if column.is_numeric and at not in self._as_text
         ]
         is_usual = text.layout.delimiter != ";"
         self.decimal = options.decimal or choose_decimal(numeric, points_are_usual=is_usual)
@@ -82,86 +73,31 @@ class Table:
         self.dtype = self._inferred_dtype() if wanted is None else np.dtype(wanted).base
         self._order = self._match_columns()
         is_flat = self.dtype.names is not None or len(self.names) == 1
-        self.shape = (self._starts[-1],) if is_flat else (self._starts[-1], len(self.names))
+        rows = self._survey.starts[-1]
+        self.shape = (rows,) if is_flat else (rows, len(self.names))
         self._refuse_doubtful_rows()
-        if wanted is not None or any(survey.is_extreme for survey in self._surveys):
-            progress.begin("Checking the values", len(self._places), "blocks")
-            for number in range(len(self._places)):
-                if not self._plain.get(number):
+        if wanted is not None or any(column.is_extreme for column in self._contents):
+            progress.begin("Checking the values", len(self._survey.places), "blocks")
+            for number in range(len(self._survey.places)):
+                if not self._survey.plain.get(number):
                     self._block(number)
                 progress.advance()
 
-    def _survey(self) -> None:
-        marks = (self._options.decimal,) if self._options.decimal else MARKS
-        progress.begin(f"Reading {self.text.stamp.file.name}", self.text.stamp.size)
-        done = 0
-        shortest: tuple[int, int, list[str]] | None = None
-        blocks = self.text.blocks(most_rows=self._most_rows)
-        for block in itertools.islice(blocks, 1 if self._most_rows else None):
-            count = len(block.rows if isinstance(block, RowBlock) else block.numbers)
-            is_surveyed = isinstance(block, NumberBlock) and self._survey_numbers(block)
-            if isinstance(block, NumberBlock):
-                only = slice(-1 if is_surveyed else 0, None)
-                block = block.as_rows(self.text.layout.delimiter, only)
-            if not is_surveyed:
-                width = self._width(block)
-                self._surveys += [ColumnContents(marks) for _ in range(width - len(self._surveys))]
-                for survey, cells in zip(self._surveys, _columns(block, width), strict=True):
-                    survey.add(block.lines, cells)
-            row = min(block.rows, key=len)
-            if shortest is None or len(row) < shortest[0]:
-                shortest = len(row), block.lines[block.rows.index(row)], row
-            self._gaps += len(block.gaps)
-            self._first_gap = self._first_gap or next(iter(block.gaps), 0)
-            if not self._places:
-                self._first_row = block.lines[0], block.rows[0]
-            self._places.append(block.start)
-            self._starts.append(self._starts[-1] + count)
-            progress.advance(block.bytes_read - done)
-            done = block.bytes_read
-            self._last_row = block.lines[-1], block.rows[-1]
-        if shortest is None:
-            raise RefusedError("there are no rows below the header", advice=SETTLE_HEADER)
-        if shortest[0] < len(self._surveys):
-            raise self._uneven(shortest[1], shortest[2], len(self._surveys))
-
-    def _survey_numbers(self, block: NumberBlock) -> bool:
-        """False, having done nothing, where the cells might tell more than their values do."""
-        rows, width = block.numbers.shape
-        if width != len(self._surveys) or self._options.text:
-            return False
-        spelling = spelling_of(block.text, self.text.layout.delimiter, width)
-        if spelling is None or not all(one.is_numeric and not one.words for one in self._surveys):
-            return False
-        is_whole = not spelling.fractional.any()
-        has_point = any("." in survey.evidence.only for survey in self._surveys)
-        if not (is_whole or has_point):
-            return False
-        traits = spelling.fractional, spelling.leading_zeros, (block.numbers < 0).any(axis=0)
-        for survey, own in zip(self._surveys, np.transpose(traits).tolist(), strict=True):
-            survey.add_numbers(rows, *own)
-        wanted = (
-            None if self._options.dtype is None else described(np.dtype(self._options.dtype).base)
-        )
-        values = wanted and convert_parsed(block.numbers, wanted, are_whole=is_whole)
-        self._plain[len(self._places)] = values is not None
-        return True
-
     def _refuse_doubtful_rows(self) -> None:
         """A dropped line puts every later row beside the wrong label; a sum is no example."""
-        rows = self._starts[-1]
-        is_double_spaced = rows > 2 and self._gaps >= rows - 1
-        if len(self.names) == 1 and self._gaps and not is_double_spaced:
+        rows, gaps, first_gap = self.shape[0], self._survey.gaps, self._survey.first_gap
+        is_double_spaced = rows > 2 and gaps >= rows - 1
+        if len(self.names) == 1 and gaps and not is_double_spaced:
             raise RefusedError(
-                f"line {self._first_gap} is empty, which in one column may be a missing value",
+                f"line {first_gap} is empty, which in one column may be a missing value",
                 advice='Remove the empty lines, or write NA (for text, "") in them',
             )
-        line, row = self._first_row
+        line, row = self._survey.first_row
         marks = {cell.strip() for cell in row} - {""}
         if self.text.layout.header and len(self.names) > 1 and marks and marks <= _DASHES:
             advice = "Remove that line; or, if its values are missing, write NA for them"
             raise at_line(line, self.text.layout.delimiter.join(row), "may give units", advice)
-        line, row = self._last_row
+        line, row = self._survey.last_row
         if self.dtype.names and not self._most_rows and any(self._columns_of("iuf")):
             for at, column in enumerate(self._kept):
                 if _SUMMARY.fullmatch(row[column]) and at not in self._as_text:
@@ -169,30 +105,6 @@ class Table:
                         f"Remove that line; or, if it is data, give {TEXT_COLUMN.set_to(at + 1)}"
                     )
                     raise at_line(line, row[column], "may label a summary row", advice)
-
-    def _width(self, block: RowBlock) -> int:
-        """The header, or else the first row, says how many cells a row has."""
-        width = len(self._surveys) or len(self.text.layout.header)
-        room = len(block.rows[0]) if not self._places else width
-        if max(map(len, block.rows)) > width:
-            for line, row in zip(block.lines, block.rows, strict=True):
-                filled = len(trimmed(row))
-                if filled > width and (filled > room or self.text.layout.header):
-                    raise self._uneven(line, trimmed(row), width or room)
-                width = max(width, filled)
-        if width > MAX_COLUMNS:
-            problem = f"its number of columns is beyond the limit of {MAX_COLUMNS:,}"
-            raise RefusedError(problem, advice="Save data this wide as .npy")
-        return width
-
-    def _uneven(self, line: int, row: list[str], width: int) -> RefusedError:
-        return at_line(
-            line,
-            self.text.layout.delimiter.join(row),
-            f"has {counted(len(row), 'cell')}, where the table has {counted(width, 'column')}",
-            f"Mend or remove that line; or, if the layout was misread, give {DELIMITER} or "
-            f"{HEADER_ROW}",
-        )
 
     def _column_named(self, name: str) -> int:
         if name in self.names:
@@ -209,13 +121,13 @@ class Table:
 
     def _inferred_dtype(self) -> np.dtype[Any]:
         types = [
-            TEXT_DTYPE if at in self._as_text else survey.dtype(self.decimal)
-            for at, survey in enumerate(self._surveys)
+            TEXT_DTYPE if at in self._as_text else column.dtype(self.decimal)
+            for at, column in enumerate(self._contents)
         ]
         strays = [
             (*stray, at)
-            for at, survey in enumerate(self._surveys)
-            if types[at].kind in "iuf" and (stray := survey.first_word or survey.first_truth)
+            for at, column in enumerate(self._contents)
+            if types[at].kind in "iuf" and (stray := column.first_word or column.first_truth)
         ]
         if strays:
             line, cell, at = min(strays)
@@ -229,9 +141,9 @@ class Table:
         kinds = {dtype.kind for dtype in types}
         if len(types) == 1 or (len(kinds) == 1 and kinds != {"O"}):
             return types[0]
-        if kinds == {"i", "f"} and all(survey.fits_float for survey in self._surveys):
+        if kinds == {"i", "f"} and all(column.fits_float for column in self._contents):
             return np.dtype(np.float64)
-        if kinds == {"i", "u"} and not any(survey.has_negatives for survey in self._surveys):
+        if kinds == {"i", "u"} and not any(column.has_negatives for column in self._contents):
             return np.dtype(np.uint64)
         return np.dtype(list(zip(self.names, types, strict=True)))
 
@@ -257,9 +169,9 @@ class Table:
 
     def _block(self, number: int) -> NDArray[Any]:
         if self._cached is None or self._cached[0] != number:
-            block = next(self.text.blocks(self._places[number], self._most_rows))
+            block = next(self.text.blocks(self._survey.places[number], self._most_rows))
             if isinstance(block, NumberBlock):
-                values = self._from_numbers(block.numbers) if number in self._plain else None
+                values = self._from_numbers(block.numbers) if number in self._survey.plain else None
                 if values is None:
                     values = self._from_cells(block.as_rows(self.text.layout.delimiter))
             else:
@@ -271,7 +183,7 @@ class Table:
         if numbers.shape[1] != len(self._kept):
             return None
         values = np.zeros((len(numbers), *self.shape[1:]), self.dtype)
-        are_whole = [not survey.fractional for survey in self._surveys]
+        are_whole = [not column.fractional for column in self._contents]
         parts = (
             [(values, numbers.reshape(values.shape), all(are_whole))]
             if self.dtype.names is None
@@ -287,7 +199,7 @@ class Table:
         return values
 
     def _from_cells(self, block: RowBlock) -> NDArray[Any]:
-        columns = _columns(block, self._kept[-1] + 1)
+        columns = columns_of(block, self._kept[-1] + 1)
         values = np.zeros((len(block.rows), *self.shape[1:]), self.dtype)
         how = replace(self._options, decimal=self.decimal)
         for (_, target), at in zip(_leaves(values), self._order, strict=True):
@@ -302,8 +214,8 @@ class Table:
         values = np.empty(regions.shape_of(region), self.dtype)
         rest, at = region[0], 0
         while rest:
-            number = bisect.bisect_right(self._starts, rest.start) - 1
-            start, stop = self._starts[number : number + 2]
+            number = bisect.bisect_right(self._survey.starts, rest.start) - 1
+            start, stop = self._survey.starts[number : number + 2]
             rows = regions.overlap(rest, start, stop)
             inside = range(rows.start - start, rows[-1] + 1 - start, rows.step)
             values[at : at + len(rows)] = self._block(number)[
@@ -321,7 +233,7 @@ class Table:
         empty = np.empty((0, *self.shape[1:]), self.dtype)
         for at, (_, leaf) in enumerate(self.columns(empty)):
             if leaf.dtype.kind in kinds:
-                yield at, self._surveys[at]
+                yield at, self._contents[at]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -339,7 +251,7 @@ class Table:
             )
         if blank := sorted(set(range(self._kept[-1])) - set(self._kept)):
             notes.append(f"Skipped empty columns: {listed([str(at + 1) for at in blank])}.")
-        layout, (_, row) = self.text.layout, self._last_row
+        layout, (_, row) = self.text.layout, self._survey.last_row
         is_open = not (layout.header or self._options.delimiter or self._options.decimal)
         if is_open and layout.delimiter == "," and len(row) == 2 and self._may_be_decimals:
             notes.append(
@@ -351,17 +263,17 @@ class Table:
     @property
     def _may_be_decimals(self) -> bool:
         """Whether the second of two columns could be the decimals of the first."""
-        if len(self._surveys) != 2 or self._surveys[1].has_negatives:
+        if len(self._contents) != 2 or self._contents[1].has_negatives:
             return False
-        return all(survey.dtype(self.decimal).kind in "iu" for survey in self._surveys)
+        return all(column.dtype(self.decimal).kind in "iu" for column in self._contents)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         warnings = []
-        gaps = [survey for _, survey in self._columns_of("fV") if survey.first_missing]
+        gaps = [column for _, column in self._columns_of("fV") if column.first_missing]
         if gaps:
-            line = min(survey.first_missing[0] for survey in gaps if survey.first_missing)
-            count = counted(sum(survey.missing for survey in gaps), "missing value")
+            line = min(column.first_missing[0] for column in gaps if column.first_missing)
+            count = counted(sum(column.missing for column in gaps), "missing value")
             warnings.append(f"{count} read as NaN, the first on line {line}.")
         if self.text.encoding == WESTERN and not self._options.encoding:
             warnings.append(
@@ -378,12 +290,6 @@ class Table:
                 "and are taken in order."
             )
         return tuple(warnings)
-
-
-def _columns(block: RowBlock, width: int) -> list[Sequence[str]]:
-    found = itertools.islice(itertools.zip_longest(*block.rows, fillvalue=""), width)
-    columns: list[Sequence[str]] = list(found)
-    return columns + [[""] * len(block.rows)] * (width - len(columns))
 
 
 def _leaves(values: NDArray[Any], name: str = "") -> Iterator[tuple[str, NDArray[Any]]]:

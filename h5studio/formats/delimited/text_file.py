@@ -61,11 +61,13 @@ class NumberBlock:
     text: str
     numbers: NDArray[np.float64]
 
-    def as_rows(self, delimiter: str, only: slice = slice(None)) -> RowBlock:
-        lines = [*range(self.start.line + 1, self.start.line + 1 + len(self.numbers))[only]]
-        text = io.StringIO("\n".join(self.text.splitlines()[only]))
-        rows = [row for _, row in Rows(text, delimiter)]
-        return RowBlock(self.start, self.bytes_read, lines, rows, [])
+    def as_rows(self, delimiter: str, *, only_last: bool = False) -> RowBlock:
+        lines, text = range(self.start.line + 1, self.start.line + 1 + len(self.numbers)), self.text
+        if only_last:
+            lines, text = lines[-1:], text.rstrip().rpartition("\n")[2]
+        text = "\n".join(text.splitlines()[-len(lines) :])
+        rows = [row for _, row in Rows(io.StringIO(text), delimiter)]
+        return RowBlock(self.start, self.bytes_read, [*lines], rows, [])
 
 
 class TextFile:

@@ -33,7 +33,7 @@ def test_both_ways_agree(tmp_path, monkeypatch, seed):
     random, file, taken = np.random.default_rng(seed), tmp_path / "a.csv", []
     spelling_of = plain_numbers.spelling_of
     monkeypatch.setattr(
-        "h5studio.formats.delimited.table.spelling_of",
+        "h5studio.formats.delimited.survey.spelling_of",
         lambda *given: taken.append(1) or spelling_of(*given),
     )
     for trial in range(150):
@@ -52,10 +52,25 @@ def test_both_ways_agree(tmp_path, monkeypatch, seed):
         options = CsvOptions(dtype=TYPES[random.integers(len(TYPES))], header=int(bool(header)))
         quick = outcome(file, options)
         with monkeypatch.context() as patch:
-            patch.setattr("h5studio.formats.delimited.table.spelling_of", lambda *_: None)
+            patch.setattr("h5studio.formats.delimited.survey.spelling_of", lambda *_: None)
             assert quick == outcome(file, options), (trial, file.read_bytes(), options)
             # With other blocks, another of several bad cells may be the one that is named.
             patch.setattr(plain_numbers, "parsed", lambda *_: None)
             slow = outcome(file, options)
             assert quick == slow or type(quick) is type(slow) is str
     assert len(taken) > 300
+
+
+@pytest.mark.parametrize("style", ["{!r}", "{:.18e}", "{:.30g}", "{:g}"])
+def test_every_bit_is_what_python_reads(style):
+    values = np.random.default_rng(0).integers(0, 1 << 64, 6000, np.uint64).view(float)
+    cells = [style.format(value) for value in values[np.isfinite(values)].tolist()]
+    cells += ["9007199254740993", "18446744073709551617", "2.4703282292062328e-324", "-0.0", "0"]
+    for last in ("1", "-0"):
+        found = plain_numbers.parsed(",".join([*cells, last]) + "\r\n", ",")
+        assert found.tobytes() == np.array([*map(float, [*cells, last])]).tobytes()
+
+
+@pytest.mark.parametrize("text", ["1,2\n3\n4,5,6\n", "1,\r2\n", "1\n\n2\n", "\n", "1,2,\n"])
+def test_uneven_lines_are_not_taken_as_a_block(text):
+    assert plain_numbers.parsed(text, ",") is None
