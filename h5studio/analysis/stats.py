@@ -60,24 +60,30 @@ def measure(numbers: Numbers, binning: Binning) -> Stats:
 
 
 def measure_columns(table: Numbers, names: list[str], binning: Binning) -> list[Stats]:
-    """As `measure` gives for each column, in two passes for all of them."""
+    """As `measure` gives for each column, with each pass made for all of them."""
     columns, decoding = Columns(table, names), decoding_of(table.source, table.path)
+    cells = 0 if binning.range else columns.affordable(stats_bins.cells_for(binning.bins))
     with blamed_on(table.source.file, table.path):
-        tallies = columns.fold([tally] * len(names), [Tally()] * len(names))
+        tallies = columns.fold([partial(tally, cells=cells)] * len(names), [Tally()] * len(names))
         if binning.robust and not binning.range and table.count:
             columns.share_samples()
-        edges = [
-            _edges(numbers, found, binning, None)[0] if found.finite else None
-            for numbers, found in zip(columns.each, tallies, strict=True)
-        ]
-        steps = [
-            None if own is None else partial(_count_on, edges=own, coding=None) for own in edges
-        ]
-        counts = columns.fold(steps, [np.zeros(1, np.int64)] * len(names))
-        histograms = [
-            Histogram() if own is None else _counted(own, counted, found)
-            for own, counted, found in zip(edges, counts, tallies, strict=True)
-        ]
+        histograms = [Histogram()] * len(names)
+        uncounted: dict[int, stats_bins.Edges] = {}
+        for at, (numbers, found) in enumerate(zip(columns.each, tallies, strict=True)):
+            if found.finite:
+                edges, spans_all = _edges(numbers, found, binning, None)
+                if found.cells and spans_all:
+                    histograms[at] = found.cells.histogram(edges)
+                else:
+                    uncounted[at] = edges
+        if uncounted:
+            steps = [
+                partial(_count_on, edges=uncounted[at], coding=None) if at in uncounted else None
+                for at in range(len(names))
+            ]
+            counts = columns.fold(steps, [np.zeros(1, np.int64)] * len(names))
+            for at, edges in uncounted.items():
+                histograms[at] = _counted(edges, counts[at], tallies[at])
     nan_is_missing = bool(decoding and decoding.nan_is_missing)
     return [
         _stats(*own, nan_is_missing) for own in zip(columns.each, tallies, histograms, strict=True)

@@ -39,3 +39,18 @@ def test_each_column_is_as_numpy_has_it(tmp_path, monkeypatch, batch, binning):
         assert (one.mean, one.std) == pytest.approx((finite.mean(), finite.std()))
         assert one.histogram.counts == tuple(np.histogram(finite, one.histogram.edges)[0])
         assert sum(one.histogram.counts) + one.histogram.below + one.histogram.above == finite.size
+
+
+@pytest.mark.parametrize(("most_cells", "readings"), [(1 << 20, 1), (1 << 10, 2)])
+def test_a_large_table_is_read_once_if_its_cells_fit(tmp_path, monkeypatch, most_cells, readings):
+    monkeypatch.setattr(columns, "_BATCH_BYTES", 1 << 12)
+    monkeypatch.setattr(columns, "_MOST_CELLS", most_cells)
+    table = np.rec.fromarrays(np.random.default_rng(0).normal(size=(3, 5000)), names="a,b,c")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["t"] = table
+    with h5studio.open(tmp_path / "a.h5") as source:
+        numbers = Numbers(source, "/t", None, "a", stage=False)
+        found = stats.measure_columns(numbers, ["a", "b", "c"], Binning())
+    assert numbers.passes == readings
+    for name, one in zip("abc", found, strict=True):
+        assert one.histogram.counts == tuple(np.histogram(table[name], one.histogram.edges)[0])

@@ -6,12 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from h5studio.analysis.summing.bins import CELLS
 from h5studio.analysis.summing.numbers import Numbers, Piece, Step, Sum
 from h5studio.core import cells
+from h5studio.core.records import Family
 from h5studio.core.source import Block
 
 # Each column's share of this should be long enough to be worth a call of NumPy.
-_BATCH_BYTES = 64 << 20
+_BATCH_BYTES = 48 << 20
+_MOST_CELLS = 8 << 20  # of all columns together, at 8 bytes each
 
 Batch = list[list[Piece]]  # the pieces of each column
 
@@ -25,6 +28,12 @@ class Columns:
         for numbers, name in zip(self.each, names, strict=True):
             numbers.column = columns[name]
         self._is_kept = table.count * table.type.itemsize <= _BATCH_BYTES
+
+    def affordable(self, cells: int) -> int:
+        """That many fine cells for each column, which spare a second reading; or else 0."""
+        kinds = [numbers.column.type.family for numbers in self.each]
+        needed = sum(cells if kind is Family.FLOAT else CELLS for kind in kinds)
+        return 0 if self._is_kept or needed > _MOST_CELLS else cells
 
     def fold(self, steps: Sequence[Step[Sum] | None], sums: list[Sum]) -> list[Sum]:
         self._table.passes += 1
