@@ -7,8 +7,10 @@ before its first tree, so whatever loads NumPy is imported on first need.
 from __future__ import annotations
 
 import contextlib
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from h5studio.analysis.labels import find_labels
@@ -21,11 +23,14 @@ from h5studio.core.records import Axis, DataType, Node, Shape
 from h5studio.core.rows import Filled
 from h5studio.core.slicing import unfolded
 from h5studio.core.source import Source
+from h5studio.core.text import decode
 
 if TYPE_CHECKING:
     from h5studio.models import Model
 
 _MOST_MODEL_OBJECTS = 5000
+_AXIS_LISTS = ("DimensionNames", "_ARRAY_DIMENSIONS", "dims", "axes")
+_TELLING = {"units", "unit", "CLASS", *_AXIS_LISTS}
 
 
 @dataclass(frozen=True)
@@ -75,14 +80,28 @@ def _with_attributes(source: Source, found: Description) -> Description:
     from h5studio.analysis.previews.rulers import text_attribute
 
     names = source.attribute_names(found.node.path)
-    is_telling = found.node.is_dataset and not {"units", "unit", "CLASS"}.isdisjoint(names)
+    is_telling = found.node.is_dataset and not _TELLING.isdisjoint(names)
     attrs = source.attrs(found.node.path) if is_telling else {}
     return replace(
         found,
         attribute_names=tuple(names),
+        axes=_listed_axes(attrs, len(found.axes)) or found.axes,
         units=text_attribute(attrs.get("units", attrs.get("unit"))),
         is_image=text_attribute(attrs.get("CLASS")) == "IMAGE",
     )
+
+
+def _listed_axes(attrs: Mapping[str, Any], rank: int) -> tuple[Axis, ...]:
+    """From a list of names, as `["time", "x"]` or `"time,x"`, or of letters, as `"zyx"`."""
+    for value in (attrs[name] for name in _AXIS_LISTS if name in attrs):
+        items = value.ravel()[: rank + 1] if hasattr(value, "ravel") else [value]
+        texts = [decode(item) for item in items if isinstance(item, bytes | str)]
+        words = re.findall(r"[^\s,:;]+", texts[0]) if len(texts) == 1 else texts
+        if len(words) == 1 < rank and re.fullmatch("[tzyxc]+", words[0], re.I):
+            words = [*words[0]]
+        if len(words) == rank:
+            return tuple(Axis("" if word == "." else word[:60]) for word in words)
+    return ()
 
 
 def _with_decoding(source: Source, found: Description) -> Description:

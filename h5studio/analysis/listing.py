@@ -51,9 +51,10 @@ class Listing:
 
 
 def open_summary(source: Source) -> tuple[FileInfo, Node, tuple[Stamp, ...]]:
-    from h5studio.conventions.table import default_plot  # the window imports this module too
+    from h5studio.conventions.table import on_opening  # the window imports this module too
 
-    info = replace(source.info(), opens_on=default_plot(source))
+    info, (kind, plot) = source.info(), on_opening(source)
+    info = replace(info, title=f"{kind} ({info.title})" if kind else info.title, opens_on=plot)
     stamps = tuple(Stamp.of(file) for file in info.files if file.is_file())
     return info, source.node(paths.ROOT), stamps
 

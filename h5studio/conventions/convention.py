@@ -45,6 +45,10 @@ class Convention:
         """What it says about the whole file, as labels and texts."""
         return ()
 
+    def kind_of_file(self) -> str:
+        """What its users call such a file. Only a convention that decodes is asked."""
+        return ""
+
     def default_plot(self) -> str:
         """The path of the dataset that the file should open on."""
         return ""

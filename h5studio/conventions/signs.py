@@ -42,12 +42,16 @@ class Glance:
 
 
 def cf(glance: Glance) -> bool:
-    if glance.root & {"_NCProperties", "_nc3_strict"}:
-        return True
     if "Conventions" in glance.root:
         stated = str(glance.source.attrs(paths.ROOT)["Conventions"])
         if re.search(r"\bCF(?![A-Za-z])|COARDS", stated):
             return True
+    return netcdf(glance)
+
+
+def netcdf(glance: Glance) -> bool:
+    if glance.root & {"_NCProperties", "_nc3_strict"}:
+        return True
     # Before netCDF 4.4.1, only the dimensions tell.
     is_ordered = glance.source.keeps_order(paths.ROOT)
     return is_ordered and any("_Netcdf4Dimid" in names for names in glance.members(3))
@@ -59,7 +63,11 @@ def matlab(glance: Glance) -> bool:
 
 
 def nexus(glance: Glance) -> bool:
-    if glance.root & {"NX_class", "NeXus_version", "default"}:
+    return "default" in glance.root or names_nexus(glance)
+
+
+def names_nexus(glance: Glance) -> bool:
+    if glance.root & {"NX_class", "NeXus_version"}:
         return True
     return any("NX_class" in names for names in glance.members(4))
 

@@ -24,7 +24,7 @@ class Row(NamedTuple):
     module: str  # imported only for a file that shows the sign
     name: str  # of its class
     sign: Callable[[signs.Glance], bool] = lambda _: True
-    decodes: bool = False  # it answers one of `ASKED_ON_OPENING`
+    decodes: bool = False  # only these are loaded as a file is opened
 
     def load(self) -> type[Convention]:
         return cast(
@@ -32,7 +32,6 @@ class Row(NamedTuple):
         )
 
 
-ASKED_ON_OPENING = ("decode", "default_plot")
 # Where two answer, the earlier one counts.
 CONVENTIONS = (
     Row("cf", "Cf", signs.cf, decodes=True),
@@ -59,7 +58,7 @@ def conventions_of(source: Source, *, answering: str = "") -> list[Convention]:
     found, glance = [], signs.Glance(stored(source))
     for row in CONVENTIONS:
         with suppress(ReadError):  # damage is reported by whatever needs the damaged object
-            if (answering in ASKED_ON_OPENING and not row.decodes) or not row.sign(glance):
+            if (answering == "decode" and not row.decodes) or not row.sign(glance):
                 continue
             kind = row.load()
             if answering and getattr(kind, answering) is getattr(Convention, answering):
@@ -110,11 +109,13 @@ def extracting(source: Source, chosen: Sequence[str]) -> Amendments:
     return Amendments.of(each.extracting(chosen) for each in conventions_of(source))
 
 
-def default_plot(source: Source) -> str:
+def on_opening(source: Source) -> tuple[str, str]:
+    """What kind of file it is, and the path of its default plot. Either may be empty."""
+    found, kind, plot = conventions_of(source, answering="decode"), "", ""
     with suppress(ReadError):
-        found = (each.default_plot() for each in conventions_of(source, answering="default_plot"))
-        return next(filter(None, found), "")
-    return ""
+        kind = next(filter(None, (each.kind_of_file() for each in found)), "")
+        plot = next(filter(None, (each.default_plot() for each in found)), "")
+    return kind, plot
 
 
 def selecting(source: Source, axes: Mapping[str, int], rows: Rows, count: int) -> Amendments:

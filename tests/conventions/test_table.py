@@ -34,7 +34,7 @@ def test_opening_a_plain_file_imports_no_convention(tmp_path):
         import sys, h5studio
         from h5studio.conventions import decoded, table
         with h5studio.open(sys.argv[1]) as source:
-            decoded.decoded(source), table.default_plot(source)
+            decoded.decoded(source), table.on_opening(source)
         modules = {f"h5studio.conventions.{row.module}" for row in table.CONVENTIONS}
         print([*modules & {*sys.modules}])
     """
@@ -46,8 +46,9 @@ def test_opening_a_plain_file_imports_no_convention(tmp_path):
 
 @pytest.mark.parametrize("row", table.CONVENTIONS, ids=lambda row: row.name)
 def test_a_row_says_whether_it_is_asked_on_opening(row):
-    own = (getattr(row.load(), n) is not getattr(Convention, n) for n in table.ASKED_ON_OPENING)
-    assert row.decodes == any(own)
+    asked = ("decode", "default_plot", "kind_of_file")
+    own = [getattr(row.load(), name) is not getattr(Convention, name) for name in asked]
+    assert row.decodes == own[0] == any(own)
 
 
 def test_the_splits_are_facts_of_the_file(file):

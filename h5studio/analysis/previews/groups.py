@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from h5studio.analysis.listing import nodes_at
 from h5studio.analysis.usage import Usage, usage
+from h5studio.conventions.decoded import stored
 from h5studio.core import paths
 from h5studio.core.records import Node
 from h5studio.core.source import Source
@@ -23,6 +24,7 @@ def read_contents(source: Source, path: str) -> Contents:
     count = source.node(path).children
     names = source.ordered_names(path) if count <= MOST_LISTED else source.names(path, MOST_LISTED)
     members = nodes_at(source, [paths.join(path, name) for name in names])
+    source = stored(source)  # decoded values take no room on disk
     return Contents(members, usage(source, path) if _is_small(source, path) else None)
 
 

@@ -32,6 +32,9 @@ _CONCATENATE = "Concatenate the files: h5studio merge FILE MORE --concat -o OUT"
 
 
 class AnnData(Convention):
+    def kind_of_file(self) -> str:
+        return "MuData" if encoding_of(self.source, paths.ROOT) == "MuData" else "AnnData"
+
     def decode(self, node: Node) -> Decoding | None:
         from h5studio.conventions.anndata import elements
 

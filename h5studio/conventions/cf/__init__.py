@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from h5studio.conventions import signs
 from h5studio.conventions.convention import Convention
 from h5studio.core.amendments import Amendments
 from h5studio.core.errors import RefusedError
@@ -29,6 +30,9 @@ class Cf(Convention):
         from h5studio.conventions.cf.variables import Variables
 
         return Variables(self.source)
+
+    def kind_of_file(self) -> str:
+        return "netCDF-4" * signs.netcdf(signs.Glance(self.source))
 
     def decode(self, node: Node) -> Decoding | None:
         from h5studio.conventions.cf.values import decoding_for

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 
 class Matlab(Convention):
+    def kind_of_file(self) -> str:
+        return "MATLAB 7.3"
+
     def decode(self, node: Node) -> Decoding | None:
         from h5studio.conventions.matlab.values import decoding_for
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from h5studio.conventions import signs
 from h5studio.conventions.convention import Convention, Facts
 from h5studio.conventions.decoding import Decoding
 from h5studio.conventions.nexus import corrections, editing, plots, writing
@@ -30,6 +31,9 @@ class Nexus(Convention):
         axes = listed([node.name for _, node in sorted(plot.axes.items())])
         found = {"Default plot": plot.signal.path, "Against": axes}
         return tuple((label, text) for label, text in found.items() if text)
+
+    def kind_of_file(self) -> str:
+        return self.title * signs.names_nexus(signs.Glance(self.source))
 
     def default_plot(self) -> str:
         plot = plots.default_plot(self.source)

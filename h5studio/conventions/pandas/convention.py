@@ -40,11 +40,24 @@ FRAME_ATTRIBUTES = re.compile(
 FRAME_MEMBERS = re.compile(
     r"table|meta|values|(axis[01]|index|block\d+_(items|values))(_(level|label)\d+)?"
 )
+_DEEPEST_KEY = 8
 _READABLE = ("", "none", "gzip", "blosc", "blosc2", "bzip2")
 _ABOUT_THE_FILE = {(paths.ROOT, "FILTERS"), (paths.ROOT, "PYTABLES_FORMAT_VERSION")}
 
 
 class Pandas(Convention):
+    def kind_of_file(self) -> str:
+        """Judged by the first object of each group, down to the first table or frame."""
+        path = paths.ROOT
+        for _ in range(_DEEPEST_KEY):
+            if "pandas_type" in self.source.attribute_names(path):
+                return "pandas"
+            is_group = self.source.node(path, follow=False).is_group
+            if not (is_group and (names := self.source.names(path, 1))):
+                break
+            path = paths.join(path, names[0])
+        return "PyTables"
+
     def default_plot(self) -> str:
         """A file that is one frame opens on it."""
         tops = [f"/{name}" for name in self.source.names(paths.ROOT, 2)]

@@ -24,9 +24,9 @@ _FRAME_MS = 100
 _ROWS_BEFORE_SCROLLING = 4
 
 
-def axis_name(axes: Sequence[Axis], axis: int) -> str:
+def axis_name(axes: Sequence[Axis], axis: int, otherwise: str = "") -> str:
     known = axes[axis] if axis < len(axes) else Axis()
-    return known.label or next(map(paths.name, known.scales), f"axis {axis}")
+    return known.label or next(map(paths.name, known.scales), otherwise or f"axis {axis}")
 
 
 class _Row:
@@ -80,7 +80,7 @@ class AxisSelector(QWidget):
     ) -> None:
         """`roles` name the first shown axes, which the user may choose.
 
-        `strides` gives shown axes that are stepped through as well, and by how much.
+        `strides` gives a gallery's axis, which is shown and stepped through too, and its step.
         """
         self._slicing, self._strides = slicing, strides
         long = long_axes(slicing.shape)
@@ -146,7 +146,7 @@ class AxisSelector(QWidget):
         self.rows.append(row)
 
     def _show_row(self, row: _Row, axis: int, axes: Sequence[Axis]) -> None:
-        name, scales = axis_name(axes, axis), axes[axis].scales
+        name, scales = axis_name(axes, axis, "picture" * (axis in self._strides)), axes[axis].scales
         index, size = self._slicing.indices[axis], self._slicing.shape[axis]
         # A scale's text stays until the next arrives, so that the slider does not jump.
         if (row.axis, row.size, row.scales) != (axis, size, scales):

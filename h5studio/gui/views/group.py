@@ -15,7 +15,7 @@ from h5studio.analysis.previews.groups import Contents, read_contents
 from h5studio.analysis.usage import Usage, usage
 from h5studio.core import paths
 from h5studio.core.errors import Error
-from h5studio.core.records import Node
+from h5studio.core.records import Node, Trait
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, natural_key, shape_text
 from h5studio.gui import theme
@@ -107,7 +107,8 @@ class GroupView(View):
         )
         while self._facts.rowCount():
             self._facts.removeRow(0)
-        for label, text in info.facts[:8] if is_file else ():
+        # HDF5's are about its encoding, which is left to the Storage panel.
+        for label, text in info.facts[:8] if is_file and Trait.NATIVE not in info.traits else ():
             self._facts.addRow(Label(label, "muted"), ElidedLabel(text))
         self.problem.set_text("")
         if not is_same:
