@@ -1,18 +1,20 @@
-"""Which datasets of a file could be a model's inputs or labels, for a list to pick from."""
+"""What a wizard offers to pick from: datasets, a model's inputs and labels, layers and folds."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from h5studio.analysis.listing import nodes_at
 from h5studio.core import paths
+from h5studio.core.errors import Error
 from h5studio.core.records import Family, Node
 from h5studio.core.source import Source
 from h5studio.core.text import shape_text
 from h5studio.formats.detect import open_source
-from h5studio.models import read_model
+from h5studio.models import is_model, read_model
 from h5studio.models.keras import config
 from h5studio.models.keras.architecture import read_graph
 from h5studio.models.records import Input
@@ -53,6 +55,24 @@ def every_dataset(source: Source) -> tuple[list[tuple[str, str]], str]:
     found = [(x.path, _remark(x)) for x in nodes if x.is_dataset and not x.problem]
     note = f"Only the first {_MOST_OBJECTS:,} objects are listed. Type or drag in any other."
     return found, note * (len(nodes) == _MOST_OBJECTS)
+
+
+def weighted_layers(source: Source) -> tuple[list[tuple[str, str]], str]:
+    """Each layer's name, with its class and size. As `every_dataset`, but it lists all."""
+    layers = [layer for layer in read_model(source).layers if layer.name and layer.weights]
+    return [(x.name, f"{x.class_name}  {x.parameters_used:,}".strip()) for x in layers], ""
+
+
+def likely_folds(files: Sequence[Path]) -> list[Path]:
+    """The first of these that is a model, and the others with its format and shapes."""
+    found: dict[object, list[Path]] = {}
+    for file in files:
+        with suppress(Error), open_source(file) as source:
+            if is_model(source):
+                layers = read_model(source).layers
+                shapes = sorted(weight.shape for layer in layers for weight in layer.weights)
+                found.setdefault((source.info().format, *shapes), []).append(file)
+    return next(iter(found.values()), [])
 
 
 def root_datasets(source: Source) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 
+from h5studio.gui.widgets.dragging import DraggedObjects
 from h5studio.gui.widgets.path_picker import PathTree
 
 PATIENCE = 90
@@ -62,6 +63,11 @@ def drop_data(widget, data, at=None, actions=Qt.DropAction.CopyAction):
         QApplication.sendEvent(widget, event)
     QApplication.sendEvent(widget, event := QDropEvent(at, *rest))
     return event.dropAction()
+
+
+def drag(wizard, places, onto=None):
+    turn()
+    drop_data(wizard, DraggedObjects(places), onto and onto.mapTo(wizard, onto.rect().center()))
 
 
 def shown(parent, kind):

@@ -19,7 +19,7 @@ class Offered(NamedTuple):
     name: str
     remark: str
     is_dataset: bool
-    is_single: bool  # one number or text in each row
+    is_testable: bool  # a condition can name it
     is_labels: bool
 
 
@@ -32,11 +32,11 @@ def columns(source: Source) -> list[Offered]:
         for fields in [(), *((name,) for name, _ in node.type.fields[:_MOST_OFFERED])]:
             column = Column(node, fields)
             shape, type = column.layout
-            is_single = set(shape) <= {1} and (type.is_real or type.family is Family.TEXT)
+            is_testable = type.is_real or type.family is Family.TEXT
             is_labels = is_label_name((node.name, *fields)[-1]) and type.family is not Family.FLOAT
-            is_labels &= is_single and type.family is not Family.TEXT
+            is_labels &= set(shape) <= {1} and type.is_real
             remark = f"{shape_text(node.shape)}  {type.name}"
-            found.append(Offered(column.name, remark, not fields, is_single, is_labels))
+            found.append(Offered(column.name, remark, not fields, is_testable, is_labels))
         if len(found) >= _MOST_OFFERED:
             break
     return found

@@ -96,7 +96,11 @@ class Tools:
     def average(self) -> None:
         from h5studio.gui.wizards.average import AverageWizard
 
-        AverageWizard(self._workspace, self._several_files()).show()
+        chosen = self._selected_files()
+        wizard = AverageWizard(self._workspace, chosen if len(chosen) > 1 else ())
+        if len(chosen) <= 1:
+            wizard.find_folds([*chosen, *map(self._workspace.on_disk, self._workspace.files)])
+        wizard.show()
 
     def transplant(self) -> None:
         from h5studio.gui.wizards.transplant import TransplantWizard

@@ -47,13 +47,18 @@ class PathTree(QFrame):
 
     picked = Signal(object)  # str
 
-    def __init__(self, under: QWidget, ticked: Callable[[], Sequence[str]] | None = None) -> None:
-        """With `ticked` it has check boxes, and stays open."""
+    def __init__(
+        self,
+        under: QWidget,
+        ticked: Callable[[], Sequence[str]] | None = None,
+        steps: Callable[[str], Sequence[str]] = paths.parts,
+    ) -> None:
+        """With `ticked` it has check boxes, and stays open. `steps` cuts a value into levels."""
         super().__init__(under, Qt.WindowType.Popup, frameShape=QFrame.Shape.StyledPanel)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setAttribute(Qt.WidgetAttribute.WA_NoMouseReplay)
         self.setObjectName("paths")
-        self._ticked, self._note = ticked, "Reading…"
+        self._ticked, self._steps, self._note = ticked, steps, "Reading…"
         self._entries: Entries = ()
         self.values: dict[QTreeWidgetItem, str] = {}
         self.filter = filter_field("Filter by name", self._fill)
@@ -81,10 +86,11 @@ class PathTree(QFrame):
         self._entries, self._note = entries, note
         self._fill()
 
-    def browse(self, backend: Backend, file: Path) -> None:
-        """Offer the datasets of a file."""
+    def browse(self, backend: Backend, file: Path, *, for_layers: bool = False) -> None:
+        """Offer the datasets of a file, or its layers that have weights."""
+        listing = data_choices.weighted_layers if for_layers else data_choices.every_dataset
         backend.lane(self).scan(
-            call(data_choices.every_dataset, opened(file)),
+            call(listing, opened(file)),
             lambda found: self.offer(*found),
             lambda error: self.offer((), sentence(error.explanation)),
         )
@@ -107,7 +113,7 @@ class PathTree(QFrame):
         groups: dict[tuple[str, ...], QTreeWidgetItem] = {(): self.view.invisibleRootItem()}
         for value, remark in fitting[:_MOST_ROWS]:
             path, *pairing = value.partition("=")  # Merge offers one dataset as set by another
-            *above, name = paths.parts(path) or [path]
+            *above, name = self._steps(path) or [path]
             for depth in range(1, len(above) + 1):
                 if (key := tuple(above[:depth])) not in groups:
                     groups[key] = QTreeWidgetItem(groups[key[:-1]], [printable(key[-1])])

@@ -1,8 +1,9 @@
 """The Average wizard."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPushButton, QWidget
 
@@ -10,9 +11,10 @@ from h5studio.core.errors import Error, RefusedError
 from h5studio.files.plan import Plan
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.boxes import hbox
-from h5studio.gui.widgets.buttons import push_button
+from h5studio.gui.widgets.buttons import named, push_button
 from h5studio.gui.widgets.labels import Banner, Label
 from h5studio.gui.widgets.number_fitting import widen_with_text
+from h5studio.gui.widgets.path_picker import PathTree
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.wizards.base import Incomplete, Wizard
 from h5studio.gui.wizards.data_fields import DatasetPicker
@@ -24,14 +26,24 @@ from h5studio.ops.averaging.options import (
     DEFAULT_DENSITY,
     DEFAULT_SCALE,
     Method,
+    Options,
     number_in,
+    patterns_of,
 )
 from h5studio.ops.averaging.report import Details
 from h5studio.ops.output_names import guessed_name
 from h5studio.ops.table import AVERAGE
+from h5studio.workers.calls import call
+from h5studio.workers.remote import remote
+
+if TYPE_CHECKING:
+    from h5studio.analysis import data_choices
+else:
+    data_choices = remote("h5studio.analysis.data_choices")
 
 _INTRO = "Combine folds or checkpoints of one model. The result keeps the names of the first."
 _WEIGHT_COLUMN = 2
+_LEVEL = re.compile("[^/.]+")
 _WHEN = {
     Method.MEAN: "For folds that started from the same weights, or late checkpoints of one run.",
     Method.MEDIAN: "For three or more folds, when one of them may have gone wrong.",
@@ -60,6 +72,8 @@ class AverageWizard(Wizard):
             widen_with_text(number, "0.999")
         self.when = Label(role="muted")
         self.layers = self.control("layers", QLineEdit)
+        self.pick_layers = named(push_button("Pick…", self._drop_down_layers), "Pick: Layers")
+        self._finding = workspace.backend.lane(self)
         self.align = self.control("align", QCheckBox)
         self.like = self.control("like", PathField)
         self.data = self.control("data", PathField)
@@ -70,9 +84,10 @@ class AverageWizard(Wizard):
         self.output = self.control("out", PathField)
         self.offer: QPushButton | None = None
         self._wants_like = False
+        self._names: dict[str, str] = {}  # of the layers picked, by their patterns
 
         self.add_row(self.folds)
-        layers = Label(self.layers.accessibleName()), (self.layers, 1)
+        layers = Label(self.layers.accessibleName()), (self.layers, 1), self.pick_layers
         how = hbox(self.method, self._decay_label, self.decay, *layers, self.align, gap=10)
         self.form.addRow(self.method.accessibleName(), how)
         self.form.addRow("", self.when)
@@ -99,8 +114,41 @@ class AverageWizard(Wizard):
     def _method(self) -> Method:
         return Method(self.method.currentData())
 
+    def find_folds(self, files: Sequence[Path]) -> None:
+        """Fill in the first model among `files` and its like, unless the user is quicker."""
+
+        def take(found: list[Path]) -> None:
+            self.folds.set_files(self.folds.files() or found)
+
+        if files:
+            finding = call(data_choices.likely_folds, [*dict.fromkeys(files)])
+            self._finding.scan(finding, take, lambda _: take([]))
+
+    def _drop_down_layers(self) -> None:
+        tree = PathTree(self.layers, self._picked_layers, _LEVEL.findall)
+        tree.picked.connect(self._toggle_layer)
+        tree.browse(self.workspace.backend, self.folds.files()[0], for_layers=True)
+
+    def _picked_layers(self) -> list[str]:
+        return [self._names.get(each, each) for each in self._patterns()]
+
+    def _patterns(self) -> list[str]:
+        return patterns_of(Options(layers=self.layers.text()))
+
+    def _toggle_layer(self, name: str) -> None:
+        pattern, patterns = _as_pattern(name), self._patterns()
+        self._names[pattern] = name
+        others = [each for each in patterns if each != pattern]
+        self.layers.setText(", ".join(others if pattern in patterns else [*others, pattern]))
+
     def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
         """A dataset that falls on the data brings its file with it."""
+        if self.layers in under:
+            own = [_as_pattern(path) for file, path in places if [file] == self.folds.files()[:1]]
+            self.layers.setText(", ".join(dict.fromkeys([*self._patterns(), *own])))
+            if not own:
+                self.decline("Drop layers of the first fold here.")
+            return
         rows = ((self.data, self.inputs_picker), (self.score_data, self.labels_picker))
         for field, picker in rows:
             if places and (field in under or picker in under):
@@ -118,6 +166,7 @@ class AverageWizard(Wizard):
 
     def _show_fields(self) -> None:
         self.folds.view.setColumnHidden(_WEIGHT_COLUMN, not self._method.takes_weights)
+        self.pick_layers.setEnabled(bool(self.folds.files()))
         self.when.setText(_WHEN[self._method])
         self.form.setRowVisible(self._base_row, self._method is Method.TIES)
         self.align.setVisible(self._method is not Method.TIES)
@@ -133,7 +182,7 @@ class AverageWizard(Wizard):
     @property
     def is_planning(self) -> bool:
         pickers = self.findChildren(DatasetPicker)
-        return super().is_planning or any(picker.is_busy for picker in pickers)
+        return super().is_planning or any(each.is_busy for each in (self._finding, *pickers))
 
     def _datasets(self) -> dict[str, Any]:
         if not self.data.path():
@@ -160,6 +209,8 @@ class AverageWizard(Wizard):
         return None if set(weights) == {1} else text
 
     def values(self) -> dict[str, Any]:
+        if self._finding.is_busy and not self.folds.files():
+            raise Incomplete("Looking for folds among the open files.")
         if len(self.folds.files()) == 1:
             raise Incomplete("Drop another fold here, or add it with +.")
         values = super().values() | {"weights": self._weights()} | self._datasets()
@@ -189,3 +240,8 @@ class AverageWizard(Wizard):
             # The warning about unlike folds is the first.
             view.findChildren(Banner)[0].row.addWidget(self.offer)
         self.output.suggest(self.folds.files()[0].parent / details.suggested_name)
+
+
+def _as_pattern(name: str) -> str:
+    """Signs that mean something in a list of patterns become `?`, which matches them."""
+    return re.sub(r"^[!\s]|\s$|[,*\[]", "?", name)

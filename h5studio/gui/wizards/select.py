@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLineEdit, QMenu, QPushButton, QSpinBox, QWidget
+from PySide6.QtWidgets import QLineEdit, QSpinBox, QWidget
 
 from h5studio.core.conditions import parse, spelled
 from h5studio.core.errors import Error
 from h5studio.files.plan import Plan
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets.boxes import SPRING
+from h5studio.gui.widgets.buttons import push_button
 from h5studio.gui.widgets.controls import DropDown
-from h5studio.gui.widgets.labels import Label, menu_text
-from h5studio.gui.widgets.path_picker import PathPicker
+from h5studio.gui.widgets.labels import Label
+from h5studio.gui.widgets.path_picker import PathPicker, PathTree
 from h5studio.gui.widgets.report_view import ReportView
 from h5studio.gui.widgets.spare_rows import SpareRows
 from h5studio.gui.wizards.base import Incomplete, Wizard
@@ -39,11 +39,9 @@ class SelectWizard(Wizard):
         self._file = file
         self.where = self.control("where", QLineEdit)
         self.where.setText(where)
-        self.names = QMenu(self)
-        self.names.setStyleSheet("QMenu { menu-scrollable: 1; }")
-        self.names.triggered.connect(self._insert)
-        insert = QPushButton("Insert name", autoDefault=False)
-        insert.setMenu(self.names)
+        self.names: dict[str, str] = {}  # those that a condition can use, with their remarks
+        self.insert = push_button("Insert name…", self._drop_down_names)
+        self.insert.setEnabled(False)
         self.rows = self.control("rows", QLineEdit)
         self.spare_rows = self.control("spare_rows", SpareRows)
         self.pickers = {
@@ -64,7 +62,7 @@ class SelectWizard(Wizard):
         self.output.suggest(file.with_stem(f"{file.stem}_selected"))
 
         unique, stratify, along, keep = self.pickers.values()
-        self.add_row(self.where, insert)
+        self.add_row(self.where, self.insert)
         self.add_row(self.rows, self.spare_rows, Label("Unique by"), (unique, 1))
         self.add_row(along, Label("Copy whole"), (keep, 1), Label("Axis"), self.axis)
         self.add_row(self.division, (self.shares, 100), self.folds, SPRING)
@@ -88,10 +86,8 @@ class SelectWizard(Wizard):
                 each for each in columns if each.is_dataset or name in ("unique", "stratify")
             ]
             picker.offer([(each.name, each.remark) for each in fitting])
-        for each in columns:
-            if each.is_single:
-                action = self.names.addAction(f"{menu_text(each.name)}\t{menu_text(each.remark)}")
-                action.setData(spelled(each.name))
+        self.names = {each.name: each.remark for each in columns if each.is_testable}
+        self.insert.setEnabled(True)
         if len(labels := [each.name for each in columns if each.is_labels]) == 1:
             self.pickers["stratify"].choose(labels)
 
@@ -100,15 +96,19 @@ class SelectWizard(Wizard):
 
     def take_objects(self, places: list[Place], under: list[QWidget]) -> None:
         """Unless it falls on another field, a dataset's name goes into the condition."""
-        names = {spelled(path) for file, path in places if file == self._file}
-        known = [action for action in self.names.actions() if action.data() in names]
+        known = [path for file, path in places if file == self._file and path in self.names]
         if known and not any(picker in under for picker in self.pickers.values()):
             self._insert(known[0])
         else:
             super().take_objects(places, under)
 
-    def _insert(self, action: QAction) -> None:
-        self.where.insert(f"{action.data()} ")
+    def _drop_down_names(self) -> None:
+        tree = PathTree(self.where)
+        tree.offer([*self.names.items()])
+        tree.picked.connect(self._insert)
+
+    def _insert(self, name: str) -> None:
+        self.where.insert(f"{spelled(name)} ")
         self.where.setFocus()
 
     def _fit_division(self) -> None:

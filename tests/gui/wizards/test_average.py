@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF
 
 from h5studio.gui.wizards.average import AverageWizard
 from h5studio.gui.wizards.likeness import LikenessPicture
-from tests.gui.driving import drop, finish, pick, planned, settle, shown, text_of
+from tests.gui.driving import drag, drop, finish, pick, planned, select, settle, shown, text_of
 from tests.ops import folds
 from tests.ops.folds import MLP
 from tests.ops.test_average_data import X, saved
@@ -126,3 +126,35 @@ def test_each_method_asks_for_what_it_needs(wizard, tmp_path):
     wizard.scale.setText("0.5")
     with h5py.File(finish(wizard).outputs[0]) as f:
         assert f["w"][()].tolist() == [2, 2]
+
+
+def test_layers_are_picked_from_a_tree_or_dragged_in(wizard, tmp_path):
+    names = ["top/a,b/kernel", "top/c[0]/kernel", "top/d/kernel", "e/kernel"]
+    files = [tmp_path / f"{n}.h5" for n in (1, 3)]
+    assert not wizard.pick_layers.isEnabled()
+    for file in files:
+        folds.save_plain(file, **{name: [[float(file.stem)]] for name in names})
+    drop(wizard, files)
+    for layer in ("top/a,b", "top/d", "top/c[0]", "top/d"):  # the second click takes it out
+        pick(wizard.pick_layers, layer)
+    drag(wizard, [(files[0], "/e"), (files[1], "/top/d")], wizard.layers)
+    with h5py.File(finish(wizard).outputs[0]) as f:
+        assert [f[name][0, 0] for name in names] == [2, 2, 1, 2]
+
+
+@pytest.mark.parametrize("selected", ["rows.h5", "1.h5"])
+def test_only_models_of_one_build_are_filled_in(window, tmp_path, selected):
+    shapes = {"rows.h5": ("x", 2), "1.h5": ("a/kernel", 2), "wide.h5": ("a/kernel", 3)}
+    for name, (path, width) in (shapes | {"2.h5": shapes["1.h5"]}).items():
+        select(window.workspace, folds.save_plain(tmp_path / name, **{path: np.eye(width)}))
+    select(window.workspace, tmp_path / selected)
+    window.bars.actions["average"].trigger()
+    wizard = shown(window, AverageWizard)
+    assert planned(wizard) and [file.name for file in wizard.folds.files()] == ["1.h5", "2.h5"]
+
+
+def test_a_file_of_data_is_not_filled_in(window, tmp_path):
+    select(window.workspace, folds.save_plain(tmp_path / "rows.h5", x=np.eye(2)))
+    window.bars.actions["average"].trigger()
+    wizard = shown(window, AverageWizard)
+    assert not planned(wizard) and "Drop two or more folds" in text_of(wizard)

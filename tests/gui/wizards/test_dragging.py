@@ -6,12 +6,11 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from h5studio.gui.widgets.dragging import DraggedObjects
 from h5studio.gui.widgets.path_picker import PathTree
 from h5studio.gui.wizards.append import AppendWizard
 from h5studio.gui.wizards.extract import ExtractWizard
 from h5studio.gui.wizards.select import SelectWizard
-from tests.gui.driving import drop_data, finish, shown, turn, wait_for
+from tests.gui.driving import drag, finish, shown, wait_for
 
 
 @pytest.fixture
@@ -21,11 +20,6 @@ def files(tmp_path):
             for step, path in enumerate(("x", "meta/y", "meta/z"), 1):
                 out.create_dataset(path, data=(np.arange(2) + start) * step, maxshape=(None,))
     return tmp_path / "a.h5", tmp_path / "b.h5"
-
-
-def drag(wizard, places, onto=None):
-    turn()
-    drop_data(wizard, DraggedObjects(places), onto and onto.mapTo(wizard, onto.rect().center()))
 
 
 def test_append_with_two_companions(workspace, files):
@@ -52,7 +46,7 @@ def test_append_with_two_companions(workspace, files):
 def test_select_and_extract_take_only_their_own_file(workspace, files):
     own, other = files
     (wizard := SelectWizard(workspace, own)).show()
-    wait_for(wizard.names.actions)
+    wait_for(wizard.insert.isEnabled)
     unique = wizard.pickers["unique"]
     drag(wizard, [(other, "/x")], unique)
     assert unique.chosen == []

@@ -15,8 +15,8 @@ def write(file):
 def test_names_are_picked(workspace, tmp_path):
     wizard = SelectWizard(workspace, write(tmp_path / "a.h5"))
     wizard.show()
-    wait_for(wizard.names.actions)
-    wizard.names.actions()[1].trigger()
+    wait_for(wizard.insert.isEnabled)
+    pick(wizard.insert, "/y")
     wizard.where.insert("> 0")
     pick(wizard.pickers["unique"], "/x")
     planned(wizard)
