@@ -90,6 +90,10 @@ QToolBar::separator { background: $border; width: 1px; margin: 6px; }
 QToolBar QToolButton { border: none; border-radius: 5px; padding: 4px 6px; }
 QToolBar QToolButton:hover, QToolBar QToolButton:focus { background: $hover; }
 QToolBar QToolButton:pressed, QToolBar QToolButton:checked { background: $selection; }
+QMenu { background: $base; border: 1px solid $edge; padding: 3px; }
+QMenu::item:selected { background: $selection; }
+QMenu::separator { height: 1px; margin: 3px 0; background: $border; }
+QFileDialog QToolButton:enabled { background: $edge; border-radius: 3px; padding: 3px; }
 QStatusBar { border-top: 1px solid $border; color: $muted; }
 QStatusBar::item { border: none; }
 QDialogButtonBox { dialogbuttonbox-buttons-have-icons: 0; button-layout: 3; }
@@ -105,6 +109,7 @@ QAbstractSpinBox::up-button:hover, QAbstractSpinBox::down-button:hover { backgro
 QAbstractSpinBox::up-arrow { image: url("$step_up"); }
 QAbstractSpinBox::down-arrow { image: url("$step_down"); }
 QAbstractSpinBox QLineEdit, QComboBox QLineEdit { border: none; padding: 0; }
+QCheckBox, QRadioButton { padding: 3px 5px 3px 4px; outline: none; }
 QCheckBox::indicator, QRadioButton::indicator { width: 12px; height: 12px; background: $base;
     border: 1px solid $muted; border-radius: 3px; }
 QRadioButton::indicator { border-radius: 7px; }
@@ -112,6 +117,9 @@ QCheckBox::indicator:checked { background: $accent; border-color: $accent; image
 QRadioButton::indicator:checked { width: 6px; height: 6px; border: 4px solid $accent; }
 QCheckBox::indicator:disabled, QRadioButton::indicator:disabled { border-color: $faint; }
 QCheckBox::indicator:checked:disabled { background: $faint; }
+QSlider::groove:horizontal { height: 4px; border-radius: 2px; background: $edge; }
+QSlider::handle:horizontal { width: 14px; margin: -5px 0; border-radius: 7px; background: $accent; }
+QSlider::handle:horizontal:disabled { background: $faint; }
 QSplitter::handle { background: $border; }
 QHeaderView::section { background: $window; color: $muted; border: none; padding: 3px 6px;
     border-bottom: 1px solid $border; border-right: 1px solid $border; }

@@ -29,6 +29,7 @@ from h5studio.workers.remote import remote
 if TYPE_CHECKING:
     from h5studio.analysis import describe as describing
     from h5studio.analysis.describe import Description
+    from h5studio.analysis.previews.orders import Order
     from h5studio.edits.forms import Cells
     from h5studio.models import outline as outlining
 else:
@@ -121,6 +122,7 @@ class Workspace(QObject):
     subject_changed = Signal(object)  # Subject or None; again after each edit or reload
     cell_requested = Signal(object)  # the index of an element of the subject, to land on
     slice_changed = Signal()
+    filter_changed = Signal()
     selection_changed = Signal()  # rows of the tree, or cells of the table
     edit_requested = Signal(object)  # an `intents.Intent`
     message = Signal(str)  # passing, in the status bar
@@ -145,6 +147,7 @@ class Workspace(QObject):
         self.slice: Region | None = None  # what the view shows of the subject; None is all of it
         self.cells: Cells | None = None
         self.is_arranged = False  # the view sorts or filters its rows
+        self.is_filtered = False
         self.shows_stored = False  # in place of the values that a convention decodes
         self.guard: Guard = lambda files, purpose, proceed: proceed()
         self.place: Place | None = None  # the subject, or the object that is about to become it
@@ -274,6 +277,12 @@ class Workspace(QObject):
         if region != self.slice:
             self.slice = region
             self.slice_changed.emit()
+
+    def set_order(self, order: Order | None) -> None:
+        self.is_arranged, was_filtered = order is not None, self.is_filtered
+        self.is_filtered = bool(order and order.condition)
+        if self.is_filtered != was_filtered:
+            self.filter_changed.emit()
 
     def set_cells(self, cells: Cells | None) -> None:
         if cells != self.cells:

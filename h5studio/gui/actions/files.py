@@ -29,7 +29,7 @@ class FileActions:
                 "Open &Folder…",
                 "File/1",
                 lambda: self.choose(QFileDialog.FileMode.Directory),
-                tip="Open a Hugging Face model, a SavedModel, a checkpoint or a set of parts",
+                tip="Open a training run, a Hugging Face model, a SavedModel or a set of parts",
                 shortcut="Ctrl+Shift+O",
             ),
             Action(

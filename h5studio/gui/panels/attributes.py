@@ -1,7 +1,7 @@
 """The subject's attributes: a list, and below it the whole of the chosen one."""
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt
-from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import (
     QWidget,
 )
@@ -30,6 +30,7 @@ class AttributesPanel(QWidget):
         self._workspace = workspace
         self._subject: Subject | None = None
         self._lines: list[AttributeLine] = []
+        self._longest = ""
         self._value: Text | None = None
         self._listing, self._reading, self._copying = (
             workspace.backend.lane(self) for _ in range(3)
@@ -93,10 +94,16 @@ class AttributesPanel(QWidget):
         self.message.setVisible(not lines)
         self._split.setVisible(bool(lines))
         self.filter.setVisible(len(lines) >= _FILTER_FROM or bool(self.filter.text()))
-        longest = printable(max((line.name for line in lines), key=len, default=""), limit=40)
-        width = self.fontMetrics().horizontalAdvance(longest) + 22
-        self.table.setColumnWidth(0, min(width, max(130, self.width() // 2)))
+        self._longest = printable(max((line.name for line in lines), key=len, default=""), limit=40)
+        self._fit_names()
         self._fill()
+
+    def _fit_names(self) -> None:
+        width = self.fontMetrics().horizontalAdvance(self._longest) + 22
+        self.table.setColumnWidth(0, min(width, max(130, self.width() // 2)))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_names()
 
     def _fill(self) -> None:
         before = self.table.current

@@ -58,6 +58,7 @@ class StatisticsPanel(QWidget):
         self._lane = workspace.backend.lane(self)
         self._asked: tuple[Region | None, dict[str, Any]] | None = None
         self._wanted_scope = FILLED
+        self._remarks: list[str] = []
         self._job_delay = delayed(self, JOB_DELAY_MS, self._start_job)
         self._following = delayed(self, 60, self._compute)
 
@@ -101,6 +102,7 @@ class StatisticsPanel(QWidget):
 
         workspace.subject_changed.connect(self._show)
         workspace.slice_changed.connect(self._slice_changed)
+        workspace.filter_changed.connect(self._remark_again)
         self._show(workspace.subject)
 
     def _options_menu(self) -> QMenu:
@@ -309,7 +311,13 @@ class StatisticsPanel(QWidget):
         self.button.setText(button)
         self.button.setVisible(bool(button))
 
+    def _remark_again(self) -> None:
+        self._remark(self._remarks)
+
     def _remark(self, remarks: list[str]) -> None:
+        self._remarks = remarks
+        if self._workspace.is_filtered and self._subject:
+            remarks = ["Includes the rows that the filter hides.", *remarks]
         self.remarks.setText(sentence(" ".join(remarks)))
         self.remarks.setVisible(bool(remarks))
 

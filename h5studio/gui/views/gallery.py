@@ -104,7 +104,7 @@ class GalleryView(SlicedView):
             if order:
                 shape[slicing.shown[0]] = order.count
             slicing = replace(slicing, shape=tuple(shape)).with_indices(slicing.indices)
-            self.workspace.is_arranged = order is not None
+            self.workspace.set_order(order)
         super().set_slicing(slicing)
 
     def land(self, cell: tuple[int, ...]) -> None:

@@ -83,7 +83,7 @@ class RowFilter(QWidget):
 
     def leave(self) -> None:
         self.cancel()
-        self._workspace.is_arranged = False
+        self._workspace.set_order(None)
 
     def apply(self) -> None:
         self._wanted = replace(self._wanted, condition=self.field.text().strip())

@@ -115,7 +115,7 @@ class TableView(SlicedView):
         cell = self._cell(before) or before.indices
         if subject:
             self.filter.follow(subject, slicing, self._filter_hint(subject))
-        self.workspace.is_arranged = self.filter.order is not None
+        self.workspace.set_order(self.filter.order)
         if (slicing.shown, slicing.shape, self.filter.order) != self._laid_out:
             if self._laid_out and before.shown != slicing.shown:
                 self.grid.selection = Cursor(self._size()).at(*self._position(cell))

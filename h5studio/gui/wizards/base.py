@@ -363,9 +363,17 @@ class Wizard(QDialog):
         """A running job goes on in the status bar, and the wizard returns when it ends."""
         if self.job:
             self.hide()
+            self.workspace.window.activateWindow()
         else:
             self._planning.cancel()
             super().reject()
+
+    def done(self, result: int) -> None:
+        """Not every window manager hands the keyboard back to the window that it came from."""
+        was_active = self.isActiveWindow()
+        super().done(result)
+        if was_active:
+            self.workspace.window.activateWindow()
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)

@@ -8,17 +8,20 @@ import pytest
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QColor, QDrag
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QSpinBox
+from PySide6.QtWidgets import QApplication, QCheckBox, QMenu, QSlider, QSpinBox
 from safetensors.numpy import save_file
 
+from h5studio.core.sizes import format_size
 from h5studio.gui import theme
 from h5studio.gui.manual import pages
 from h5studio.gui.manual.window import Manual
 from h5studio.gui.views import catalog
 from h5studio.gui.widgets.focus_ring import FocusRing
 from h5studio.gui.wizards.append import AppendWizard
+from h5studio.gui.wizards.export import ExportWizard
 from h5studio.ops.table import OPERATIONS
 from tests.gui.driving import select, settle, shown, text_of, turn, wait_for
+from tests.samples import PROJECT
 
 
 @pytest.fixture
@@ -68,6 +71,97 @@ def test_every_tab_stop_is_ringed(window, file):
         assert ring.parent() is widget
         assert widget.grab().toImage().pixelColor(widget.width() // 2, 1) == theme.colors().accent
     assert len(seen) > 5
+
+
+def test_a_ring_leaves_a_check_box_whole(qtbot):
+    theme.apply("light")
+    qtbot.addWidget(box := QCheckBox("Stored values"))
+    box.resize(box.sizeHint())
+    image, background = box.grab().toImage(), QColor(theme.LIGHT.window)
+    edges = [0, 1, 2, *range(image.width() - 3, image.width())]
+    assert all(image.pixelColor(x, y) == background for x in edges for y in range(image.height()))
+
+
+def test_a_slider_stands_out_in_the_dark(qtbot):
+    theme.apply("dark")
+    qtbot.addWidget(slider := QSlider(Qt.Orientation.Horizontal))
+    slider.resize(200, 20)
+    image = slider.grab().toImage()
+    theme.apply("light")
+    assert image.pixelColor(7, 10) == QColor(theme.DARK.accent)
+    assert image.pixelColor(150, 10).lightness() > QColor(theme.DARK.window).lightness() + 60
+
+
+def test_a_menu_has_an_edge_in_the_dark(qtbot):
+    theme.apply("dark")
+    qtbot.addWidget(menu := QMenu())
+    menu.addAction("Open")
+    image = menu.grab().toImage()
+    theme.apply("light")
+    assert image.pixelColor(10, 0).lightness() > QColor(theme.DARK.base).lightness() + 60
+
+
+def test_the_keyboard_returns_to_the_window_from_a_wizard(window, file, qtbot):
+    select(window.workspace, file, "/bare/x")
+    window.tree.setFocus()
+    qtbot.addWidget(other := QSpinBox())
+    other.show()
+    (wizard := AppendWizard(window.workspace, file, "/bare/x", [])).show()
+    wizard.activateWindow()
+    wait_for(wizard.isActiveWindow)
+    QTest.keyClick(wizard, Qt.Key.Key_Escape)
+    wait_for(window.tree.hasFocus)
+
+
+def test_attribute_names_leave_room_for_values_in_a_panel_that_narrows(window, file):
+    with h5py.File(file, "a") as out:
+        out.attrs["a_name_that_is_very_long_indeed_and_more"] = "value"
+    window.resize(1280, 770)
+    window.central_area.panes.setSizes([300, 380, 600])
+    select(window.workspace, file)
+    window.central_area.panes.setSizes([355, 625, 300])
+    turn()
+    table = window.details.attributes.table
+    assert 100 < table.columnWidth(0) <= table.width() // 2
+
+
+def test_a_decoded_file_is_headed_by_its_kind_and_measured_as_stored(window):
+    file = PROJECT / "tests/conventions/files/pandas_frames/table_a.h5"
+    with h5py.File(file) as stored:
+        names = []
+        stored.visit(names.append)
+        datasets = [stored[x] for x in names if isinstance(stored[x], h5py.Dataset)]
+        size = sum(each.id.get_storage_size() for each in datasets)
+    select(window.workspace, file)
+    select(window.workspace, file)  # it may have opened on its frame
+    text = text_of(window.pane.view)
+    assert "pandas (HDF5)" in text and f"Values take {format_size(size)} on disk" in text
+
+
+def test_a_gallery_steps_through_pictures_unless_the_file_has_a_name(window, file):
+    with h5py.File(file, "a") as out:
+        out["a"], out["b"] = np.zeros((2, 500, 16, 16, 3), "u1")
+        out["b"].attrs["axes"] = "tyxc"
+    for path, name in (("/a", "picture"), ("/b", "t")):
+        select(window.workspace, file, path)
+        assert window.pane.view.selector.rows[0].name.text() == name
+
+
+def test_statistics_and_export_say_that_they_ignore_the_filter(window, file):
+    select(window.workspace, file, "/bare/x")
+    window.pane.choose("Table")
+    rows, remark = window.pane.view.filter, "rows that the filter hides"
+    rows.sort(0, is_descending=True)
+    settle(window.workspace)
+    assert remark not in text_of(window.details.statistics)
+    rows.field.setText("x[0] > 0")
+    rows.apply()
+    settle(window.workspace)
+    assert remark in text_of(window.details.statistics)
+    window.bars.actions["export"].trigger()
+    assert "filter do not apply" in text_of(shown(window, ExportWizard))
+    rows.clear()
+    assert remark not in text_of(window.details.statistics)
 
 
 def test_a_spin_box_stands_out_in_the_dark(qtbot):
