@@ -182,7 +182,7 @@ class AverageWizard(Wizard):
     @property
     def is_planning(self) -> bool:
         pickers = self.findChildren(DatasetPicker)
-        return super().is_planning or any(each.is_busy for each in (self._finding, *pickers))
+        return super().is_planning or self._finding.is_busy or any(x.is_busy for x in pickers)
 
     def _datasets(self) -> dict[str, Any]:
         if not self.data.path():
