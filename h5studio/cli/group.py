@@ -4,7 +4,7 @@ import importlib
 import os
 import signal
 import sys
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import click
 from click.shell_completion import CompletionItem
@@ -16,6 +16,9 @@ from h5studio.cli.wildcards import with_files_expanded
 from h5studio.cli.window import launch, refuse_mistyped_command
 from h5studio.core.errors import Error
 from h5studio.ops.table import OPERATIONS
+
+if TYPE_CHECKING:
+    from h5studio.workers.worker import Worker
 
 INTERRUPTED = 130
 _EXAMPLES = """\b
@@ -101,7 +104,7 @@ def program(ctx: click.Context, new_window: bool) -> None:
         ctx.exit(launch([], new_window=new_window))
 
 
-def dispatch(args: list[str]) -> int:
+def dispatch(args: list[str], worker: "Worker | None" = None) -> int:
     printing.prepare_streams()
     for name in ("SIGTERM", "SIGHUP"):
         # These then clean up as Ctrl+C does. Under nohup, SIGHUP stays ignored.
@@ -109,7 +112,7 @@ def dispatch(args: list[str]) -> int:
         if number and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:
-        status = program.main(args, "h5studio", standalone_mode=False)
+        status = program.main(args, "h5studio", standalone_mode=False, obj=worker)
         printing.flush()
         return cast(int, status or 0)
     except click.ClickException as error:

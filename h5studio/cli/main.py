@@ -3,6 +3,7 @@
 import os
 
 from h5studio.cli.commands import COMMANDS
+from h5studio.ops.table import OPERATIONS
 
 
 def run(args: list[str]) -> int:
@@ -14,6 +15,15 @@ def run(args: list[str]) -> int:
         from h5studio.cli.window import launch
 
         return launch(args)
-    from h5studio.cli.group import dispatch
+    if not (args and args[0] in OPERATIONS):
+        from h5studio.cli.group import dispatch
 
-    return dispatch(args)
+        return dispatch(args)
+    from h5studio.workers.process import start_operation
+
+    child = start_operation(args[0])
+    from h5studio.cli.group import dispatch
+    from h5studio.workers.worker import Worker
+
+    with Worker(child=child) as worker:
+        return dispatch(args, worker)

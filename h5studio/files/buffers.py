@@ -13,11 +13,6 @@ def page_aligned(size: int) -> NDArray[np.uint8]:
     return spare[-spare.ctypes.data % mmap.PAGESIZE :][:size]
 
 
-def new_buffer() -> memoryview:
-    """For copying through: small enough to stay in the processor's cache."""
-    return page_aligned(1 << 20).data
-
-
 @cache
 def recycle_large_blocks() -> None:
     """Once glibc has freed a block this large, it keeps smaller ones for use again, instead of

@@ -8,9 +8,8 @@ from isal import isal_zlib
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
 from h5studio.core.placement import Checksum, Run
-from h5studio.files.buffers import new_buffer
 from h5studio.files.location import FileSpan, OpenSpan
-from h5studio.files.spans import WRONG_CHECKSUM, DamageError, Span, damage_text
+from h5studio.files.spans import WRONG_CHECKSUM, DamageError, Span, damage_text, new_buffer
 
 _OPEN_FILES = 1  # for each reader, as there may be hundreds of readers with many shards each
 

@@ -12,7 +12,7 @@ import xxhash
 
 from h5studio.core import progress
 from h5studio.files import output
-from h5studio.files.buffers import new_buffer
+from h5studio.files.spans import new_buffer
 
 _BATCH_BYTES = 64 << 20
 

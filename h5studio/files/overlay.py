@@ -9,8 +9,8 @@ from h5studio.core import progress
 from h5studio.core.errors import ReadError
 from h5studio.core.output_values import PlacedBlocks
 from h5studio.core.placement import Run
-from h5studio.files.buffers import new_buffer
 from h5studio.files.location import OpenSpan
+from h5studio.files.spans import new_buffer
 
 
 def overlaid(file: Path, runs: Mapping[str, Run], blocks: PlacedBlocks) -> Iterator[memoryview]:

@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import io
 import itertools
+import mmap
 import os
 import threading
 import zlib
@@ -20,6 +21,11 @@ from h5studio.core.regions import BLOCK_BYTES
 
 AGAIN = "Copy or download it again"
 WRONG_CHECKSUM = "its bytes do not match their checksum"
+
+
+def new_buffer() -> memoryview:
+    """For copying through: it starts on a page, and stays in the processor's cache."""
+    return memoryview(mmap.mmap(-1, 1 << 20))
 
 
 class DamageError(ValueError):

@@ -34,6 +34,15 @@ def start_reader() -> "ChildProcess":
     return ChildProcess("window", "hdf5.reading.source", "analysis.listing", "workers.open_sources")
 
 
+def start_operation(name: str) -> "ChildProcess | None":
+    """It loads the operation while the command is parsed. A `Worker` reports a failure to start."""
+    preload = [] if name == "average" else [f"ops.{name}"]  # aligning folds needs BLAS's threads
+    try:
+        return ChildProcess("command", *preload)
+    except StoppedError:
+        return None
+
+
 class ChildProcess:
     """On Linux it dies with the thread that made it, so make it in the thread that uses it."""
 
@@ -42,7 +51,7 @@ class ChildProcess:
         self.shared_status = SharedStatus.create()
         command, environment = _command()
         if preload:
-            # The reader does no algebra, and idle BLAS threads spin while the window starts.
+            # Such a child does no algebra, and idle BLAS threads spin while its parent starts.
             environment["OPENBLAS_NUM_THREADS"] = "1"
         try:
             self._process = subprocess.Popen(

@@ -131,3 +131,8 @@ def test_the_python_example_in_the_manual_runs(tmp_path):
     shown = subprocess.check_output([sys.executable, "-c", code[1]], cwd=tmp_path, text=True)
     assert "/dense_3/dense_3/kernel:0 dataset (16, 16) float32" in shown
     assert shown.count("(32, 8)") == 3
+
+
+def test_merging_parts_loads_no_numpy():
+    code = "import sys, h5studio.ops.merge; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

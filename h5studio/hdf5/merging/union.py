@@ -15,9 +15,9 @@ from h5studio.core.amendments import USER_BLOCK, Amendments, Written
 from h5studio.core.errors import ReadError
 from h5studio.core.records import Attribute, DataType, Kind, Node
 from h5studio.core.text import encode
-from h5studio.files.buffers import new_buffer
 from h5studio.files.location import OpenSpan
 from h5studio.files.processes import allow_open_files
+from h5studio.files.spans import new_buffer
 from h5studio.hdf5.amending import amend, fill, rewrite_as
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
 from h5studio.hdf5.merging import equality

@@ -1,19 +1,18 @@
 """Putting the bytes of a set of parts back in place, believing nothing that they say."""
 
 import os
+import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import xxhash
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
-from h5studio.files.buffers import new_buffer
 from h5studio.files.location import OpenSpan
 from h5studio.files.new_file import BlockWriter, CheckedWriter
-from h5studio.files.spans import Span
-from h5studio.hdf5.parts import remainder
+from h5studio.files.spans import Span, new_buffer
+from h5studio.hdf5.parts.frames import unpack
 from h5studio.hdf5.parts.header import BODY_AT, Part, altered
 
 _TABLE_ROWS = 1 << 14
@@ -62,8 +61,8 @@ class _Original:
     def _mix(self, position: int) -> int:
         return xxhash.xxh3_64_intdigest(position.to_bytes(8), self._key)
 
-    def claim(self, table: bytes) -> list[list[int]]:
-        ranges: list[list[int]] = np.frombuffer(table, "<u8").reshape(-1, 2).tolist()
+    def claim(self, table: bytes) -> list[tuple[int, int]]:
+        ranges = list(struct.iter_unpack("<QQ", table))
         for offset, length in ranges:
             if not 0 < length <= min(self._unclaimed, self._size - offset):
                 raise ValueError("it lists bytes outside the original")
@@ -121,7 +120,7 @@ def _copy_tensors(body: _Body, original: _Original) -> None:
 def _copy_remainder(body: _Body, original: _Original, frames: bytearray) -> None:
     for block in body.blocks(body.part.header.remainder_length):
         frames += block
-        for table, contents in remainder.unpack(frames):
+        for table, contents in unpack(frames):
             ranges = original.claim(table)
             if sum(length for _, length in ranges) != len(contents):
                 raise ValueError("a frame does not hold what it lists")

@@ -1,6 +1,5 @@
 """The bytes that no shown tensor accounts for: one stream of frames, running through all parts."""
 
-import struct
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,12 +7,8 @@ from isal import isal_zlib
 
 from h5studio.core import progress
 from h5studio.files.spans import Span
+from h5studio.hdf5.parts.frames import FRAME, FRAME_BYTES, FRAME_RANGES
 from h5studio.hdf5.parts.tensors import Ranges
-
-FRAME = struct.Struct("<III")  # stored length, number of ranges, whether it is compressed
-FRAME_BYTES = 1 << 20
-FRAME_RANGES = 1 << 14
-LARGEST_FRAME = FRAME_BYTES + 16 * FRAME_RANGES
 
 # The plan has to compress a frame to learn its size, so this bounds the time that a plan takes.
 _COMPRESSED_FRAMES = 256
@@ -84,26 +79,3 @@ def stream(source: Span, ranges: Ranges) -> Iterator[bytes | memoryview]:
         progress.advance(int(frame[:, 1].sum()))
         yield FRAME.pack(len(stored), len(frame), packed is not None)
         yield stored
-
-
-def unpack(pending: bytearray) -> Iterator[tuple[bytes, memoryview]]:
-    """Take the whole frames off the front: the table of ranges of each, and their bytes.
-
-    Raises ValueError at one that is unsound.
-    """
-    while len(pending) >= FRAME.size:
-        stored, count, is_compressed = FRAME.unpack_from(pending)
-        if stored > LARGEST_FRAME or count > FRAME_RANGES or is_compressed > 1:
-            raise ValueError("a frame is impossible")
-        if len(pending) < (end := FRAME.size + stored):
-            return
-        contents = bytes(memoryview(pending)[FRAME.size : end])
-        del pending[:end]
-        if is_compressed:
-            try:
-                contents = isal_zlib.decompressobj().decompress(contents, LARGEST_FRAME)
-            except isal_zlib.error:  # type: ignore[misc]  # its stub says it is an instance
-                raise ValueError("a frame cannot be decompressed") from None
-        if len(contents) < 16 * count:
-            raise ValueError("a frame is too short")
-        yield contents[: 16 * count], memoryview(contents)[16 * count :]

@@ -8,10 +8,9 @@ import xxhash
 
 from h5studio.core import progress
 from h5studio.core.errors import ReadError
-from h5studio.files.buffers import new_buffer
 from h5studio.files.new_file import BlockWriter
 from h5studio.files.rawfile import RawFile
-from h5studio.files.spans import Span
+from h5studio.files.spans import Span, new_buffer
 from h5studio.hdf5.parts import remainder, structures
 from h5studio.hdf5.parts.description import Layout, describe
 from h5studio.hdf5.parts.header import BODY_AT, Header, set_identity

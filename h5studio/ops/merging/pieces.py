@@ -12,11 +12,10 @@ from h5studio.core.errors import ReadError
 from h5studio.core.plans import Report, Table
 from h5studio.core.sizes import format_size
 from h5studio.core.text import counted, listed
-from h5studio.files.buffers import new_buffer
 from h5studio.files.drivers import driver_refusal
 from h5studio.files.location import FileSpan, OpenSpan, files_in, read_head
 from h5studio.files.new_file import CheckedWriter
-from h5studio.files.spans import Joined
+from h5studio.files.spans import Joined, new_buffer
 from h5studio.formats.detect import format_of, open_source
 from h5studio.formats.table import is_named_as_hdf5
 from h5studio.hdf5.reading.superblock import SIGNATURE, read_superblock
