@@ -122,8 +122,11 @@ def sync_descriptor(descriptor: int) -> None:
     os.fsync(descriptor)
     if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
         # On macOS, fsync stops at the drive's cache. Not every file system offers more.
-        with contextlib.suppress(OSError):
+        try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno in (errno.EIO, errno.ENOSPC):
+                raise
 
 
 def replace(source: Path, target: Path) -> None:

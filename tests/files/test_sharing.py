@@ -150,6 +150,23 @@ def test_files_and_folders_are_synced_past_the_cache_of_the_drive(file, monkeypa
     assert {file.stat().st_ino, file.parent.stat().st_ino} <= set(plain)
 
 
+@not_on_windows("imitates macOS")
+def test_a_drive_that_fails_to_sync_stops_a_save_and_one_that_cannot_does_not(file, monkeypatch):
+    def refuse(descriptor, order):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", refuse)
+    before, code = file.read_bytes(), errno.EIO
+    with pytest.raises(h5studio.WriteError, match=os.strerror(code)):
+        note(file)
+    assert file.read_bytes() == before
+    code = errno.ENOTSUP
+    note(file)
+    with h5py.File(file) as saved:
+        assert saved.attrs["note"] == 1
+
+
 def test_only_one_module_calls_fsync():
     modules = (PROJECT / "h5studio").rglob("*.py")
     found = [each.name for each in modules if re.search(r"os\.fsync\b", each.read_text("utf-8"))]
