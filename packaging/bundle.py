@@ -15,8 +15,11 @@ from h5studio.desktop.xdg import shared_files
 
 HERE = Path(__file__).resolve().parent
 LARGEST_BYTES = 300 * 10**6
-# What Qt's libraries link to, beyond those that a start-up check looks for.
-OTHER_DEBIAN_PACKAGES = ("libstdc++6", "libfreetype6", "libgssapi-krb5-2", "libzstd1", "libbrotli1")
+# What Qt and Python's ssl link to, beyond those that a start-up check looks for.
+OTHER_DEBIAN_PACKAGES = (
+    *("libstdc++6", "libfreetype6", "libgssapi-krb5-2", "libzstd1", "libbrotli1"),
+    *("libssl3", "ca-certificates"),
+)
 
 
 def run(*command: object) -> None:
@@ -41,6 +44,8 @@ def freeze(dist: Path) -> Path:
             "charset_normalizer",
             "isal",
             "ml_dtypes",
+            "scipy/optimize/_highspy",
+            "scipy/sparse",
             "xxhash",
             "yaml",
         )

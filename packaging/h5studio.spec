@@ -24,9 +24,10 @@ MODULES = [
 NOT_USED = [
     *("dask", "distributed", "torch", "keras", "tensorflow", "matplotlib", "IPython"),
     *("tkinter", "pytest", "hypothesis", "mypy", "setuptools", "jinja2", "readline"),
-    *("ssl", "_hashlib", "sqlite3", "curses", "pyqtgraph.examples", "pyqtgraph.opengl"),
+    *("_hashlib", "sqlite3", "curses", "pyqtgraph.examples", "pyqtgraph.opengl"),
     *("scipy.stats", "scipy.signal", "scipy.ndimage", "scipy.integrate", "scipy.interpolate"),
-    *("scipy.io", "scipy.cluster", "fsspec", "PIL._avif", "PIL._imagingft", "PIL._imagingcms"),
+    *("scipy.io", "scipy.cluster", "PIL._avif", "PIL._imagingft", "PIL._imagingcms"),
+    "requests",
 ]
 # Qt plug-ins for other kinds of device, and the libraries that only they need.
 NOT_SHIPPED = (
@@ -42,7 +43,8 @@ FOR_PYTHON = ("libffi", "libbz2", "liblzma", "libexpat", "libmpdec")
 def not_required():
     """Libraries import others where they find them, and the tests' tools may be installed too."""
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    required, pending = {"h5studio", "pyinstaller"}, list(project["dependencies"])
+    required = {"h5studio", "pyinstaller"}
+    pending = [*project["dependencies"], *project["optional-dependencies"]["remote"]]
     while pending:
         need = Requirement(pending.pop())
         if not need.marker or need.marker.evaluate({"extra": ""}):

@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import h5py
@@ -32,6 +35,11 @@ def try_commands(program: Path, home: Path) -> None:
         file.create_dataset("zipped", data=values, chunks=values.shape, compression="gzip")
     figures = json.loads(run("stats", "data.h5", "--json"))["datasets"]
     assert [each["max"] for each in figures] == [values.max()] * 2, figures
+    handler = partial(SimpleHTTPRequestHandler, directory=home)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        run("diff", f"http://127.0.0.1:{server.server_port}/data.h5", "data.h5")
+        server.shutdown()
     run("split", "data.h5", "--max-size", "64KiB", "-o", "parts")
     run("merge", *(home / "parts").iterdir(), "-o", "merged.h5")
     assert (home / "merged.h5").read_bytes() == (home / "data.h5").read_bytes()
@@ -66,4 +74,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try_commands(Path(sys.argv[1]).absolute(), Path(folder))
         try_window(Path(sys.argv[1]).absolute(), Path(folder))
-    print("It opens a file, splits, merges and averages.")
+    print("It opens a file and a URL, splits, merges and averages.")

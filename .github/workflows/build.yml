@@ -36,7 +36,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python -m pip install --constraint constraints.txt ".[packaging]"
+      - run: python -m pip install --constraint constraints.txt ".[packaging,remote]"
 
       - name: Build, install and try the .deb
         if: runner.os == 'Linux'

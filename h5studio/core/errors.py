@@ -1,6 +1,7 @@
 """Expected failures. Each names the file, the object in it and the next step."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -99,6 +100,13 @@ def blamed_on(file: StrPath, path: str = "") -> Iterator[None]:
         if error.file is None:
             error.file, error.path = os.fspath(file), error.path or path
         raise
+
+
+def how_to_install(requirement: str) -> str:
+    command = f'pip install "{requirement}"'
+    if getattr(sys, "frozen", False):
+        return f"This self-contained build lacks it. Install H5 Studio with pip, then: {command}"
+    return f"Install it with: {command}"
 
 
 def is_in_use(error: BaseException) -> bool:

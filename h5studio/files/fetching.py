@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from h5studio.core import progress
-from h5studio.core.errors import FetchError, NotFoundError, ReadError
+from h5studio.core.errors import FetchError, NotFoundError, ReadError, how_to_install
 from h5studio.files.spans import Span
 from h5studio.files.traffic import traffic
 from h5studio.files.urls import DRIVERS, WEB, Url
@@ -116,7 +116,7 @@ def _ask_store(url: Url, question: Callable[[Any, str], Result]) -> Result:
         driver = fsspec.get_filesystem_class(scheme)
     except (ImportError, ValueError):
         problem = f"{scheme}:// needs the driver {DRIVERS[scheme]}, which is not installed"
-        raise FetchError(problem, file=url, advice=f"Run `pip install {DRIVERS[scheme]}`") from None
+        raise FetchError(problem, file=url, advice=how_to_install(DRIVERS[scheme])) from None
     progress.advance(0)
     try:
         return question(driver(), url.address.geturl())
@@ -158,7 +158,7 @@ def _look_for(url: Url, before: _Found) -> _Found:
     try:
         import fsspec  # noqa: F401
     except ImportError:
-        advice = 'Run `pip install "h5studio[remote]"`'
+        advice = how_to_install("h5studio[remote]")
         raise FetchError("reading a URL needs fsspec", file=url, advice=advice) from None
     from h5studio.files.web import WebFile
 

@@ -6,8 +6,8 @@
   <metadata_license>CC0-1.0</metadata_license>
   <description>
     <p>
-      H5 Studio opens HDF5, Keras, TensorFlow, safetensors and NumPy files of any size, and shows
-      their values as tables, plots, pictures and histograms.
+      H5 Studio opens HDF5, Keras, TensorFlow, PyTorch, ONNX, TFLite, GGUF, safetensors and NumPy
+      files of any size, and shows their values as tables, plots, pictures and histograms.
     </p>
     <ul>
       <li>Split a file to fit a size limit, and merge the parts back byte for byte</li>

@@ -141,8 +141,11 @@ def test_missing_things_are_named(server, tmp_path, monkeypatch):
         raise ImportError
 
     monkeypatch.setattr(fsspec, "get_filesystem_class", no_driver)
-    with pytest.raises(FetchError, match="pip install s3fs"):
+    with pytest.raises(FetchError, match='Install it with: pip install "s3fs"'):
         h5studio.open("s3://b/a.h5")
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    with pytest.raises(FetchError, match="self-contained build lacks it"):
+        h5studio.open("s3://b/b.h5")
     monkeypatch.setitem(sys.modules, "fsspec", None)
     with pytest.raises(FetchError, match=r"h5studio\[remote\]"):
         h5studio.open(f"{server.url}/a.h5")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from h5studio.core import progress
-from h5studio.core.errors import NotFoundError, RefusedError, reason
+from h5studio.core.errors import NotFoundError, RefusedError, how_to_install, reason
 from h5studio.core.source import Source
 from h5studio.core.text import listed
 from h5studio.models.records import Input
@@ -27,7 +27,7 @@ class OnnxNetwork:
         try:
             runtime = importlib.import_module("onnxruntime")
         except ImportError:
-            advice = 'Install it with: pip install "h5studio[onnx]"'
+            advice = how_to_install("h5studio[onnx]")
             raise RefusedError(
                 "running ONNX needs onnxruntime", file=self.file, advice=advice
             ) from None
