@@ -1,7 +1,9 @@
 """Sending a growing file to the disk while it is written, so that syncing it is quick."""
 
+import contextlib
 import os
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 _PERIOD_SECONDS = 0.02
@@ -39,6 +41,18 @@ class WriteBehind:
                 sent = _send(self._files[current], unless_under=sent + _STEP_BYTES) or sent
         except OSError as error:
             self.failure = error
+
+
+@contextlib.contextmanager
+def written_behind(file: Path) -> Iterator[None]:
+    behind = WriteBehind()
+    behind.follow(file)
+    try:
+        yield
+    finally:
+        behind.stop()
+    if behind.failure:
+        raise behind.failure
 
 
 def _send(file: Path, *, unless_under: int) -> int:

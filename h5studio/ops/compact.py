@@ -11,6 +11,7 @@ from h5studio.core.sizes import format_size
 from h5studio.files import output
 from h5studio.files.ownership import can_be_replaced
 from h5studio.files.stamps import Stamp
+from h5studio.files.write_behind import written_behind
 from h5studio.hdf5.clone import clone_file
 from h5studio.hdf5.transactions.access import Hold, changed
 
@@ -32,7 +33,8 @@ def compact(file: Path, stamp: Stamp) -> Outcome:
         try:
             temporary.touch(0o600)
             progress.begin("Compacting", stamp.size)
-            notes = clone_file(file, temporary)
+            with written_behind(temporary):
+                notes = clone_file(file, temporary)
             size = os.path.getsize(temporary)
             if size >= stamp.size:
                 return Outcome(Report(f"{file.name} is compact already."), ())
