@@ -25,7 +25,8 @@ def python_to_start(environment: dict[str, str]) -> str:
 def start_flags(*, background: bool) -> int:
     if sys.platform != "win32":
         return 0
-    return subprocess.CREATE_NO_WINDOW | subprocess.BELOW_NORMAL_PRIORITY_CLASS * background
+    # A hidden console is one more process, and under Wine it can keep a dead child's pipes open.
+    return subprocess.DETACHED_PROCESS | subprocess.BELOW_NORMAL_PRIORITY_CLASS * background
 
 
 def adopt(pid: int, *, background: bool) -> None:

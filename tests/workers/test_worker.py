@@ -14,6 +14,7 @@ from h5studio.files import processes
 from h5studio.files.stamps import Stamp
 from h5studio.workers import watchdog
 from h5studio.workers.calls import call
+from h5studio.workers.process import ChildProcess
 from h5studio.workers.reader import Question, Reader
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.samples import PROJECT
@@ -49,6 +50,13 @@ def test_the_process_that_is_watched_is_the_one_that_works(worker):
     """On Windows, the python.exe of a virtual environment only starts another."""
     assert worker.run(call(os.getppid)) == os.getpid()
     assert worker.run(call(eval, "__import__('sys').prefix")) == sys.prefix
+
+
+def test_a_child_can_be_ended_while_it_starts():
+    for pause in range(0, 40, 2):
+        child = ChildProcess("command")
+        time.sleep(pause / 1000)
+        assert child.finish()[0] != 0
 
 
 def test_cancel_removes_temporary_files_and_new_folders(worker, tmp_path):
