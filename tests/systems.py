@@ -24,7 +24,6 @@ def not_under_wine(reason):
 
 needs_symlinks = not_on_windows("Wine makes no symbolic links, and Windows only with a privilege")
 needs_limits = not_on_windows("needs a limit on the size or number of files")
-needs_graphs = not_under_wine("the layout library needs bcryptprimitives.dll, which Wine 8 lacks")
 needs_fifos = not_on_windows("Windows has no pipes in folders")
 
 

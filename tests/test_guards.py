@@ -4,7 +4,6 @@ import csv
 import os
 import platform
 import shutil
-import sys
 import zlib
 
 import h5py
@@ -67,15 +66,14 @@ def test_a_temporary_file_of_another_computer_is_not_cleared_away(tmp_path):
     assert (ours.exists(), theirs.exists()) == (False, True)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="takes flock away")
 def test_a_writer_on_another_computer_keeps_its_lock(tmp_path, monkeypatch):
-    def unsupported(*_):
+    def unsupported(*_, **__):
         raise OSError("this file system has no locks")
 
     file, host = saved(tmp_path / "a.h5", x=1), checksum(f"not {platform.node()}")
     lock = tmp_path / f".h5studio-{checksum('a.h5')}-{host}-{NO_SUCH_PROCESS}-00000000.lock"
     lock.touch()
-    monkeypatch.setattr("fcntl.flock", unsupported)
+    monkeypatch.setattr("h5studio.files.locks._lock", unsupported)
     with pytest.raises(h5studio.WriteError, match=lock.name), h5studio.edit(file) as edited:
         edited.set_attr("/", "note", 1)
     assert lock.exists()

@@ -9,7 +9,6 @@ import pytest
 from tests.samples import PROJECT
 from tests.systems import not_on_windows
 
-pytestmark = not_on_windows("the Python under Wine has no licence file of its own")
 write_notices = runpy.run_path(str(PROJECT / "packaging/notices.py"))["write_notices"]
 
 
@@ -23,6 +22,7 @@ def test_the_notices_name_what_is_bundled_and_nothing_else(tmp_path):
     assert list(folder.glob("h5py/**/hdf5*")) and list(folder.glob("click/**/LICENSE*"))
 
 
+@not_on_windows("there, a file of no package is taken for Microsoft's runtime")
 def test_a_file_of_unknown_terms_ends_the_build(tmp_path):
     with pytest.raises(SystemExit, match=r"libstray\.so is bundled"):
         write_notices([tmp_path / "libstray.so"], tmp_path / "licences")

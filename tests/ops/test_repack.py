@@ -1,4 +1,3 @@
-import sys
 import tracemalloc
 from functools import partial
 
@@ -14,6 +13,7 @@ from h5studio.hdf5.repacking import rechunking as repack_values
 from h5studio.hdf5.repacking.options import COMPRESSIONS, Compression, Options, parse_chunks
 from h5studio.ops import repack
 from tests.hdf5.checker import losses
+from tests.systems import needs_limits
 
 
 @pytest.fixture
@@ -171,7 +171,7 @@ def test_what_cannot_be_recoded_is_copied_and_named(file):
     assert all(f": /{name}." in "".join(plan.report.notes) for name in ("time", "virtual", "text"))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@needs_limits
 def test_a_full_disk_leaves_nothing(file, cli):
     import resource
 

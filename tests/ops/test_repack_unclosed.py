@@ -1,11 +1,12 @@
 import shutil
-import sys
 
 import h5py
 import numpy as np
 import pytest
 
 import h5studio
+from h5studio.files import locks
+from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.repacking.options import Compression, Options
 from h5studio.ops import repack
 
@@ -31,13 +32,10 @@ def test_the_file_of_a_killed_writer_gets_a_sound_copy(tmp_path, compression):
     assert log.read_bytes() == before
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="the lock is that of POSIX")
 def test_a_file_that_a_writer_holds_is_refused(tmp_path):
-    import fcntl
-
     with h5py.File(tmp_path / "live.h5", "w", libver="latest") as live:
         live.flush()
         log = shutil.copy(live.filename, tmp_path / "log.h5")
-    with log.open("rb") as held, pytest.raises(h5studio.ReadError, match="Wait until"):
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with RawFile(log) as held, pytest.raises(h5studio.ReadError, match="Wait until"):
+        locks._lock(held, exclusive=True)
         repack.plan(log, tmp_path / "out.h5", Options())

@@ -10,6 +10,7 @@ import pytest
 
 import h5studio
 from tests.samples import DEMO, PROJECT
+from tests.systems import not_on_windows
 
 FOLDER = PROJECT / "tests/formats/models/huggingface"
 
@@ -39,7 +40,7 @@ def test_it_restores_the_file_whatever_the_parts_are_called(parts, tmp_path):
     assert "already here" in restore(parts[-1]).stdout
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no such name")
+@not_on_windows("Windows allows no such name")
 def test_a_name_stays_data_and_frames_span_parts(tmp_path):
     file = tmp_path / 'é """+exit(7)+\'\\\n$(x).bin'
     file.write_bytes(np.random.default_rng(0).bytes(2_500_000) + bytes(2_000_000))

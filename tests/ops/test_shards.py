@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import pytest
 import h5studio
 from tests.samples import PROJECT
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="safetensors does not load in Wine")
 FOLDER = PROJECT / "tests/formats/models/huggingface"
 
 

@@ -18,6 +18,7 @@ from h5studio import Appender, RefusedError
 from h5studio.files.rawfile import RawFile
 from h5studio.hdf5.appending import row_writer
 from h5studio.hdf5.transactions.file import GuardedFile
+from tests.systems import needs_limits
 
 
 @pytest.fixture
@@ -305,7 +306,7 @@ def test_files_that_track_free_space_are_reopened_at_each_flush(file):
     assert stored(file).tolist() == [0, 1, 2]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@needs_limits
 def test_a_full_disk_keeps_the_last_flush(file):
     code = """
 import resource, sys, numpy as np, h5studio

@@ -18,7 +18,6 @@ from h5studio.analysis.diff.comparing import compare_series
 from h5studio.analysis.overview import survey
 from h5studio.formats.detect import open_source
 from tests.models.model_files import write_plain
-from tests.systems import needs_graphs
 
 NETWORKS = Path(__file__).resolve().parents[4] / "shared" / "samples" / "networks"
 UNFOLDED = Wishes(dict.fromkeys(range(1000), False))
@@ -55,7 +54,6 @@ def assert_apart(diagram):
         assert min(across, min(a.y + a.height, b.y + b.height) - max(a.y, b.y)) <= 1e-6
 
 
-@needs_graphs
 def test_the_wires_are_those_of_the_configuration(tmp_path):
     file = write_residual(tmp_path / "m.h5", 6, width=2)
     with h5py.File(file) as h5:
@@ -67,7 +65,6 @@ def test_the_wires_are_those_of_the_configuration(tmp_path):
     assert_apart(diagram)
 
 
-@needs_graphs
 @pytest.mark.parametrize("seed", range(12))
 def test_any_wiring_survives_frames(seed):
     random = np.random.default_rng(seed)
@@ -83,7 +80,6 @@ def test_any_wiring_survives_frames(seed):
     assert_apart(diagram)
 
 
-@needs_graphs
 def test_repeated_blocks_start_folded(tmp_path):
     diagram = drawn(write_residual(tmp_path / "m.h5", 12, width=2), Wishes())
     parts = diagram.parts.all
@@ -93,7 +89,6 @@ def test_repeated_blocks_start_folded(tmp_path):
     assert run.parameters == 10 * 2 * (3 * 3 * 4 * 4 + 4 * 4)
 
 
-@needs_graphs
 @pytest.mark.skipif(not NETWORKS.is_dir(), reason="needs the shared samples")
 @pytest.mark.parametrize("name", ["twins.h5", "twins.keras", "twins_by_keras3.h5"])
 def test_a_shared_layer_is_drawn_for_each_use_and_counted_once(name):
@@ -118,7 +113,6 @@ def test_a_map_gives_area_by_parameters(tmp_path):
     assert_apart(diagram)
 
 
-@needs_graphs
 def test_marks_agree_with_numpy(tmp_path):
     file, other = (write_residual(tmp_path / name, 2, width=4) for name in ("a.h5", "b.h5"))
     with h5py.File(file, "r+") as h5:

@@ -24,6 +24,7 @@ from h5studio.hdf5.clone import (
 )
 from tests.hdf5.checker import losses
 from tests.samples import public_files
+from tests.systems import needs_limits
 
 TEXT = h5py.string_dtype()
 
@@ -393,7 +394,7 @@ for limit in [*range(0, size, size // 40), size - 1]:
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@needs_limits
 def test_a_full_disk_is_an_error_and_no_crash(rich, tmp_path):
     command = [sys.executable, "-c", FULL_DISK, rich, tmp_path / "out.h5"]
     done = subprocess.run(command, capture_output=True, text=True)

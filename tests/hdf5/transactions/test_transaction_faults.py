@@ -18,7 +18,7 @@ import h5studio
 from h5studio.core.errors import ResultWarning, WriteError
 from h5studio.files.journal import recover
 from h5studio.hdf5.transactions.transaction import Transaction
-from tests.systems import not_on_windows
+from tests.systems import needs_limits, not_on_windows
 
 STEPS = ("write", "fsync", "replace", "ftruncate", "unlink")
 both_paths = pytest.mark.parametrize("in_place", [False, True], ids=["copy", "journal"])
@@ -225,7 +225,7 @@ def test_kill_at_random_moments(tmp_path, trials):
     assert journals >= trials // 10
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@needs_limits
 @both_paths
 @pytest.mark.parametrize("limit", [1000, 100_001, 400_000])
 def test_a_real_size_limit(tmp_path, in_place, limit):

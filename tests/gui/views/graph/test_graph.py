@@ -6,7 +6,6 @@ from PySide6.QtGui import QImage
 from benchmarks.residual import write_residual
 from tests.gui.driving import select, settle, text_of
 from tests.models.model_files import dense, write_legacy
-from tests.systems import needs_graphs
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -32,7 +31,6 @@ def picked(view):
     return [view.canvas.scene.parts[number].label for number in view.canvas.scene.picked]
 
 
-@needs_graphs
 def test_selection_follows_the_tree_both_ways(pane, workspace, model, qtbot):
     view = graph_of(pane, workspace, model)
     canvas = view.canvas
@@ -60,7 +58,6 @@ def test_selection_follows_the_tree_both_ways(pane, workspace, model, qtbot):
     assert pane.title != "Graph"
 
 
-@needs_graphs
 def test_search_colours_panning_and_export(pane, workspace, model, qtbot, tmp_path):
     view = graph_of(pane, workspace, model)
     canvas, top = view.canvas, view.canvas.origin.y()

@@ -4,10 +4,8 @@ from PySide6.QtCore import Qt
 from tests.gui.driving import drop, settle, text_of
 from tests.gui.views.graph.test_graph import graph_of, number_of
 from tests.models.classifier import NAMES, X, Y, write_classifier, write_rows
-from tests.systems import needs_graphs
 
 
-@needs_graphs
 def test_drop_data_run_all_rows_and_visit_the_worst(pane, workspace, qtbot, tmp_path):
     hidden, shares = write_classifier(tmp_path / "m.h5")
     view = graph_of(pane, workspace, tmp_path / "m.h5")
@@ -52,7 +50,6 @@ def test_drop_data_run_all_rows_and_visit_the_worst(pane, workspace, qtbot, tmp_
     assert (view.canvas.scene.shading, view.colouring.value) == (None, "Layer type")
 
 
-@needs_graphs
 def test_wrong_data_is_explained_and_a_dropped_model_opens(pane, workspace, tmp_path):
     write_classifier(tmp_path / "m.h5")
     write_classifier(tmp_path / "other.h5")
