@@ -41,7 +41,9 @@ def file_and_dataset(data: str | Path) -> tuple[Path, str | None]:
     if not os.path.lexists(text):
         for at, char in enumerate(text):
             if char == ":" and os.path.isfile(text[:at]):
-                return Path(text[:at]), text[at + 1 :]
+                # On Windows, a Path has turned the dataset's slashes into backslashes.
+                typed = data.as_posix() if isinstance(data, Path) else text
+                return Path(text[:at]), typed[at + 1 :]
     return Path(text), None
 
 
