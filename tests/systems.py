@@ -24,6 +24,7 @@ def not_under_wine(reason):
 
 needs_symlinks = not_on_windows("Wine makes no symbolic links, and Windows only with a privilege")
 needs_limits = not_on_windows("needs a limit on the size or number of files")
+needs_replacing = not_on_windows("Windows cannot replace a file that is open")
 needs_fifos = not_on_windows("Windows has no pipes in folders")
 
 

@@ -7,8 +7,10 @@ from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 
+from h5studio.files import rawfile
 from h5studio.gui.widgets.dragging import DraggedObjects
 from h5studio.gui.widgets.path_picker import PathTree
+from h5studio.workers.calls import call
 
 PATIENCE = 90
 
@@ -35,6 +37,21 @@ def settle(workspace):
         turn()
     if not workspace.backend.is_idle:
         settle(workspace)
+
+
+def wait_until_let_go(workspace):
+    """Where a file that is open cannot be replaced or deleted, wait until the reader holds none."""
+    settle(workspace)
+    held, lane = [rawfile.OPEN_FILES_ARE_PINNED], workspace.backend.lane(workspace)
+
+    def is_free():
+        if held[-1]:
+            time.sleep(0.5)  # each question is work for the reader, which first needs a pause
+            lane.ask(call(rawfile.held_open), held.append, held.append)
+            settle(workspace)
+        return not held[-1]
+
+    wait_for(is_free)
 
 
 def select(workspace, file, path="/"):

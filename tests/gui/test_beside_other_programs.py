@@ -8,23 +8,9 @@ from h5studio.files import rawfile
 from h5studio.gui.wizards.average import AverageWizard
 from h5studio.gui.wizards.merge import MergeWizard
 from h5studio.gui.wizards.split import SplitWizard
-from h5studio.workers.calls import call
 from tests.cli.test_shells import require_mean, two_folds
-from tests.gui.driving import finish, select, settle, wait_for
+from tests.gui.driving import finish, select, wait_for, wait_until_let_go
 from tests.gui.editing.test_editing import do, labels, submit
-
-
-def held_by_reader(window):
-    answers = []
-    lane = window.workspace.backend.lane(window)
-    lane.ask(call(rawfile.held_open), answers.append, answers.append)
-    wait_for(lambda: answers)
-    return answers[0]
-
-
-def wait_until_let_go(window, qtbot):
-    # Each question is work for the reader, so it needs a pause between them.
-    wait_for(lambda: qtbot.wait(500) or not held_by_reader(window))
 
 
 def test_a_model_is_edited_saved_split_merged_and_averaged(window, tmp_path):
@@ -52,7 +38,7 @@ def test_a_model_is_edited_saved_split_merged_and_averaged(window, tmp_path):
 
 @pytest.mark.parametrize("fate", ["rename", "delete", "replace"])
 def test_another_program_may_do_as_it_likes_with_a_viewed_file(
-    bare_window, qtbot, tmp_path, monkeypatch, fate
+    bare_window, tmp_path, monkeypatch, fate
 ):
     monkeypatch.setattr(rawfile, "OPEN_FILES_ARE_PINNED", True)
     file, other = tmp_path / "a.h5", tmp_path / "b.h5"
@@ -60,8 +46,7 @@ def test_another_program_may_do_as_it_likes_with_a_viewed_file(
         with h5py.File(each, "w") as h5:
             h5[each.stem] = [1.0]
     select(bare_window.workspace, file, "/a")
-    settle(bare_window.workspace)
-    wait_until_let_go(bare_window, qtbot)
+    wait_until_let_go(bare_window.workspace)
     if fate == "replace":
         other.replace(file)
         do(bare_window, "reload")

@@ -14,6 +14,7 @@ import pytest
 from h5studio import Appender, Batches, ReadError, WriteError
 from h5studio.hdf5.appending import row_writer
 from h5studio.training import gather, schedule
+from tests.systems import needs_replacing
 
 NAMES = ["images", "label"]
 
@@ -141,7 +142,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(
+    "change", [pytest.param("renamed over", marks=needs_replacing), *list(CHANGES)[1:]]
+)
 @pytest.mark.parametrize(
     ("shuffle", "layout"),
     [(False, {}), (True, {"compression": "gzip", "chunk_rows": 64}), ("exact", {"chunk_rows": 0})],

@@ -24,7 +24,7 @@ from h5studio.gui.intents import MoveObjects
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.views.table import TableView
 from h5studio.gui.wizards.convert import ConvertWizard
-from tests.gui.driving import select, settle, shown, text_of, wait_for
+from tests.gui.driving import select, settle, shown, text_of, wait_for, wait_until_let_go
 from tests.samples import DEMO
 
 
@@ -290,6 +290,7 @@ def test_cancelling_a_save_and_compacting(window, path):
     settle(window.workspace)
     assert path.read_bytes() == old
     do(window, "undo")
+    wait_until_let_go(window.workspace)
     twin.unlink()
     select(window.workspace, path, "/big")
     do(window, "delete")

@@ -15,9 +15,8 @@ from h5studio.gui.editing import original
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.wizards.fields import FileList
 from h5studio.workers.calls import call
-from tests.gui.driving import select, settle, shown, wait_for
+from tests.gui.driving import select, settle, shown, wait_for, wait_until_let_go
 from tests.gui.editing.test_editing import answer, choose_file, do, labels, submit
-from tests.gui.test_beside_other_programs import wait_until_let_go
 
 
 def write(file, values):
@@ -39,7 +38,7 @@ def window(bare_window):
 
 
 @pytest.fixture
-def edited(window, tmp_path, qtbot):
+def edited(window, tmp_path):
     def edit():
         write(file := tmp_path / "a.h5", [1.0, 2.0])
         select(window.workspace, file, "/x")
@@ -47,8 +46,7 @@ def edited(window, tmp_path, qtbot):
         submit(window, Factor="10")
         assert labels(window, file)
         wait_for(lambda: "h5studio-original" not in str(original.threading.enumerate()))
-        if sys.platform == "win32":
-            wait_until_let_go(window, qtbot)
+        wait_until_let_go(window.workspace)
         return file
 
     return edit

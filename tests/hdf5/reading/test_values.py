@@ -15,7 +15,7 @@ from h5studio.core.source import Fill
 from h5studio.formats.detect import open_source
 from h5studio.hdf5.reading import value_reader as reading
 from h5studio.hdf5.reading.files import OpenFile
-from tests.systems import needs_fifos, needs_limits
+from tests.systems import needs_fifos, needs_limits, not_on_windows
 
 SHAPE, CHUNKS = (9, 70, 300), (4, 32, 256)
 PIPELINES = {
@@ -90,7 +90,10 @@ def test_reads_and_scans_of_any_region_match_the_data(file, data, chunk_class):
         assert np.array_equal(source.read("/tiny_chunks", np.s_[::4, ::33, 5]), data[::4, ::33, 5])
 
 
-@pytest.mark.parametrize("compression", ["gzip", "lzf"])
+needs_lzf = not_on_windows("h5py does not export its lzf decoder there, so HDF5 reads whole chunks")
+
+
+@pytest.mark.parametrize("compression", ["gzip", pytest.param("lzf", marks=needs_lzf)])
 def test_the_start_of_a_large_chunk_costs_only_the_start(made, monkeypatch, compression):
     data = np.random.default_rng(0).integers(0, 4, (65, 512, 256), dtype="u2")
     options = {"compression": compression, "compression_opts": 1 if compression == "gzip" else None}
