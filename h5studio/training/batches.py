@@ -38,6 +38,7 @@ class Batches:
     shard: (rank, world). Ranks share out the rows and get equal numbers of batches.
     axis: the axis that holds the rows, or one for each name. By default it is the axis that
         `last_index` counts, or else 0.
+    spare_rows: take the rows past `last_index` too.
     memory: the most to spend on rows read ahead. It changes the speed, never the order.
     """
 
@@ -54,6 +55,7 @@ class Batches:
         split: str | None = None,
         shard: tuple[int, int] | None = None,
         axis: Axes = None,
+        spare_rows: bool = False,
         memory: int | str = "256MB",
     ) -> None:
         if shuffle not in (False, True, "exact"):
@@ -64,9 +66,8 @@ class Batches:
         self._gives_tuples = not isinstance(datasets, str)
         self._paths = dataset_paths(datasets)
 
-        found = columns.find_columns(
-            _files(files), self._paths, axes_by_path(axis, self._paths), split
-        )
+        axes = axes_by_path(axis, self._paths)
+        found = columns.find_columns(_files(files), self._paths, axes, split, spare_rows=spare_rows)
         # One load is being handed out while the next is read, a piece at a time.
         self._schedule = Schedule(
             found, batch_size, shuffle, budget // 3, rows=rows, shard=shard, drop_last=drop_last

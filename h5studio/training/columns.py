@@ -77,13 +77,18 @@ class ColumnSet:
 
 
 def find_columns(
-    files: Sequence[Path], datasets: Sequence[str], axes: Mapping[str, int], split: str | None
+    files: Sequence[Path],
+    datasets: Sequence[str],
+    axes: Mapping[str, int],
+    split: str | None,
+    *,
+    spare_rows: bool = False,
 ) -> ColumnSet:
     """Look at every file once, and refuse whatever would put the datasets out of step."""
     found = ColumnSet()
     for file in files:
         with open_source(file) as source:
-            columns = _filled_columns(source, datasets, axes, found)
+            columns = _filled_columns(source, datasets, axes, found, spare_rows)
             if split is not None:
                 columns = _split_columns(source, columns, split, found)
         if len({column.count for column in columns}) > 1:
@@ -99,17 +104,21 @@ def find_columns(
 
 
 def _filled_columns(
-    source: Source, datasets: Sequence[str], axes: Mapping[str, int], found: ColumnSet
+    source: Source,
+    datasets: Sequence[str],
+    axes: Mapping[str, int],
+    found: ColumnSet,
+    spare_rows: bool,
 ) -> list[Column]:
     columns = []
     in_use = RowsInUse(source, together=datasets, axes=axes)
     for path in datasets:
         progress.working_on(source.file, path)
         with blamed_on(source.file, path):
-            column, filled = _column(source, path, axes.get(path), in_use)
+            column, filled = _column(source, path, axes.get(path), in_use, spare_rows)
         columns.append(column)
         if filled:
-            if filled.note:
+            if filled.note and not spare_rows:
                 found.notes.append(f"{source.file.name}: {path}: {filled.note} They are left out.")
             if filled.warning:
                 found.warnings.append(f"{source.file}: {path}: {filled.warning}")
@@ -117,7 +126,7 @@ def _filled_columns(
 
 
 def _column(
-    source: Source, path: str, axis: int | None, in_use: RowsInUse
+    source: Source, path: str, axis: int | None, in_use: RowsInUse, spare_rows: bool
 ) -> tuple[Column, Filled | None]:
     node = source.dataset(path)
     shape = node.shape
@@ -127,7 +136,7 @@ def _column(
     filled = in_use.find(path, axis, default=axis or 0)
     if axis is None:
         axis = filled.axis if filled else 0
-    used = tuple(map(len, filled.region)) if filled else shape
+    used = tuple(map(len, filled.region)) if filled and not spare_rows else shape
     nothing = source.read_region(path, _rows_region(used, axis, 0, 0))
     row_shape = nothing.shape[:axis] + nothing.shape[axis + 1 :]
     row_bytes = math.prod(row_shape) * nothing.itemsize

@@ -179,6 +179,14 @@ def test_rows_past_last_index_are_left_out_along_its_axis(preallocated):
     assert np.array_equal(Batches(file, "e", axis=0)[0], values)
 
 
+def test_spare_rows_are_given_on_request(preallocated):
+    file, _ = preallocated
+    [(embeds, label)] = batches = Batches(file, ["e", "label"], spare_rows=True)
+    with h5py.File(file) as stored:
+        assert np.array_equal(embeds, stored["e"][:].transpose(1, 0, 2))
+    assert (label.tolist(), batches.notes) == (list(range(40)), ())
+
+
 def test_a_wrong_last_index_is_warned_of_or_refused(preallocated):
     file, _ = preallocated
     with h5py.File(file, "r+") as out:
