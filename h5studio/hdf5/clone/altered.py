@@ -17,9 +17,9 @@ from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.core.text import encode
 from h5studio.hdf5.clone import Clone, Rewrite, create_file
-from h5studio.hdf5.clone.library import address_of
 from h5studio.hdf5.clone.value_copy import spaces
 from h5studio.hdf5.reading.filters import announce_filtering
+from h5studio.hdf5.reading.links import address_of
 from h5studio.hdf5.tensor_writer import write_attributes
 
 

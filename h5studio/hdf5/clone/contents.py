@@ -18,6 +18,7 @@ from h5studio.hdf5.clone.objects import NewName
 from h5studio.hdf5.clone.references import Origin, Translator
 from h5studio.hdf5.clone.rows import copy_rows
 from h5studio.hdf5.clone.value_copy import Transfer, fill_bytes
+from h5studio.hdf5.reading.links import address_of
 
 # HDF5 copies a dataset quickest by itself, but in one call that reports no progress.
 WHOLE_COPY_BYTES = 16 << 20
@@ -124,9 +125,9 @@ class Contents:
         if element_of(source.get_type()).references:
             if datasets.is_elsewhere(source.get_create_plist()):
                 raise _unkept(_REFERENCES_ELSEWHERE)
-            ends = library.address_of(source), library.address_of(target)
+            ends = address_of(source), address_of(target)
             self._postponed.append(_Postponed(origin, path, *ends, None, offset, shape))
-        elif origin.kept and (kept := origin.kept.get(library.address_of(source))):
+        elif origin.kept and (kept := origin.kept.get(address_of(source))):
             copy_rows(source, target, kept)
         else:
             Transfer(source, target, offset, shape).run()
@@ -135,7 +136,7 @@ class Contents:
         """The type to create with: the copy of a named type, so that its users stay tied to it."""
         if not type_id.committed():
             return type_id
-        address = library.address_of(type_id)
+        address = address_of(type_id)
         return library.open_at(self._file_id, self._copy_early(origin, path, address))
 
     def _move_fill(self, origin: Origin, path: str, source: Any, properties: Any) -> None:
@@ -165,7 +166,7 @@ class Contents:
             self._waiting_room = h5g.create(self._file_id, None)
         name = b"%d" % self._waiting_room.get_num_objs()
         copy = datasets.copy_whole(original, NewName(self._waiting_room, name))
-        origin.copies[address] = library.address_of(copy)
+        origin.copies[address] = address_of(copy)
         self.attributes(origin, path, original, copy)
         return origin.copies[address]
 
@@ -194,7 +195,7 @@ class Contents:
             stored_type, space = self._type(origin, path, type_id), original.get_space()
             copy = _create_attribute(target, name, encoding, stored_type, space)
             if len(values) and element.references:
-                ends = library.address_of(source), library.address_of(target)
+                ends = address_of(source), address_of(target)
                 self._postponed.append(_Postponed(origin, path, *ends, name))
             elif len(values):
                 library.write_attribute(copy.id, type_id.id, values.ctypes.data)

@@ -34,13 +34,6 @@ FAILURES = (OSError, KeyError, RuntimeError, TypeError, ValueError, NotImplement
 Filter = tuple[int, int, tuple[int, ...]]
 
 
-def address_of(item: Any) -> int:
-    """Where an object's header lies: its identity in the file, and what a reference holds."""
-    address = c_uint64()
-    create_reference(ctypes.byref(address), item.id, b".", h5py.h5r.OBJECT, -1)
-    return address.value
-
-
 def open_at(file_id: Any, address: int) -> Any:
     return h5py.h5i.wrap_identifier(_open_by_address(file_id.id, address))
 

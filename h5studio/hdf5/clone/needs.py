@@ -8,11 +8,12 @@ from h5py import h5a, h5d, h5g, h5l, h5o
 
 from h5studio.core import paths, progress, regions
 from h5studio.core.text import decode, encode
-from h5studio.hdf5.clone import datasets, library, objects, references
+from h5studio.hdf5.clone import datasets, objects, references
 from h5studio.hdf5.clone import value_copy as values
 from h5studio.hdf5.clone.elements import attribute_values, element_of
 from h5studio.hdf5.reading import lengths
 from h5studio.hdf5.reading.chunk_index import written_parts
+from h5studio.hdf5.reading.links import address_of
 
 # An object's address or a path, and what it is to the object that needs it.
 _Need = tuple[int | str, str]
@@ -42,7 +43,7 @@ class _Search:
         with objects.blaming(self._name, top):
             # Parents come along with their attributes, though not with their other members.
             for depth, name in enumerate(names):
-                address = library.address_of(group)
+                address = address_of(group)
                 if address not in self._ancestors:
                     self._ancestors.add(address)
                     self._want(path, self._of_attributes(group))
@@ -66,7 +67,7 @@ class _Search:
                 self._want(path, [(f"{start}/{target}", "the target of the link")])
             return []
         item = h5o.open(group, name)
-        address = library.address_of(item)
+        address = address_of(item)
         if address in self._seen or (address in self._ancestors and not is_top):
             return []
         self._seen.add(address)
@@ -152,4 +153,4 @@ class _Search:
 
 def _named_type(type_id: Any) -> Iterator[_Need]:
     if type_id.committed():
-        yield library.address_of(type_id), "the named type of"
+        yield address_of(type_id), "the named type of"

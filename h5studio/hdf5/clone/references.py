@@ -14,6 +14,7 @@ from h5studio.core.text import decode, printable
 from h5studio.hdf5.clone import library
 from h5studio.hdf5.clone.elements import Bytes, Element, Holds, attribute_values
 from h5studio.hdf5.clone.rows import Kept, narrowed
+from h5studio.hdf5.reading.links import address_of
 
 SCALES_OF_DATASET = b"DIMENSION_LIST"
 USERS_OF_SCALE = b"REFERENCE_LIST"
@@ -73,7 +74,7 @@ def _region_target(file_id: Any, row: Bytes) -> int:
         opened = library.dereference(file_id.id, 0, h5r.DATASET_REGION, row.ctypes.data)
     except library.FAILURES:
         return 0
-    return library.address_of(h5i.wrap_identifier(opened))
+    return address_of(h5i.wrap_identifier(opened))
 
 
 def _placed(region: Any, space: Any, offset: Shape, kept: Shape) -> Any:

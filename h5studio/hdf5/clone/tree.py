@@ -18,6 +18,7 @@ from h5studio.hdf5.clone.foreign_links import copy_foreign_link
 from h5studio.hdf5.clone.objects import Entry, NewName
 from h5studio.hdf5.clone.references import Origin
 from h5studio.hdf5.clone.rows import Kept
+from h5studio.hdf5.reading.links import address_of
 
 Skip = Callable[[str], bool]
 Rewriter = Callable[[str, h5py.Dataset], Rewrite | None]
@@ -115,14 +116,14 @@ class Clone:
         """Let the object at `to` stand for the source's at `path`, which is not copied."""
         origin = self._origin(source)
         with objects.blaming(origin.name, path):
-            address = library.address_of(_open(source.id, path))
+            address = address_of(_open(source.id, path))
             if address not in origin.copies:
-                origin.copies[address] = library.address_of(_open(self._file.id, to or path))
+                origin.copies[address] = address_of(_open(self._file.id, to or path))
                 origin.stand_ins.add(address)
 
     def place(self, source: h5py.File, path: str, offset: Shape, shape: Shape) -> None:
         """Say that the leading `shape` of a dataset lies at `offset` in its copy."""
-        address = library.address_of(_open(source.id, path))
+        address = address_of(_open(source.id, path))
         self._origin(source).places[address] = offset, shape
 
     def copy_attributes(
@@ -155,7 +156,7 @@ class Clone:
     def copy_rows(self, source: h5py.Dataset, target: h5py.Dataset, kept: Kept) -> None:
         """As `copy_values`, for some rows. Regions of the dataset narrow to those rows."""
         origin, path = self._origin(source.file), decode(source.name or "")
-        origin.kept[library.address_of(source.id)] = kept
+        origin.kept[address_of(source.id)] = kept
         with objects.blaming(origin.name, path):
             self._contents.values(origin, path, source.id, target.id)
 
@@ -222,7 +223,7 @@ class Clone:
         parent = _open(file_id, paths.parent(request.path))
         name = encode(paths.name(request.to))
         if request.path == paths.ROOT:
-            entry = Entry(b".", h5l.TYPE_HARD, h5t.CSET_ASCII, library.address_of(parent))
+            entry = Entry(b".", h5l.TYPE_HARD, h5t.CSET_ASCII, address_of(parent))
         elif found := objects.entry_of(parent, encode(paths.name(request.path))):
             entry = found
         else:
@@ -239,7 +240,7 @@ class Clone:
         mirrors = request.path == request.to
         source, group, path = _open(origin.file_id, "/"), _open(self._file.id, "/"), paths.ROOT
         if mirrors:
-            origin.copies.setdefault(library.address_of(source), library.address_of(group))
+            origin.copies.setdefault(address_of(source), address_of(group))
         for name in paths.parts(request.to)[:-1]:
             raw, path = encode(name), paths.join(path, name)
             original = objects.entry_of(source, raw) if mirrors else None
@@ -253,7 +254,7 @@ class Clone:
                 encoding = h5t.CSET_ASCII if raw.isascii() else h5t.CSET_UTF8
                 group = NewName(group, raw, encoding).new_group()
             else:
-                to, address = NewName(group, raw, original.encoding), library.address_of(source)
+                to, address = NewName(group, raw, original.encoding), address_of(source)
                 if address in origin.copies:
                     to.link(library.open_at(self._file.id, origin.copies[address]))
                     group = to.open()
@@ -268,7 +269,7 @@ class Clone:
         group = _open(origin.file_id, paths.ROOT)
         for name in [".", *paths.parts(request.path)][:-1]:
             group = h5o.open(group, encode(name))
-            address = library.address_of(group)
+            address = address_of(group)
             if origin.is_destination:
                 origin.copies.setdefault(address, address)
             if address in origin.copies:
@@ -312,7 +313,7 @@ class Clone:
         return _Level(path, source, target, iter(objects.entries_of(source)), True)
 
     def _adopt(self, request: _Request, path: str, source: Any, address: int, target: Any) -> int:
-        copy = library.address_of(target)
+        copy = address_of(target)
         request.origin.copies.setdefault(address, copy)
         if request.origin.is_destination:
             request.made.add(copy)
@@ -322,7 +323,7 @@ class Clone:
         return copy
 
     def _merge(self, request: _Request, path: str, source: Any, target: Any) -> _Level | None:
-        pair = library.address_of(source), library.address_of(target)
+        pair = address_of(source), address_of(target)
         if pair in request.entered:
             return None
         request.entered.add(pair)
@@ -341,7 +342,7 @@ class Clone:
             if file != b".":
                 continue
             if (address := _address(origin.file_id, b"/" + target)) is not None:
-                root = library.address_of(_open(self._file.id, paths.ROOT))
+                root = address_of(_open(self._file.id, paths.ROOT))
                 moved = request.moved(b"/" + target.lstrip(b"/"))
                 self._pointers.append(_Pointer(origin, path, root, moved, address))
             else:
@@ -380,7 +381,7 @@ class Clone:
         else:
             to.group.links.create_soft(to.name, value, lcpl=to.properties)
             if _address(group, original) is not None:
-                holder = library.address_of(to.group)
+                holder = address_of(to.group)
                 self._pointers.append(_Pointer(request.origin, path, holder, value))
 
 
@@ -397,7 +398,7 @@ def _address(group: Any, target: bytes) -> int | None:
         found = objects.resolve(group, target)
     except objects.OutsideError:
         return 0
-    return None if found is None else library.address_of(found)
+    return None if found is None else address_of(found)
 
 
 def _shown(path: bytes) -> str:

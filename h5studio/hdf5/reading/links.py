@@ -54,6 +54,7 @@ class NotFollowedError(Exception):
 
 
 def address_of(object_id: Any) -> int:
+    """Where an object's header lies: its identity in the file, and what a reference holds."""
     # `h5o.get_info` would walk a dataset's whole chunk index to measure it.
     low, high = h5g.get_objinfo(object_id).objno
     return int(low | high << 32)

@@ -22,6 +22,7 @@ from h5studio.hdf5.clone import (
     library,
     needed_by,
 )
+from h5studio.hdf5.reading.links import address_of
 from tests.hdf5.checker import losses
 from tests.samples import public_files
 from tests.systems import needs_limits
@@ -193,7 +194,7 @@ def test_files_that_links_name_are_not_touched(tmp_path):
 def test_a_fill_value_that_is_a_reference(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as f:
         f["padding"], f["z"] = np.zeros(500), 5
-        address = np.array(library.address_of(f["z"].id), "u8")
+        address = np.array(address_of(f["z"].id), "u8")
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         library.set_fill_value(properties.id, h5py.h5t.STD_REF_OBJ.id, address.ctypes.data)
         f.create_dataset("cells", (2,), h5py.ref_dtype, dcpl=properties)
