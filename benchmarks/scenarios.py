@@ -38,10 +38,8 @@ class Watch:
             if condition() or now > deadline:
                 return
 
-    def repaint(self, widget):
-        """This paint is the benchmark's, on top of the program's own, and so no pause of that."""
-        widget.repaint()
-        self._last = time.monotonic()
+    def paint(self):
+        self.workspace.backend.turns.paint(self.window)
 
     def rest(self, seconds):
         yield from self.until(lambda: False, seconds)
@@ -96,7 +94,7 @@ def graph():
             "drawn": hasattr(view, "canvas") and view.canvas.scene,
         }
         if signs["drawn"] and "drawn" not in times:
-            view.repaint()
+            watch.paint()
         for name in filter(signs.get, signs):
             times.setdefault(name, time.monotonic() - GIVEN["began"])
         return len(times) == len(signs)
@@ -146,7 +144,7 @@ def expand():
     began = time.monotonic()
     tree.expand(tree.rows.index_of(group))
     yield from watch.until(lambda: group.children)
-    watch.repaint(tree.viewport())
+    watch.paint()
     first = time.monotonic() - began
     yield from watch.until(lambda: not tree.rows.is_loading(group))
     ordered = time.monotonic() - began

@@ -1,19 +1,18 @@
 """Work done in child processes, with the answers delivered in the window's thread."""
 
 import threading
-import time
 import traceback
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import shiboken6
-from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtCore import QObject, Qt, Signal
 
 from h5studio.core.errors import Error, NotAllowedError, UnexpectedError, reason
 from h5studio.core.progress import Status
+from h5studio.gui.turns import Turns
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
 from h5studio.workers.reader import Question, Reader
@@ -23,7 +22,6 @@ Stop = Callable[[], object]
 Answer = Callable[[Any, Exception | None], None]
 
 JOB_DELAY_MS = 300  # no process is started for what is only passed on the way elsewhere
-_TURN_SECONDS = 0.004
 
 
 class Backend(QObject):
@@ -41,14 +39,12 @@ class Backend(QObject):
         self._closed = False
         self.jobs: list[Job] = []
         self.allowed: set[str] = set()  # the URLs that may be read whole
-        self._arrived: deque[Callable[[], None]] = deque()
-        self._delivering = QTimer(self, singleShot=True, interval=0)
-        self._delivering.timeout.connect(self._deliver)
+        self.turns = Turns(self)
         self._posted.connect(self._take, Qt.ConnectionType.QueuedConnection)
 
     @property
     def is_idle(self) -> bool:
-        return self._unanswered == 0
+        return self._unanswered == 0 and self.turns.is_idle
 
     def lane(self, owner: QObject) -> "Lane":
         """A lane that falls silent when `owner` is destroyed."""
@@ -70,6 +66,7 @@ class Backend(QObject):
     def close(self) -> None:
         """Cancel all work, and wait until its processes and temporary files are gone."""
         self._closed = True
+        self.turns.clear()
         for worker in self._workers:
             worker.cancel()
         self._reader.close()
@@ -140,18 +137,8 @@ class Backend(QObject):
         return post
 
     def _take(self, callback: Callable[[], None]) -> None:
-        self._arrived.append(callback)
-        if not self._delivering.isActive():
-            self._delivering.start()
-
-    def _deliver(self) -> None:
-        """Answers that come together are spread over turns, so that their work is no one pause."""
-        deadline = time.monotonic() + _TURN_SECONDS
-        while self._arrived and not self._closed and time.monotonic() < deadline:
-            callback = self._arrived.popleft()
-            if self._arrived:  # beforehand, as it may raise or run a dialog
-                self._delivering.start()
-            callback()
+        if not self._closed:
+            self.turns.soon(callback)
 
 
 class Lane(QObject):

@@ -71,6 +71,13 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         self.picture = None
         self.update()
 
+    def _updateLabel(self) -> None:
+        # Even without a title, each new pen would have pyqtgraph lay one out.
+        if self.labelText:
+            super()._updateLabel()
+        self.picture = None
+        self.update()
+
     def tickValues(self, low: float, high: float, size: float) -> list[tuple[int, list[float]]]:
         low, high = sorted((float(low), float(high)))
         is_upright = self.orientation in ("left", "right")

@@ -62,7 +62,8 @@ class Startup(QObject):
         self._window = window
         self._thread: threading.Thread | None = None
         self._steps = self._finish_window()
-        self._turns = delayed(self, _TURN_MS, self._step)
+        turns = window.workspace.backend.turns
+        self._turns = delayed(self, _TURN_MS, lambda: turns.soon(self._step))
         # The first rows of the tree should not have to share the interpreter with the imports.
         window.tree.rows.first_listed.connect(lambda: QTimer.singleShot(20, self, self._begin))
         QTimer.singleShot(0 if window.central_area.welcome else _HEAD_START_MS, self, self._begin)

@@ -55,6 +55,7 @@ class MainWindow(QMainWindow):
         from h5studio.gui.workspace import Workspace
 
         self.workspace = workspace = Workspace(self, reader)
+        workspace.backend.turns.pace(self)
         self.central_area = area = CentralArea(workspace, self.settings, files or [])
         self.tree, self.tools, self.alerts = area.tree, area.tools, area.alerts
         self.setCentralWidget(area)

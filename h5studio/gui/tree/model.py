@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 from PySide6.QtCore import (
     QAbstractItemModel,
@@ -14,15 +14,15 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QIcon
+from PySide6.QtGui import QFont, QFontMetrics
 
 from h5studio.analysis import listing
 from h5studio.core import paths
 from h5studio.core.errors import Error
 from h5studio.core.records import Document, Kind, Node
-from h5studio.gui import icons, theme
 from h5studio.gui.backend import Lane
-from h5studio.gui.tree import appearance
+from h5studio.gui.subject import OpenFile
+from h5studio.gui.tree import appearance, painting
 from h5studio.gui.tree.items import Item, members, outlined_members
 from h5studio.gui.widgets.labels import sentence, tooltip
 from h5studio.gui.widgets.number_fitting import Index
@@ -32,26 +32,13 @@ from h5studio.workers.calls import call, opened
 
 _ROOT = QModelIndex()
 _Role, _Flag = Qt.ItemDataRole, Qt.ItemFlag
-_DISPLAY, _ICON, _TIP = int(_Role.DisplayRole), int(_Role.DecorationRole), int(_Role.ToolTipRole)
-_COLOR, _FONT = int(_Role.ForegroundRole), int(_Role.FontRole)
+_DISPLAY, _TIP = int(_Role.DisplayRole), int(_Role.ToolTipRole)
 _ALIGNMENT, _SIZE_HINT = int(_Role.TextAlignmentRole), int(_Role.SizeHintRole)
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _PLAIN_ROW = _Flag.ItemIsEnabled | _Flag.ItemIsSelectable
 _OBJECT_ROW = _PLAIN_ROW | _Flag.ItemIsDragEnabled
 _COLUMN_COUNT = len(appearance.COLUMNS)
 # Rows that were scrolled past are forgotten; they ask again when they are painted again.
 _DETAILS_AT_ONCE = 120
-_ROLES_OF_A_LOOK = (_DISPLAY, _ICON, _COLOR, _FONT, _ALIGNMENT)
-
-
-class Look(NamedTuple):
-    """All that is drawn of a cell."""
-
-    text: str | None = None
-    icon: QIcon | None = None
-    color: QColor | None = None
-    font: QFont | None = None
-    alignment: Qt.AlignmentFlag | None = None
 
 
 class TreeModel(QAbstractItemModel):
@@ -70,9 +57,7 @@ class TreeModel(QAbstractItemModel):
         self._wanted: dict[Item, None] = {}
         self._details = workspace.backend.lane(self)
         self._soon = delayed(self, 0, self._ask_details)
-        self._bold = QFont()
-        self._bold.setWeight(QFont.Weight.DemiBold)
-        self._row_size = QSize(80, QFontMetrics(self._bold).height() + 5)
+        self._row_size = QSize(80, QFontMetrics(painting.bold(QFont())).height() + 5)
         workspace.file_added.connect(self._add_file)
         workspace.file_changed.connect(self._refresh_file)
         workspace.outlines.changed.connect(self._rearrange)
@@ -136,47 +121,28 @@ class TreeModel(QAbstractItemModel):
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
         if role == _ALIGNMENT and section == appearance.SIZE:
-            return _RIGHT
+            return painting.RIGHT
         return appearance.COLUMNS[section] if role == _DISPLAY else None
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
-        if role in _ROLES_OF_A_LOOK:
-            return self.look(index)[_ROLES_OF_A_LOOK.index(role)]
         item = self.item(index)
         owner = self._workspace.files.get(item.file) if item else None
         if item is None or owner is None:
             return None
+        if role == _DISPLAY:
+            name = self.shown_name(item, owner)
+            return appearance.text(item, index.column(), owner) if index.column() else name
         if role == _SIZE_HINT:
             return self._row_size
         return tooltip(appearance.tip(item, owner)) if role == _TIP else None
 
-    def look(self, index: Index) -> Look:
-        item = self.item(index)
-        owner = self._workspace.files.get(item.file) if item else None
-        if item is None or owner is None:
-            return Look()
+    def shown_name(self, item: Item, owner: OpenFile) -> str:
+        """A row that is shown has its details fetched."""
         if item.node_of is not owner.document and item.is_stored and item not in self._wanted:
             self._wanted[item] = None
             self._soon.start()
-        column, colors = index.column(), theme.colors()
-        text = appearance.text(item, column, owner)
-        if column != appearance.NAME:
-            alignment = _RIGHT if column == appearance.SIZE else None
-            return Look(text, color=QColor(colors.muted), alignment=alignment)
         is_marked = item.is_object and item.path in self._marked[item.file]
-        color = colors.warning if item.path in owner.marks else None
-        color = color if item.is_object else colors.muted
-        return Look(
-            "● " * is_marked + text,
-            icons.icon(*appearance.icon(item, owner)),
-            QColor(color) if color else None,
-            self._bold if item.parent is None else None,
-        )
-
-    def asides(self, index: Index) -> list[str]:
-        item = self.item(index)
-        owner = self._workspace.files.get(item.file) if item else None
-        return appearance.asides(item, owner) if item and owner else []
+        return "● " * is_marked + appearance.text(item, appearance.NAME, owner)
 
     def load(self, item: Item) -> None:
         """Fetch the rows below `item`, or fetch them again."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from PySide6.QtCore import (
     QItemSelection,
     QItemSelectionModel,
-    QModelIndex,
     QPoint,
+    QRect,
     Qt,
     Signal,
 )
@@ -21,19 +21,20 @@ from PySide6.QtGui import (
     QMouseEvent,
     QPainter,
     QPaintEvent,
+    QPalette,
     QResizeEvent,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QFrame, QTreeView
+from PySide6.QtWidgets import QFrame, QStyleOptionViewItem, QTreeView, QWidget
 
 from h5studio.analysis import listing
 from h5studio.core import paths
 from h5studio.gui import theme
 from h5studio.gui.subject import Place
 from h5studio.gui.tree import appearance
-from h5studio.gui.tree.delegate import CellDelegate
 from h5studio.gui.tree.items import Item, child_toward
 from h5studio.gui.tree.model import TreeModel
+from h5studio.gui.tree.painting import RowPainter
 from h5studio.gui.widgets.dragging import OBJECTS, DraggedObjects
 from h5studio.gui.widgets.dropping import dropped_files, may_be_data
 from h5studio.gui.widgets.number_fitting import Index
@@ -58,6 +59,9 @@ class TreeView(QTreeView):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        # To find the class of Qt's own, PySide would build every kind of widget, at launch.
+        self.setViewport(viewport := QWidget(autoFillBackground=True))
+        viewport.setBackgroundRole(QPalette.ColorRole.Base)
         self._workspace = workspace
         self.rows = TreeModel(workspace, self)
         self._sought: Place | None = None
@@ -72,8 +76,6 @@ class TreeView(QTreeView):
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setUniformRowHeights(True)
         self.setIndentation(_INDENT)
-        self.setAllColumnsShowFocus(True)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setSelectionMode(QTreeView.SelectionMode.ExtendedSelection)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.setDragEnabled(True)
@@ -81,7 +83,8 @@ class TreeView(QTreeView):
         self.header().setStretchLastSection(False)
         self.header().setSectionsMovable(False)
         IgnoreActivation(self)
-        self.setItemDelegate(CellDelegate(self, self.rows))
+        # Scrolling moves what was painted, but a cell at the edge now has other room.
+        self.horizontalScrollBar().valueChanged.connect(lambda: self.viewport().update())
         self._needed = {column: self._width_of(sample) for column, sample in _SAMPLES.items()}
         for column, width in self._needed.items():
             self.setColumnWidth(column, width)
@@ -96,7 +99,6 @@ class TreeView(QTreeView):
         self.clicked.connect(self._return_to_current)
         self.rows.changing.connect(self._rows_changing)
         self.rows.changed.connect(self._rows_changed)
-        self.rows.rowsInserted.connect(self._span_wide_rows)
         self.rows.first_listed.connect(self._open_only_child)
         self.verticalScrollBar().valueChanged.connect(lambda: self._measuring.start())
 
@@ -242,12 +244,6 @@ class TreeView(QTreeView):
         needed = _NARROWEST_NAME + (max(0, self._depth - 5) + self._ranges) * _INDENT * 2
         self.setColumnWidth(appearance.NAME, max(room, needed))
 
-    def _span_wide_rows(self, parent: QModelIndex, first: int, last: int) -> None:
-        group = self.rows.item(parent)
-        for row in ((group.children or []) if group else self.rows.roots)[first : last + 1]:
-            if group is None or row.is_outlined or not row.is_object:
-                self.setFirstColumnSpanned(row.row, parent, True)
-
     def _open_only_child(self, group: Item) -> None:
         """Save the click that `/dense/dense` costs in Keras files, and open the first range."""
         rows = group.children or []
@@ -369,6 +365,21 @@ class TreeView(QTreeView):
             self.viewport().update()
             if item and item.node and item.node.is_dataset:
                 self._workspace.message.emit(f"Drop to append to {item.path}")
+
+    def drawRow(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        item = self.rows.item(index)
+        if item is None or (owner := self._workspace.files.get(item.file)) is None:
+            return
+        start, top, height = self.columnViewportPosition(0), option.rect.top(), option.rect.height()
+        indent = (len(item.ancestors()) + 1) * _INDENT
+        is_selected = self.selectionModel().isSelected(index)
+        row = QRect(start, top, self.header().length(), height)
+        drawing = RowPainter(self, painter, row, is_selected)
+        painter.save()
+        drawing.draw_ground(self.hasFocus() and item is self.current_item())
+        self.drawBranches(painter, QRect(start, top, indent, height), index)
+        drawing.draw_texts(item, owner, self.rows.shown_name(item, owner), start + indent)
+        painter.restore()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)

@@ -1,9 +1,11 @@
 """The middle of the window: a tab for each view of the subject, and what must be said about it."""
 
 import re
+from collections.abc import Callable
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QTabBar, QWidget
+from shiboken6 import isValid
 
 from h5studio.core import paths
 from h5studio.core.records import Node
@@ -33,6 +35,8 @@ class ViewPane(QWidget):
         self._views: dict[ViewSpec, View] = {}
         self._chosen: dict[object, str] = {}  # the tab last picked for each sort of subject
         self._is_drawn = False
+        self._showings = 0
+        self._turns = workspace.backend.turns
         self.view: View | None = None
 
         self.tabs = named(QTabBar(expanding=False, drawBase=False), "View")
@@ -102,11 +106,17 @@ class ViewPane(QWidget):
 
     def _present(self) -> None:
         self._is_drawn = False
-        view = self._view_for(self._specs[self.tabs.currentIndex()]) if self._specs else None
-        had_focus = self.view is not None and self.view.isAncestorOf(self.focusWidget() or self)
+        self._showings += 1
+        spec = self._specs[self.tabs.currentIndex()] if self._specs else None
+        view = self._views.get(spec) if spec else None
+        had_focus = self._stack.currentWidget().isAncestorOf(self.focusWidget() or self)
         if self.view is not None and view is not self.view:
             self.view.leave()
         self.view = view
+        if spec and view is None:
+            self._build(spec)
+            self._soon(self._present)
+            return
         if view is not None and self._stack.indexOf(view) < 0:
             # No sooner, because this repaints the view that is showing.
             self._stack.addWidget(view)
@@ -122,6 +132,15 @@ class ViewPane(QWidget):
             self._stack.say(_trouble(self._subject), reason, "error")
             self.drawn.emit()
 
+    def _soon(self, task: Callable[[], object]) -> None:
+        """In a later turn, unless something else is to be shown by then."""
+        showing = self._showings
+        self._turns.soon(lambda: showing == self._showings and isValid(self) and task())
+
+    def _build(self, spec: ViewSpec) -> None:
+        self._soon(lambda: self._view_for(spec))
+        self._soon(lambda: self._view_for(spec).ensurePolished())
+
     def _view_for(self, spec: ViewSpec) -> View:
         if spec not in self._views:
             view = self._views[spec] = spec.create(self._workspace)
@@ -136,13 +155,16 @@ class ViewPane(QWidget):
         if not self._ahead:
             self._building.stop()
         elif self._workspace.backend.is_idle:
-            self._view_for(self._ahead.pop(0))
+            self._build(self._ahead.pop(0))
 
     def _view_drawn(self) -> None:
         if not self._is_drawn and self.view is not None and self.sender() is self.view:
             self._is_drawn = True
-            self.view.repaint()
-            self.drawn.emit()
+            self._soon(self._paint)
+
+    def _paint(self) -> None:
+        self._turns.paint(self.window())
+        self.drawn.emit()
 
     def _land_in_table(self, cell: tuple[int, ...]) -> None:
         self._land(catalog.TABLE, cell)
@@ -152,7 +174,8 @@ class ViewPane(QWidget):
         title = title or self.titles[0]
         if title not in self.titles:
             return
-        if title != self.title:
+        if title != self.title or self.view is None:
+            self._view_for(self._specs[self.titles.index(title)])
             self.tabs.blockSignals(True)
             self.choose(title)
             self.tabs.blockSignals(False)

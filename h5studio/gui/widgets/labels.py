@@ -162,6 +162,10 @@ class Pages(QStackedWidget):
         for page in (self.placeholder, *pages):
             self.addWidget(page)
 
+    def hasHeightForWidth(self) -> bool:
+        """Qt would wrap the texts of every hidden page anew whenever anything is shown."""
+        return False
+
     def say(self, title: str, text: str = "", icon: str = "note") -> None:
         self.placeholder.say(title, text, icon)
         self.setCurrentWidget(self.placeholder)

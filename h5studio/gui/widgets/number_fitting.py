@@ -11,7 +11,6 @@ from PySide6.QtWidgets import (
     QHeaderView,
     QLineEdit,
     QSpinBox,
-    QStyle,
     QStyledItemDelegate,
     QStyleOptionHeader,
     QStyleOptionViewItem,
@@ -105,7 +104,8 @@ class FittingDelegate(QStyledItemDelegate):
             return
         option.rect = seen
         if metrics.horizontalAdvance(text) > seen.width() - _WIDEST_TRIMMINGS:
-            area = view.style().subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, view)
+            style = view.style()  # importing its class would slow the launch
+            area = style.subElementRect(style.SubElement.SE_ItemViewItemText, option, view)
             option.text = fitted(text, metrics, area.width() - _CELL_MARGINS, option.textElideMode)
 
 
