@@ -188,6 +188,20 @@ def damaged():
     return watch.result(blamed=len(watch.workspace.backend._reader.blamed))
 
 
+def close_all():
+    watch = Watch()
+    yield from watch.ready()
+    files = [Path(file) for file in GIVEN["files"]]
+    watch.workspace.open(files)
+    yield from watch.settle()
+    assert len(watch.workspace.files) > len(files)
+    opening, watch.pause = watch.pause, 0.0
+    watch.window.bars.actions["close-all"].trigger()
+    yield from watch.settle()
+    assert not watch.workspace.files
+    return watch.result(opening=opening)
+
+
 def run_wizard(watch, wizard):
     wizard.show()
     yield from watch.until(lambda: not wizard.is_planning)

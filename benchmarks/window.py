@@ -236,6 +236,13 @@ def soak(bench: Bench, screen: Screen) -> None:
     bench.report(f"{work}: the rest", f"{figure}; exit status 0", "no growth", is_level)
 
 
+def closing(bench: Bench, screen: Screen) -> None:
+    model, count = DEMO / "shared_fold0.h5", int(200 * bench.scale)
+    files = [shutil.copy(model, bench.folder / f"open{number}.h5") for number in range(count)]
+    run = screen.repeated(f"Close All with {count} files", "close_all", model, files=files)
+    screen.pauses[f"opening {count} files"] = run["opening"]
+
+
 def names(bench: Bench, screen: Screen) -> None:
     runs = {}
     for ending in ("weight", "values"):
@@ -255,7 +262,7 @@ def names(bench: Bench, screen: Screen) -> None:
 def run(bench: Bench) -> None:
     with virtual_display(bench.folder) as display:
         screen = Screen(bench, display)
-        for measure in (launch, names, groups, clicks, views, troubles, soak):
+        for measure in (launch, names, groups, clicks, views, troubles, closing, soak):
             if bench.wants(measure.__name__):
                 measure(bench, screen)
         if screen.pauses:

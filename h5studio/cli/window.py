@@ -32,7 +32,7 @@ def launch(args: list[str], *, new_window: bool = False) -> int:
 def _open_window(files: list[Path], new_window: bool) -> int:
     from h5studio.workers.process import start_reader
 
-    # The window collects garbage itself; see gui/shell/garbage_collection.py.
+    # The window collects garbage itself; see gui/loop/garbage_collection.py.
     gc.disable()
     # Started first, so that it loads HDF5 while this process loads Qt.
     reader = start_reader()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import signal
 import sys
@@ -15,10 +16,10 @@ from PySide6.QtCore import QDir, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from h5studio.files import session
-from h5studio.gui.shell.single_instance import Instance
-from h5studio.gui.shell.window import MainWindow
 
 if TYPE_CHECKING:
+    from h5studio.gui.shell.single_instance import Instance
+    from h5studio.gui.shell.window import MainWindow
     from h5studio.workers.process import ChildProcess
 
 # The window's thread takes the interpreter lock for every call from Qt. While another thread is
@@ -30,6 +31,11 @@ _LONGEST_WAIT_FOR_PAINT = 0.05
 def run(
     files: list[Path], reader: ChildProcess, *, new_window: bool, on_fatal: Callable[[str], None]
 ) -> int:
+    # For its `__feature__`, unused here, PySide would read the source of all that is imported.
+    builtins.__import__ = getattr(builtins, "__orig_import__", builtins.__import__)
+    from h5studio.gui.shell.single_instance import Instance
+    from h5studio.gui.shell.window import MainWindow
+
     app = _create_application(on_fatal)
     is_alone = new_window or app.platformName() == "offscreen"
     folder = None if is_alone else session.private_folder(QDir.tempPath())
@@ -88,7 +94,7 @@ def _carry_on(
     reader: ChildProcess,
     instance: Instance | None,
 ) -> int:
-    from h5studio.gui.shell.garbage_collection import Collector
+    from h5studio.gui.loop.garbage_collection import Collector
     from h5studio.gui.shell.startup import Startup
 
     def come_forward(received: list[Path]) -> None:

@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from h5studio.core.errors import Error, NotAllowedError, UnexpectedError, reason
 from h5studio.core.progress import Status
-from h5studio.gui.turns import Turns
+from h5studio.gui.loop.turns import Turns
 from h5studio.workers.calls import Call, Result
 from h5studio.workers.process import ChildProcess
 from h5studio.workers.reader import Question, Reader

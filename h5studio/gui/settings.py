@@ -60,9 +60,10 @@ class Settings:
                 files += [locate(name)] if isinstance(name, str) else []
         return files[:MOST_RECENT]
 
-    def remember(self, file: Path) -> None:
+    def remember(self, *files: Path) -> None:
         self._values = self._read() or self._values
-        names = dict.fromkeys(map(str, [file, *self.recent]))  # a URL's text has no credentials
+        # A URL's text has no credentials.
+        names = dict.fromkeys(map(str, [*files[::-1], *self.recent]))
         self.update(recent=list(names)[:MOST_RECENT])
 
     def _read(self) -> dict[str, Any] | None:

@@ -98,6 +98,8 @@ QStatusBar { border-top: 1px solid $border; color: $muted; }
 QStatusBar::item { border: none; }
 QDialogButtonBox { dialogbuttonbox-buttons-have-icons: 0; button-layout: 3; }
 QLineEdit { background: $base; border: 1px solid $edge; border-radius: 3px; padding: 2px 1px; }
+/* Qt would search the desktop's themes for this, file by file. */
+QLineEdit { lineedit-clear-button-icon: url("$clear"); }
 QLineEdit:focus { border-color: $accent; }
 QLineEdit:disabled { background: $window; border-color: $border; }
 QAbstractSpinBox { background: $base; border: 1px solid $edge; border-radius: 3px;
@@ -178,7 +180,7 @@ def apply(mode: str = "system") -> None:
     shade = "dark" if chosen is DARK else "light"
     marks = {
         name.replace("-", "_"): resource("icons", f"{name}-{shade}.svg").as_posix()
-        for name in ("tick", "step-up", "step-down")
+        for name in ("tick", "clear", "step-up", "step-down")
     }
     app.setStyleSheet(_STYLE.substitute(asdict(chosen), **marks))
 

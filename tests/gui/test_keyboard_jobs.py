@@ -67,6 +67,7 @@ def test_the_timeline_takes_enter_only_in_its_table(qtbot, workspace, monkeypatc
     monkeypatch.setattr(TimelineView, "_open_row", lambda _: done.append("row"))
     monkeypatch.setattr(TimelineView, "_go_to_first", lambda _: done.append("first"))
     view = TimelineView(workspace)
+    list(view.build())
     qtbot.addWidget(view)
     view.show()
     for widget in (view.go_button, view.table):

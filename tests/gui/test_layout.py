@@ -31,4 +31,5 @@ def test_no_folders_import_each_other_in_a_circle():
 def test_every_row_of_the_catalog_names_a_view(qtbot, workspace):
     for spec in catalog.VIEWS:
         qtbot.addWidget(view := spec.create(workspace))
+        list(view.build())
         assert isinstance(view, View)

@@ -4,7 +4,7 @@ import pytest
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
-from h5studio.gui.turns import Turns
+from h5studio.gui.loop.turns import Turns
 from tests.gui.driving import wait_for
 
 

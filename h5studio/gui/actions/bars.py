@@ -1,6 +1,6 @@
 """Turning the table of actions into menus, a toolbar and a context menu."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import groupby
 
 from PySide6.QtCore import QEvent, QObject, QPoint, QSize, Qt
@@ -40,8 +40,8 @@ class Bars(QObject):
         tree.customContextMenuRequested.connect(self._show_context_menu)
         toolbar.installEventFilter(self)
 
-    def install(self, rows: Iterable[Action], corner: QWidget) -> None:
-        """Build the menus and the toolbar, which has `corner` at its right end."""
+    def install(self, rows: list[Action], corner: QWidget) -> Iterator[None]:
+        """Build the menus and then the toolbar, which has `corner` at its right end."""
         order = list(self.menus)
         ordered = sorted(rows, key=lambda row: (order.index(row.menu.split("/")[0]), row.menu))
         last: list[str] = []
@@ -59,8 +59,11 @@ class Bars(QObject):
                 menu.addAction(self.actions[row.id])
                 if choice:
                     choice.addAction(self.actions[row.id])
-        self._fill_toolbar(corner)
+        self.refresh()
+        yield
         self._repaint_icons()
+        yield
+        self._fill_toolbar(corner)
         # Only now, so that the owners of the rows hear of a change before they are asked about it.
         workspace = self._workspace
         for signal in (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 
 from h5studio.gui.actions.opening import Opener
 from h5studio.gui.actions.tools import Tools
@@ -16,6 +16,7 @@ from h5studio.gui.widgets import tab_order
 from h5studio.gui.widgets.alerts import Alerts
 from h5studio.gui.widgets.dropping import dropped_files, take_as_copy
 from h5studio.gui.widgets.panes import Pane, Panes
+from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -32,6 +33,9 @@ class CentralArea(Pane):
     def __init__(self, workspace: Workspace, settings: Settings, files: list[Path]) -> None:
         super().__init__()
         self._workspace, self._settings = workspace, settings
+        self._opened: list[Path] = []
+        # The settings are written once for many files, and after the first rows are painted.
+        self._remembering = delayed(self, _REMEMBER_MS, self._remember)
         self.alerts = Alerts()
         self.tools = Tools(workspace)
         self.opener = Opener(workspace, self.tools, self.alerts)
@@ -56,14 +60,15 @@ class CentralArea(Pane):
 
     def _take_up(self, file: Path) -> None:
         if self._workspace.files[file].is_readable:
-            # Writing the settings can wait until the first rows are painted.
-            QTimer.singleShot(_REMEMBER_MS, self, lambda: self._remember(file))
+            self._opened.append(file)
+            self._remembering.start()
         self._choose_page()
         if len(self._workspace.files) == 1:
             self.tree.setFocus()
 
-    def _remember(self, file: Path) -> None:
-        self._settings.remember(file)
+    def _remember(self) -> None:
+        self._settings.remember(*self._opened)
+        self._opened.clear()
         self._choose_page()
 
     def _choose_page(self) -> None:

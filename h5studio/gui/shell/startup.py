@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 
 from PySide6.QtCore import QObject, QTimer, Signal
-from PySide6.QtGui import QIcon, QPixmapCache
+from PySide6.QtGui import QPixmapCache
 
 from h5studio.gui.shell.window import MainWindow
 from h5studio.gui.widgets.timers import delayed
 
 _FOR_ACTIONS = (
-    *("widgets.report_view", "actions.command_palette"),
+    *("widgets.report_view", "actions.command_palette", "widgets.controls"),
     *("widgets.dialogs", "actions.bars", "actions.files", "actions.application", "shell.finding"),
     *("widgets.faults", "editing.panel", "editing.saving", "editing.editor", "actions.editing"),
     *("actions.navigation", "shell.status_bar", "shell.watching", "widgets.focus_ring"),
@@ -85,9 +85,6 @@ class Startup(QObject):
         for module in _FOR_ACTIONS:
             importlib.import_module(f"h5studio.gui.{module}")
             yield
-        # Qt would read the icon theme while it makes the first Clear button, itself slow enough.
-        QIcon.hasThemeIcon("edit-clear")
-        yield
         yield from self._window.add_actions()
         yield
         yield from build_qt_classes()

@@ -107,7 +107,7 @@ class MainWindow(QMainWindow):
             ),
         ]
         yield
-        self.bars.install(rows, self.find_field)
+        yield from self.bars.install(rows, self.find_field)
         self._menus["File"].insertMenu(self.bars.actions["samples"], files.recent_menu())
         central_area.action_requested.connect(lambda name: self.bars.actions[name].trigger())
 

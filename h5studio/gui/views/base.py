@@ -1,6 +1,6 @@
 """What every view is, and its row in the table of views."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -22,6 +22,10 @@ class View(QWidget):
         super().__init__()
         self.workspace = workspace
         self.subject: Subject | None = None
+
+    def build(self) -> Iterator[None]:
+        """Follows the constructor, where that would be a pause. It yields between its parts."""
+        yield from ()
 
     def lane(self) -> Lane:
         return self.workspace.backend.lane(self)

@@ -1,7 +1,7 @@
 """The middle of the window: a tab for each view of the subject, and what must be said about it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QTabBar, QWidget
@@ -33,6 +33,7 @@ class ViewPane(QWidget):
         self._subject: Subject | None = None
         self._specs: list[ViewSpec] = []
         self._views: dict[ViewSpec, View] = {}
+        self._steps: dict[ViewSpec, Iterator[None]] = {}
         self._chosen: dict[object, str] = {}  # the tab last picked for each sort of subject
         self._is_drawn = False
         self._showings = 0
@@ -104,18 +105,17 @@ class ViewPane(QWidget):
             self._chosen[self._sort()] = self.title
         self._present()
 
-    def _present(self) -> None:
+    def _present(self, *, had_focus: bool = False) -> None:
         self._is_drawn = False
         self._showings += 1
         spec = self._specs[self.tabs.currentIndex()] if self._specs else None
         view = self._views.get(spec) if spec else None
-        had_focus = self._stack.currentWidget().isAncestorOf(self.focusWidget() or self)
+        had_focus |= self.view is not None and self.view.isAncestorOf(self.focusWidget() or self)
         if self.view is not None and view is not self.view:
             self.view.leave()
         self.view = view
         if spec and view is None:
-            self._build(spec)
-            self._soon(self._present)
+            self._build_in_turns(spec, lambda: self._present(had_focus=had_focus))
             return
         if view is not None and self._stack.indexOf(view) < 0:
             # No sooner, because this repaints the view that is showing.
@@ -137,25 +137,40 @@ class ViewPane(QWidget):
         showing = self._showings
         self._turns.soon(lambda: showing == self._showings and isValid(self) and task())
 
-    def _build(self, spec: ViewSpec) -> None:
-        self._soon(lambda: self._view_for(spec))
-        self._soon(lambda: self._view_for(spec).ensurePolished())
+    def _build(self, spec: ViewSpec) -> Iterator[None]:
+        try:
+            view = spec.create(self._workspace)
+            yield
+            yield from view.build()
+        except Exception:
+            del self._steps[spec]  # to begin again next time
+            raise
+        view.drawn.connect(self._view_drawn)
+        view.handed_over.connect(self._land)
+        view.setParent(self._stack)
+        view.hide()
+        yield
+        view.ensurePolished()
+        self._views[spec] = view
 
-    def _view_for(self, spec: ViewSpec) -> View:
-        if spec not in self._views:
-            view = self._views[spec] = spec.create(self._workspace)
-            view.drawn.connect(self._view_drawn)
-            view.handed_over.connect(self._land)
-            view.setParent(self._stack)
-            view.hide()
-        return self._views[spec]
+    def _steps_of(self, spec: ViewSpec) -> Iterator[None]:
+        return self._steps.setdefault(spec, self._build(spec))
+
+    def _build_in_turns(self, spec: ViewSpec, then: Callable[[], object] = lambda: None) -> None:
+        """If something else is to be shown meanwhile, the rest waits until the view is wanted."""
+
+        def step() -> None:
+            next(self._steps_of(spec), None)
+            self._soon(then if spec in self._views else step)
+
+        self._soon(step)
 
     def _build_ahead(self) -> None:
         """One at a time and at quiet moments, so that no first click pays for it in a pause."""
         if not self._ahead:
             self._building.stop()
         elif self._workspace.backend.is_idle:
-            self._build(self._ahead.pop(0))
+            self._build_in_turns(self._ahead.pop(0))
 
     def _view_drawn(self) -> None:
         if not self._is_drawn and self.view is not None and self.sender() is self.view:
@@ -175,7 +190,7 @@ class ViewPane(QWidget):
         if title not in self.titles:
             return
         if title != self.title or self.view is None:
-            self._view_for(self._specs[self.titles.index(title)])
+            list(self._steps_of(self._specs[self.titles.index(title)]))
             self.tabs.blockSignals(True)
             self.choose(title)
             self.tabs.blockSignals(False)

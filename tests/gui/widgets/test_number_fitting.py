@@ -132,6 +132,7 @@ def test_the_class_balance_names_a_rare_label(qtbot, workspace, tmp_path):
     with h5py.File(tmp_path / "set.h5", "w") as out:
         out["images"], out["label"] = np.zeros((len(RARE), 4, 4), "u1"), RARE
     view = BatchesView(workspace)
+    list(view.build())
     qtbot.addWidget(view)
     view.show()
     view.present(select(workspace, tmp_path / "set.h5", "/images"))

@@ -1,7 +1,5 @@
 """An embedding: its words, the norms of its rows, those nearest to one, and a map."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtWidgets import QLineEdit, QWidget
@@ -41,7 +39,7 @@ class EmbeddingView(LayerView):
         self.search.returnPressed.connect(lambda: self.look_up(self.search.text()))
         self.search.textChanged.connect(lambda text: None if text else self.look_up(""))
         columns: list[Column[Row]] = [
-            Column("Word", lambda row: row.word),
+            Column("Word", lambda row: row.word if self.found and self.found.words else "–"),
             Column("Row", lambda row: f"{row.number:,}", lambda row: row.number),
             Column("Norm", lambda row: _figure(row.norm), lambda row: row.norm),
             Column("Cosine", lambda row: _figure(row.cosine), lambda row: row.cosine),
@@ -128,8 +126,7 @@ class EmbeddingView(LayerView):
     def _show_rows(self, nearest: list[Row]) -> None:
         assert self.found is not None
         found, self.nearest = self.found, nearest
-        rows = nearest or found.rows
-        self.table.show_records(rows if found.words else [replace(x, word="–") for x in rows])
+        self.table.show_records(nearest or found.rows)
         self.table.scrollToTop()
         title = self._listed(found).capitalize()
         self.listing.setText(f"Nearest to {_name(nearest[0])}, of all rows" if nearest else title)

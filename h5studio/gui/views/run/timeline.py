@@ -1,6 +1,6 @@
 """A run by layer: what went wrong first, and how each layer's weights have moved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,6 +51,9 @@ class TimelineView(View):
         self._place: object = None
         self._is_picked = False  # the person chose a row, so the first finding does not
         self._rows: list[Row] = []
+        self.courses = Courses()
+
+    def build(self) -> Iterator[None]:
         self.verdict = Banner()
         self.go_button = push_button("Go There", self._go_to_first, "Show that checkpoint")
         self.verdict.row.addWidget(self.go_button, 0, Qt.AlignmentFlag.AlignVCenter)
@@ -78,7 +81,7 @@ class TimelineView(View):
         self.table.moved.connect(self._row_moved)
         self.table.doubleClicked.connect(self._open_row)
         on_enter_key(self.table, self._open_row)
-        self.courses = Courses()
+        yield
         self.courses.picked.connect(self._scrub)
         self.courses.plots[0].restyled.connect(self._soon)
         opener = flat_button("Show Weights", self._open_row, "Select this in the tree (Enter)")
@@ -95,7 +98,7 @@ class TimelineView(View):
         fill(self, head, (self._pages, 1))
         self.setFocusProxy(self.table)
         self._redrawing = delayed(self, _REDRAW_MS, self._draw)
-        for signal in (workspace.runs.scanned, workspace.runs.moved):
+        for signal in (self.workspace.runs.scanned, self.workspace.runs.moved):
             signal.connect(self._soon)
 
     def present(self, subject: Subject) -> None:

@@ -1,5 +1,6 @@
 """Stepping through the batches that a loader would give."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QImage
@@ -59,6 +60,7 @@ class BatchesView(View):
         self._reading, self._counting, self._listing = self.lane(), self.lane(), self.lane()
         self._decoder = Decoder(self)
 
+    def build(self) -> Iterator[None]:
         self.batch_size = _spin("Batch size", 1, 65536, 32)
         self.seed = _spin("Seed", 0, _LARGEST, 0)
         self.epoch = _spin("Epoch", 0, _LARGEST, 0)
@@ -75,13 +77,14 @@ class BatchesView(View):
         self.copy_menu.addAction("For NumPy or Keras", lambda: self._copy(for_torch=False))
         self.copy_menu.addAction("For PyTorch", lambda: self._copy(for_torch=True))
         self.copy_button.setMenu(self.copy_menu)
-
+        yield
         self.gallery, self.heatmap = Gallery(), Heatmap()
         self.heatmap.set_square(False)
         self._stack = Pages(self.gallery, self.heatmap)
         self.placeholder = self._stack.placeholder
         self.batch_balance = Histogram("Classes in this batch")
         self.total_balance = Histogram("Classes in all rows")
+        yield
         self._total_title = ElidedLabel(role="muted")
         self._balance = QWidget()
         self._remark = Banner()

@@ -25,6 +25,7 @@ def test_the_view_steps_through_the_batches_that_its_snippet_gives(qtbot, worksp
     subject = select(workspace, file, "/images")
     assert "Batches" in [spec.title for spec in offered(subject)]
     view = BatchesView(workspace)
+    list(view.build())
     qtbot.addWidget(view)
     view.show()
     view.present(subject)
@@ -64,6 +65,7 @@ def test_the_view_decodes_png_files(qtbot, workspace, tmp_path):
     subject = select(workspace, file, "/files")
     assert "Batches" in [spec.title for spec in offered(subject)]
     view = BatchesView(workspace)
+    list(view.build())
     qtbot.addWidget(view)
     view.present(subject)
     images = wait_for(lambda: view.gallery.images)

@@ -60,6 +60,7 @@ def test_a_quantized_kernel_shows_both_ways(workspace, pane):
 def test_nodes_are_searched_and_lead_to_their_constants(workspace, pane):
     select(workspace, KEPT / "graphdef/frozen.pb")
     pane.choose("Nodes")
+    settle(workspace)
     pane.view.search.setText("const KERNEL")
     settle(workspace)
     rows = pane.view.table.records.rows
