@@ -22,6 +22,8 @@ def not_under_wine(reason):
     return pytest.mark.skipif(WINE, reason=reason)
 
 
+# Markup that a file's name can hold here.
+MARKUP = "&lt;b&gt;" if WINDOWS else "<b>"
 needs_symlinks = not_on_windows("Wine makes no symbolic links, and Windows only with a privilege")
 needs_limits = not_on_windows("needs a limit on the size or number of files")
 needs_replacing = not_on_windows("Windows cannot replace a file that is open")

@@ -40,19 +40,18 @@ from h5studio.gui.wizards.merge import MergeWizard
 from h5studio.workers.calls import call
 from tests.gui.driving import drop, select, settle, shown, text_of, wait_for
 from tests.samples import DEMO, PROJECT
-from tests.systems import WINDOWS, not_on_windows
+from tests.systems import MARKUP, WINDOWS, not_on_windows
 from tests.workers import work
 
 
 @pytest.fixture
 def file(tmp_path):
-    if WINDOWS:
-        pytest.skip("Windows allows no such name")
-    with h5py.File(tmp_path / "a <b>&[*].h5", "w") as h5:
+    file = tmp_path / f"a {MARKUP}&[{'x' if WINDOWS else '*'}].h5"
+    with h5py.File(file, "w") as h5:
         h5["conv/kernel"] = np.random.default_rng(0).normal(size=(200, 100))
         h5["conv/bias"] = np.arange(4.0)
         h5["conv/bias"].attrs["units"] = "mm"
-    return tmp_path / "a <b>&[*].h5"
+    return file
 
 
 def trigger(window, name):

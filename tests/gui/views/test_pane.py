@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QPushButton, QWidget
 from h5studio.formats.detect import open_source
 from h5studio.gui.panels.attributes import AttributesPanel
 from h5studio.gui.panels.statistics import StatisticsPanel
-from tests.gui.driving import select, settle, text_of, turn, wait_for
+from tests.gui.driving import select, settle, text_of, turn, wait_for, wait_until_let_go
 from tests.samples import needs_shared, public_files
 
 FIRST_VIEWS = {
@@ -191,6 +191,7 @@ def test_a_reload_keeps_the_slice_and_shows_the_new_values(look, workspace, tmp_
     view = look("/x", file=tmp_path / "live.h5")
     view.selector.rows[0].slider.setValue(5)
     for rows, index in ((8, 5), (3, 2)):
+        wait_until_let_go(workspace)
         write(rows)
         workspace.reload(tmp_path / "live.h5")
         settle(workspace)
