@@ -76,6 +76,7 @@ class TreeView(QTreeView):
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setUniformRowHeights(True)
         self.setIndentation(_INDENT)
+        self.setAllColumnsShowFocus(True)
         self.setSelectionMode(QTreeView.SelectionMode.ExtendedSelection)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.setDragEnabled(True)
@@ -84,7 +85,8 @@ class TreeView(QTreeView):
         self.header().setSectionsMovable(False)
         IgnoreActivation(self)
         # Scrolling moves what was painted, but a cell at the edge now has other room.
-        self.horizontalScrollBar().valueChanged.connect(lambda: self.viewport().update())
+        self.horizontalScrollBar().valueChanged.connect(lambda: viewport.update())
+        self.rows.dataChanged.connect(lambda: viewport.update())  # Qt would leave out the arrows
         self._needed = {column: self._width_of(sample) for column, sample in _SAMPLES.items()}
         for column, width in self._needed.items():
             self.setColumnWidth(column, width)
