@@ -84,6 +84,7 @@ class AppendWizard(Wizard):
 
     def add_companion(self) -> Companion:
         row = Companion(self.workspace.backend, self._file)
+        row.data.near = self.near
         self._rows.insertWidget(len(self.companions), row)
         self.companions.append(row)
         self.watch(row.changed)

@@ -32,6 +32,7 @@ from h5studio.core.options import FORCE
 from h5studio.core.plans import Outcome
 from h5studio.core.progress import Status
 from h5studio.files.plan import Plan
+from h5studio.files.urls import is_url
 from h5studio.gui.backend import Job
 from h5studio.gui.subject import Place
 from h5studio.gui.widgets import faults, tab_order
@@ -113,8 +114,16 @@ class Wizard(QDialog):
         option = self.operation.option(name)
         control = self._controls[name] = control_for(option)
         self.watch(control.changed)
+        if isinstance(control.widget, FileList | PathField):
+            control.widget.near = self.near
         assert isinstance(control.widget, kind)
         return named(control.widget, option.label, option.help)
+
+    def near(self) -> Path | None:
+        """The folder of its list of files, or else of the file that the window shows."""
+        field, place = self._drop_target, self.workspace.place
+        files = [*(field.files() if isinstance(field, FileList) else ()), *(place or ())[:1]]
+        return next((file.parent for file in files if not is_url(file)), None)
 
     def add_row(self, first: QWidget, *more: Part, label: str | None = None) -> None:
         label = first.accessibleName() if label is None else label

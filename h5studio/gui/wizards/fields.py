@@ -28,6 +28,7 @@ from h5studio.gui.widgets.labels import tooltip
 from h5studio.gui.widgets.number_fitting import keep_numbers_whole
 
 _NAME, _FOLDER, _EXTRA = range(3)
+Near = Callable[[], Path | None]  # the folder that an empty field starts in
 
 
 class PathField(QWidget):
@@ -38,6 +39,7 @@ class PathField(QWidget):
         self._name, self.kind = name, kind
         self._given: Path | None = None
         self._is_suggestion = True
+        self.near: Near = lambda: None
         self.edit = named(QLineEdit(placeholderText=placeholder), name)
         browse = named(push_button("Browse…", self._browse), f"Browse for {name}")
         hbox((self.edit, 1), browse, on=self, margins=NO_MARGINS)
@@ -59,7 +61,7 @@ class PathField(QWidget):
                 return locate(text)
             return None
         # A bare name means the folder last shown here, not wherever the program was started.
-        base = self._given.parent if self._given else Path.cwd()
+        base = self._given.parent if self._given else self.near() or Path.cwd()
         return base / os.path.expanduser(text)
 
     def set_path(self, path: Path | None) -> None:
@@ -80,12 +82,14 @@ class PathField(QWidget):
         self.changed.emit()
 
     def _browse(self) -> None:
-        title, start = self._name, self.path()
+        title, start = self._name, self.path() or self.near()
         if self.kind == "output":
             dialogs.choose_destination(
                 self, title, self.set_path, start=start, confirm_replace=False
             )
             return
+        if self.kind == "folder" and start and not start.is_dir():
+            start = start.parent  # the dialog would refuse a folder that is yet to be made
         modes = QFileDialog.FileMode
         mode = modes.Directory if self.kind == "folder" else modes.ExistingFile
         dialogs.choose_files(
@@ -102,6 +106,7 @@ class FileList(QWidget):
         super().__init__()
         self._name, self._default = name, ""
         self._pick: Callable[[int], None] | None = None
+        self.near: Near = lambda: None
         self._files: list[Path] = []
         self._items: list[QTreeWidgetItem] = []
         self.view = QTreeWidget()
@@ -172,7 +177,7 @@ class FileList(QWidget):
         self.set_files([*self._files, *files])
 
     def _browse(self) -> None:
-        start = self._files[-1].parent if self._files else None
+        start = self._files[-1].parent if self._files else self.near()
         kinds = f"{dialogs.ANY_FILE};;{dialogs.DATA_FILES.partition(';;')[0]}"
         dialogs.choose_files(self, self._name, self.add, start=start, kinds=kinds)
 

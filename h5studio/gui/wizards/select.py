@@ -108,7 +108,9 @@ class SelectWizard(Wizard):
         tree.picked.connect(self._insert)
 
     def _insert(self, name: str) -> None:
-        self.where.insert(f"{spelled(name)} ")
+        self.where.deselect()  # the whole condition is selected as the wizard opens
+        before = self.where.text()[: self.where.cursorPosition()]
+        self.where.insert(" " * bool(before[-1:].strip()) + f"{spelled(name)} ")
         self.where.setFocus()
 
     def _fit_division(self) -> None:

@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 from PySide6.QtCore import QPointF
+from PySide6.QtWidgets import QFileDialog, QPushButton
 
 from h5studio.gui.wizards.average import AverageWizard
 from h5studio.gui.wizards.likeness import LikenessPicture
@@ -158,3 +159,13 @@ def test_a_file_of_data_is_not_filled_in(window, tmp_path):
     window.bars.actions["average"].trigger()
     wizard = shown(window, AverageWizard)
     assert not planned(wizard) and "Drop two or more folds" in text_of(wizard)
+
+
+def test_data_is_looked_for_beside_the_folds(wizard, tmp_path):
+    drop(wizard, saved(tmp_path))
+    wizard.data.findChild(QPushButton).click()
+    dialog = shown(wizard, QFileDialog)
+    assert tmp_path.samefile(dialog.directory().path())
+    dialog.reject()
+    wizard.data.edit.setText("rows.h5")
+    assert wizard.data.path() == tmp_path / "rows.h5"

@@ -25,6 +25,14 @@ def test_names_are_picked(workspace, tmp_path):
         assert file["y"][()].tolist() == [1, 2, 4]
 
 
+def test_a_name_is_added_to_a_condition(workspace, tmp_path):
+    (wizard := SelectWizard(workspace, write(tmp_path / "a.h5"), "x > 0 and")).show()
+    wizard.where.selectAll()
+    wait_for(wizard.insert.isEnabled)
+    pick(wizard.insert, "/y")
+    assert wizard.where.text() == "x > 0 and /y "
+
+
 def test_a_counter_is_picked(workspace, tmp_path):
     wizard = MergeWizard(workspace, [write(tmp_path / name) for name in ("a.h5", "b.h5")])
     wizard.show()
