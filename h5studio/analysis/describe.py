@@ -56,6 +56,7 @@ class Description:
     quantized: bool = False
     in_decoded_view: bool = False  # it and its coordinates are to be read there
     can_decode: bool = False  # its decoded values are not the stored ones
+    expects_gaps: bool = False  # NaN stands for a missing value, and is no fault
     stored_group: Node | None = None  # where a group is decoded as one table or matrix
     sort: str = ""  # of its layer: an `anatomy.Sort`
 
@@ -113,7 +114,8 @@ def _with_decoding(source: Source, found: Description) -> Description:
         if (own := stored(source).node(path)).is_group:
             found = replace(found, stored_group=own)
         notes = *notes_on(source, path), *found.notes
-        return replace(found, notes=notes, units=decoding.units or found.units)
+        gaps = decoding.marks_gaps or decoding.nan_is_missing
+        return replace(found, notes=notes, units=decoding.units or found.units, expects_gaps=gaps)
     if not decoding.changes_values:
         return found
     return replace(found, notes=("These are the stored values, undecoded.", *found.notes), units="")

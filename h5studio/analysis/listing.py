@@ -54,6 +54,7 @@ def open_summary(source: Source) -> tuple[FileInfo, Node, tuple[Stamp, ...]]:
     from h5studio.conventions.table import on_opening  # the window imports this module too
 
     info, (kind, plot) = source.info(), on_opening(source)
+    kind = "Part of a split file" if info.is_part else kind
     info = replace(info, title=f"{kind} ({info.title})" if kind else info.title, opens_on=plot)
     stamps = tuple(Stamp.of(file) for file in info.files if file.is_file())
     return info, source.node(paths.ROOT), stamps

@@ -29,6 +29,7 @@ class Decoding:
     errors = ""  # the path of the uncertainty of each value
     is_only_transposed = False  # so its values can be edited, with the axes reversed
     nan_is_missing = False
+    marks_gaps = False  # the file has a marker for missing values, which become NaN
     no_figures = ""  # why statistics would mislead, as in "it is a dimension, without values"
 
     def __init__(self, source: Source, node: Node, note: str = "") -> None:

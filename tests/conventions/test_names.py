@@ -8,7 +8,7 @@ import pytest
 import h5studio
 from h5studio.analysis.describe import describe
 from h5studio.analysis.listing import open_summary
-from tests.samples import PROJECT
+from tests.samples import DEMO, PROJECT
 
 FILES = PROJECT / "tests" / "conventions"
 
@@ -30,7 +30,12 @@ def test_a_file_is_called_after_its_library(file, kind):
     assert title(FILES / file) == f"{kind} (HDF5)"
 
 
-def test_so_is_one_of_matlab(tmp_path):
+def test_a_part_says_that_it_is_one(tmp_path):
+    parts = h5studio.split(DEMO / "shared_fold0.h5", out_dir=tmp_path, parts=2)
+    assert title(parts[0]) == "Part of a split file (HDF5)"
+
+
+def test_a_file_of_matlab(tmp_path):
     hdf5storage.savemat(str(tmp_path / "a.mat"), {"x": np.eye(2)}, format="7.3")
     assert title(tmp_path / "a.mat") == "MATLAB 7.3 (HDF5)"
 

@@ -87,6 +87,7 @@ class Physical(Elementwise, Dated):
         self._coding, self._is_whole = coding, not (may_lack or coding.is_packed)
         self.type = data_type(coding.meant if self._is_whole else coding.real)
         self.units, self.nan_is_missing = units, coding.marks_nan
+        self.marks_gaps = may_lack and coding.is_marked
 
     def missing(self, stored: Values) -> Values | None:
         return None if self._is_whole else self._coding.missing(stored)

@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter
 from PySide6.QtWidgets import QGraphicsWidget
 
 from h5studio.gui.plots import ticks
-from h5studio.gui.plots.colours import NOT_FINITE, SHADES, ColourScale, colour_table
+from h5studio.gui.plots.colours import NOT_FINITE, SHADES, ColourScale
 
 _GAP, _WIDTH = 12, 12
 
@@ -34,7 +34,7 @@ class ColourBar(QGraphicsWidget):
     def paint(self, painter: QPainter, *_: object) -> None:
         if self._scale is None:
             return
-        table = colour_table(self._scale.map)
+        table = self._scale.table
         line = QFontMetrics(self.font()).height() + 2
         reserved = len(self._marks) * line + (10 if self._marks else 0)
         bar = QRectF(_GAP, 6, _WIDTH, max(20, self.size().height() - 12 - reserved))

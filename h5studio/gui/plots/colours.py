@@ -36,6 +36,8 @@ _MARKS = {
     "Magma": ("#00e676", "#00d5ff", "#2962ff"),
     "Turbo": ("#ff2bd6", "#ffffff", "#9e9e9e"),
 }
+_GREY_GAP = "#a9adb3"
+_GAPS = {GREY: "#7d9cc4", "Cividis": "#d9c2d6"}  # these maps hold grey themselves
 
 
 def series_colour(index: int) -> QColor:
@@ -94,6 +96,14 @@ class ColourScale:
     knee: float = 0.0  # a log scale that reaches zero is linear below this size
     clips_low: bool = False
     clips_high: bool = False
+    has_gaps: bool = False  # NaN is expected, so it should not outshine the values
+
+    @property
+    def table(self) -> list[int]:
+        table = [*colour_table(self.map)]
+        if self.has_gaps:
+            table[SHADES] = QColor(_GAPS.get(self.map, _GREY_GAP)).rgb()
+        return table
 
     def fractions(self, values: NDArray[Any]) -> NDArray[np.floating[Any]]:
         """The place of each value along the colour bar."""
@@ -123,7 +133,7 @@ class ColourScale:
 
     def image(self, values: NDArray[Any]) -> QImage:
         image = to_image(self.shades(values), QImage.Format.Format_Indexed8)
-        image.setColorTable(colour_table(self.map))
+        image.setColorTable(self.table)
         return image.convertToFormat(QImage.Format.Format_RGB32)
 
 

@@ -38,6 +38,7 @@ class Heatmap(Plot):
         super().__init__(name, grid=False)
         self.spell: Callable[[int, int, Any], str] = _plain_readout
         self.scale: ColourScale | None = None
+        self.has_gaps = False
         self._colouring = Colouring()
         self._held: ColourScale | None = None
         self._extent = (0, 0)
@@ -177,6 +178,7 @@ class Heatmap(Plot):
         if held and (kept := self._held):
             least, most = finite_range(np.concatenate(held)) or (kept.low, kept.high)
             self.scale = replace(kept, clips_low=least < kept.low, clips_high=most > kept.high)
+        self.scale = self.scale and replace(self.scale, has_gaps=self.has_gaps)
         for tile in self._tiles:
             tile.colour(self.scale)
         self._show_key()

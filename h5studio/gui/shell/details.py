@@ -21,6 +21,7 @@ class DetailsButton(QToolButton):
         super().__init__(autoRaise=True)
         self._workspace, self._panes = workspace, panes
         self.setStyleSheet("QToolButton { margin-top: 5px; }")  # level with the path beside it
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # it has F9, and F6 is to reach the views
         self.setToolTip("Show attributes and storage (F9)")
         self.clicked.connect(panes.toggle_details)
         panes.details_toggled.connect(self._fit_panes)
@@ -36,7 +37,8 @@ class DetailsButton(QToolButton):
             count = len(found.attribute_names)
             self.setText(f"{counted(count, 'attribute') if count else 'Details'} ›")
             # The attributes of a model's groups are mostly its bookkeeping, which the views show.
-            self._panes.fit_details(subject.node.is_dataset or bool(count and not found.is_model))
+            is_shown = found.is_model and (subject.node.children or subject.layer)
+            self._panes.fit_details(subject.node.is_dataset or bool(count and not is_shown))
 
     def _fit_panes(self) -> None:
         self.setVisible(self._panes.right.isHidden())

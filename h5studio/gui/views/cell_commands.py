@@ -21,7 +21,6 @@ from h5studio.gui.workspace import Workspace
 MOST_COPIED = 1_000_000
 _QUICKLY_COPIED = 30_000
 _LONGEST_TYPED = 1 << 20
-_GO_TO = QKeySequence("Ctrl+J")
 
 
 @dataclass(frozen=True)
@@ -219,8 +218,6 @@ class CellCommands(QObject):
             return self.copy
         if event.matches(QKeySequence.StandardKey.Paste):
             return self.paste
-        if QKeySequence(event.keyCombination()) == _GO_TO:
-            return self._ask_where
         if event.key() == Qt.Key.Key_F2:
             return self.edit
         text = event.text()

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QGridLayout, QMenu, QWidget
 
 from h5studio.analysis.previews.cells import Rectangle, Sheet, fields_of, read_sheet
@@ -66,6 +67,7 @@ class TableView(SlicedView):
 
         tip = "The current cell. Type an index and press Enter to go there (Ctrl+J)."
         self.go_to = named(FittingLine(), "Go to index", tip)
+        QShortcut(QKeySequence("Ctrl+J"), self, self._ask_where)  # from the tabs and the tree too
         self.value = named(ElidedLabel(), "Value of the current cell")
         self.value.setFont(theme.fixed_font())
         self.commands = CellCommands(
@@ -299,7 +301,7 @@ class TableView(SlicedView):
         if found.filled and cell[found.filled.axis] >= found.filled.count:
             role = "faint"
         elif (row, column) in sheet.odd:
-            role = "error"
+            role = "muted" if found.expects_gaps and text == "NaN" else "error"
         elif (row, column) in sheet.targets:
             role = "accent"
         return Look(printable(text), role, is_number)

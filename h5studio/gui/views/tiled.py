@@ -35,6 +35,7 @@ class TiledView(PlottedView):
 
     def prepare(self, subject: Subject) -> None:
         super().prepare(subject)
+        self.heatmap.has_gaps = subject.description.expects_gaps
         if self.is_new or (self._window and self._window.slicing.shape != self.slicing.shape):
             self._window = None  # what is still drawn is not of this subject
 

@@ -1,6 +1,7 @@
 """The details column, the keyboard's ring, the manual, and closing many files."""
 
 import re
+import shutil
 
 import h5py
 import numpy as np
@@ -8,7 +9,16 @@ import pytest
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QColor, QDrag
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QCheckBox, QMenu, QSlider, QSpinBox
+from PySide6.QtWidgets import (
+    QApplication,
+    QCheckBox,
+    QFileDialog,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QSlider,
+    QSpinBox,
+)
 from safetensors.numpy import save_file
 
 from h5studio.core.sizes import format_size
@@ -19,9 +29,10 @@ from h5studio.gui.views import catalog
 from h5studio.gui.widgets.focus_ring import FocusRing
 from h5studio.gui.wizards.append import AppendWizard
 from h5studio.gui.wizards.export import ExportWizard
+from h5studio.gui.wizards.split import SplitWizard
 from h5studio.ops.table import OPERATIONS
 from tests.gui.driving import select, settle, shown, text_of, turn, wait_for
-from tests.samples import PROJECT
+from tests.samples import DEMO, PROJECT
 
 
 @pytest.fixture
@@ -71,6 +82,57 @@ def test_every_tab_stop_is_ringed(window, file):
         assert ring.parent() is widget
         assert widget.grab().toImage().pixelColor(widget.width() // 2, 1) == theme.colors().accent
     assert len(seen) > 5
+
+
+def test_a_models_group_that_holds_only_attributes_shows_them(window, tmp_path):
+    with h5py.File(shutil.copy(DEMO / "shared_fold0.h5", tmp_path / "m.h5"), "a") as out:
+        out.create_group("settings").attrs["lr"] = 0.1
+    assert select(window.workspace, tmp_path / "m.h5").description.is_model
+    assert not window.details.isVisible()
+    select(window.workspace, tmp_path / "m.h5", "/settings")
+    assert window.details.attributes.isVisible()
+
+
+def test_f6_goes_from_the_tree_to_the_tabs(window, file):
+    select(window.workspace, file)
+    window.tree.setFocus()
+    wait_for(window.tree.hasFocus)
+    window.bars.actions["next-pane"].trigger()
+    assert window.details_button.isVisible() and window.pane.tabs.hasFocus()
+
+
+def test_ctrl_j_reaches_the_table_from_the_tabs(window, file):
+    select(window.workspace, file, "/bare/x")
+    window.pane.choose("Table")
+    window.pane.tabs.setFocus()
+    wait_for(window.pane.tabs.hasFocus)
+    QTest.keyClick(window.windowHandle(), Qt.Key.Key_J, Qt.KeyboardModifier.ControlModifier)
+    assert window.pane.view.go_to.hasFocus()
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_missing_values_are_quiet_and_other_nan_is_loud(window, tmp_path, is_marked):
+    with h5py.File(tmp_path / "a.nc", "w") as out:
+        out.attrs["Conventions"] = "CF-1.8"
+        out["x"] = np.where(np.eye(30), -9 if is_marked else np.nan, 1)
+        if is_marked:
+            out["x"].attrs["_FillValue"] = -9.0
+    select(window.workspace, tmp_path / "a.nc", "/x")
+    colour = window.pane.view.heatmap.scale.image(np.array([[np.nan]])).pixelColor(0, 0)
+    window.pane.choose("Table")
+    settle(window.workspace)
+    look = window.pane.view._look(0, 0)
+    assert (look.text, look.role) == ("NaN", "muted" if is_marked else "error")
+    assert (colour.saturation() < 40) == is_marked
+
+
+def test_a_folder_that_is_yet_to_be_made_can_be_browsed_from(workspace, file):
+    (wizard := SplitWizard(workspace, [file])).show()
+    wizard.folder.findChild(QPushButton).click()
+    dialog = shown(wizard, QFileDialog)
+    assert dialog.findChild(QLineEdit).text() != wizard.folder.path().name
+    assert file.parent.samefile(dialog.selectedFiles()[0])
+    dialog.reject()
 
 
 def test_a_ring_leaves_a_check_box_whole(qtbot):
