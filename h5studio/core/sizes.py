@@ -3,14 +3,12 @@
 import math
 import operator
 import re
-import unicodedata
-from decimal import Decimal
 
 from h5studio.core.errors import RefusedError
 
-_SIZE = re.compile(r"([0-9.,][0-9.,_' ]{0,39}?) *(?:([kmgt])(i?)(?:b|bytes?)?|b|bytes?)?")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,_' ])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
-_PLAIN = re.compile(r"[0-9]+[.,]?[0-9]*|[.,][0-9]+")
+_SIZE = r"([0-9.,][0-9.,_' ]{0,39}?) *(?:([kmgt])(i?)(?:b|bytes?)?|b|bytes?)?"
+_GROUPED = r"[1-9][0-9]{0,2}([.,_' ])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?"
+_PLAIN = r"[0-9]+[.,]?[0-9]*|[.,][0-9]+"
 _EXAMPLE = "Write it like 90MiB, 100 MB, 1.5 GB or a number of bytes"
 
 
@@ -30,11 +28,15 @@ def parse_size(size: int | float | str) -> int:
 
 
 def _parse_text(text: str) -> int:
-    match = _SIZE.fullmatch(unicodedata.normalize("NFKC", text).strip().lower())
+    # Every process imports this module as it starts, and few parse a size.
+    import unicodedata
+    from decimal import Decimal
+
+    match = re.fullmatch(_SIZE, unicodedata.normalize("NFKC", text).strip().lower())
     if not match:
         raise RefusedError(f'"{text}" is not a size', advice=_EXAMPLE)
     number, prefix, binary = match.groups()
-    grouped, plain = _GROUPED.fullmatch(number), _PLAIN.fullmatch(number)
+    grouped, plain = re.fullmatch(_GROUPED, number), re.fullmatch(_PLAIN, number)
     if grouped and plain and prefix:
         raise RefusedError(
             f'"{text}" is ambiguous: "{grouped[1]}" may mark thousands or decimals',

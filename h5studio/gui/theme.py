@@ -1,9 +1,9 @@
 """Light and dark. Widgets that paint for themselves call `colors()` again on a palette change."""
 
 import os
-from dataclasses import asdict, dataclass
 from functools import cache
 from string import Template
+from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QPalette
@@ -12,8 +12,7 @@ from PySide6.QtWidgets import QApplication
 from h5studio.files.resources import resource
 
 
-@dataclass(frozen=True)
-class Colors:
+class Colors(NamedTuple):
     window: str
     base: str
     stripe: str
@@ -182,7 +181,7 @@ def apply(mode: str = "system") -> None:
         name.replace("-", "_"): resource("icons", f"{name}-{shade}.svg").as_posix()
         for name in ("tick", "clear", "step-up", "step-down")
     }
-    app.setStyleSheet(_STYLE.substitute(asdict(chosen), **marks))
+    app.setStyleSheet(_STYLE.substitute(chosen._asdict(), **marks))
 
 
 def _palette(chosen: Colors) -> QPalette:

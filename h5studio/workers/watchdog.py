@@ -1,8 +1,7 @@
 """Telling a hang from slow work."""
 
 import time
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from h5studio.files import processes
 from h5studio.workers.shared_status import SharedStatus
@@ -19,8 +18,7 @@ _GROWTH_LIMIT = 10 << 30
 _LOOK_EVERY = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class _Reading:
+class _Reading(NamedTuple):
     processor: float
     transferred: int
     resident: int

@@ -1,15 +1,14 @@
 """One row of the table of actions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 FILE, GROUP, DATASET = ("file",), ("group",), ("dataset",)
 OBJECT = (*GROUP, *DATASET, "other")
 ANY_ROW = FILE + OBJECT
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(NamedTuple):
     id: str
     title: str  # `&` marks its letter in the menu
     menu: str  # `File`; `File/2` is its second group, after a separator; `File/2/&New` a submenu

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
@@ -9,8 +10,10 @@ from h5studio.core.errors import Error
 from h5studio.core.sizes import format_size
 from h5studio.files.urls import is_url
 from h5studio.gui.widgets.alerts import Alerts
-from h5studio.gui.widgets.labels import Label
 from h5studio.gui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from h5studio.gui.widgets.labels import Label
 
 
 class Fetches(QObject):
@@ -43,7 +46,9 @@ class Fetches(QObject):
             if entry and entry.is_readable:
                 text += f" from a file of {format_size(entry.info.size)}"
         if text and self.label is None:
-            self.label = Label(role="muted")
+            from h5studio.gui.widgets import labels  # the first tree does not wait for it
+
+            self.label = labels.Label(role="muted")
             self.label.setContentsMargins(8, 0, 8, 0)
             self._workspace.window.statusBar().addPermanentWidget(self.label)  # type: ignore[attr-defined]
         if self.label:

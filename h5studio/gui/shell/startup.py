@@ -14,6 +14,7 @@ from h5studio.gui.shell.window import MainWindow
 from h5studio.gui.widgets.timers import delayed
 
 _FOR_ACTIONS = (
+    *("widgets.number_fitting", "widgets.buttons", "widgets.labels"),
     *("widgets.report_view", "actions.command_palette", "widgets.controls"),
     *("widgets.dialogs", "actions.bars", "actions.files", "actions.application", "shell.finding"),
     *("widgets.faults", "editing.panel", "editing.saving", "editing.editor", "actions.editing"),

@@ -10,6 +10,7 @@ from PySide6.QtCore import (
     QAbstractItemModel,
     QModelIndex,
     QObject,
+    QPersistentModelIndex,
     QSize,
     Qt,
     Signal,
@@ -24,12 +25,11 @@ from h5studio.gui.backend import Lane
 from h5studio.gui.subject import OpenFile
 from h5studio.gui.tree import appearance, painting
 from h5studio.gui.tree.items import Item, members, outlined_members
-from h5studio.gui.widgets.labels import sentence, tooltip
-from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace
 from h5studio.workers.calls import call, opened
 
+Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 _Role, _Flag = Qt.ItemDataRole, Qt.ItemFlag
 _DISPLAY, _TIP = int(_Role.DisplayRole), int(_Role.ToolTipRole)
@@ -134,7 +134,11 @@ class TreeModel(QAbstractItemModel):
             return appearance.text(item, index.column(), owner) if index.column() else name
         if role == _SIZE_HINT:
             return self._row_size
-        return tooltip(appearance.tip(item, owner)) if role == _TIP else None
+        if role == _TIP:
+            from h5studio.gui.widgets.labels import tooltip  # the first tree does not wait for it
+
+            return tooltip(appearance.tip(item, owner))
+        return None
 
     def shown_name(self, item: Item, owner: OpenFile) -> str:
         """A row that is shown has its details fetched."""
@@ -195,6 +199,8 @@ class TreeModel(QAbstractItemModel):
             self.load(item)
 
     def _not_listed(self, item: Item, error: Error) -> None:
+        from h5studio.gui.widgets.labels import sentence
+
         self._stop_loading(item)
         item.names = None
         self._set_rows(item, [Item(item.file, item.path, item, remark=sentence(error.explanation))])

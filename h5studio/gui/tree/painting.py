@@ -8,7 +8,6 @@ from h5studio.gui import icons, theme
 from h5studio.gui.subject import OpenFile
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.items import Item
-from h5studio.gui.widgets.number_fitting import fitted, in_sight
 
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -27,13 +26,17 @@ class RowPainter:
         self._colors = theme.colors()
 
     def draw_ground(self, has_focus: bool) -> None:
+        # Not `fillRect`, for which PySide would build the gradients at launch.
+        painter = self._painter
         if self._is_selected:
-            self._painter.fillRect(self._row, QColor(self._colors.selection))
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(self._colors.selection))
+            painter.drawRect(self._row)
         if has_focus:
             edge = QColor(self._colors.accent)
             edge.setAlpha(110)
-            self._painter.setPen(edge)
-            self._painter.drawRect(self._row.adjusted(0, 0, -1, -1))
+            painter.setPen(edge)
+            painter.drawRect(self._row.adjusted(0, 0, -1, -1))
 
     def draw_texts(self, item: Item, owner: OpenFile, name: str, left: int) -> None:
         """`left` is where its branches end."""
@@ -65,15 +68,20 @@ class RowPainter:
         return QRect(left, self._row.top(), width, self._row.height())
 
     def _inside(self, area: QRect) -> QRect:
-        return in_sight(area, self._view.viewport().width()).adjusted(_MARGIN, 0, -_MARGIN, 0)
+        seen = area.intersected(QRect(0, area.top(), self._view.viewport().width(), area.height()))
+        return seen.adjusted(_MARGIN, 0, -_MARGIN, 0)
 
     def _write(
         self, area: QRect, text: str, alignment: Qt.AlignmentFlag, *, keeps_end: bool = False
     ) -> None:
         if (area := self._inside(area)).isEmpty():
             return
-        mode = Qt.TextElideMode.ElideMiddle if keeps_end else Qt.TextElideMode.ElideRight
-        text = fitted(text, self._painter.fontMetrics(), area.width(), mode)
+        metrics = self._painter.fontMetrics()
+        if metrics.horizontalAdvance(text) > area.width():
+            from h5studio.gui.widgets.number_fitting import fitted  # most launches can do without
+
+            mode = Qt.TextElideMode.ElideMiddle if keeps_end else Qt.TextElideMode.ElideRight
+            text = fitted(text, metrics, area.width(), mode)
         self._painter.drawText(area, alignment, text)
 
     def _write_aside(self, area: QRect, texts: list[str]) -> None:

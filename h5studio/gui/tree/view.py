@@ -33,11 +33,10 @@ from h5studio.gui import theme
 from h5studio.gui.subject import Place
 from h5studio.gui.tree import appearance
 from h5studio.gui.tree.items import Item, child_toward
-from h5studio.gui.tree.model import TreeModel
+from h5studio.gui.tree.model import Index, TreeModel
 from h5studio.gui.tree.painting import RowPainter
 from h5studio.gui.widgets.dragging import OBJECTS, DraggedObjects
 from h5studio.gui.widgets.dropping import dropped_files, may_be_data
-from h5studio.gui.widgets.number_fitting import Index
 from h5studio.gui.widgets.repaints import IgnoreActivation
 from h5studio.gui.widgets.timers import delayed
 from h5studio.gui.workspace import Workspace

@@ -1,12 +1,16 @@
 """Messages that stay above the views until they are dismissed."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
 from h5studio.gui.widgets.boxes import vbox
-from h5studio.gui.widgets.buttons import IconButton, push_button
-from h5studio.gui.widgets.labels import Banner
+
+if TYPE_CHECKING:
+    from h5studio.gui.widgets.labels import Banner
 
 _MOST = 3
 
@@ -22,6 +26,8 @@ class Alerts(QWidget):
         self._add(text, "warning")
 
     def offer(self, text: str, title: str, accept: Callable[[], object]) -> None:
+        from h5studio.gui.widgets.buttons import push_button
+
         button = push_button(title, lambda: self.dismiss(text))
         button.clicked.connect(lambda: accept())
         self._add(text, "note").row.insertWidget(2, button)
@@ -33,6 +39,10 @@ class Alerts(QWidget):
         self.setVisible(bool(self._banners))
 
     def _add(self, text: str, kind: str) -> Banner:
+        # The first tree does not wait for these.
+        from h5studio.gui.widgets.buttons import IconButton
+        from h5studio.gui.widgets.labels import Banner
+
         self.dismiss(text)
         if len(self._banners) == _MOST:
             self.dismiss(next(iter(self._banners)))

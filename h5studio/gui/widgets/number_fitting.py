@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QHeaderView,
     QLineEdit,
     QSpinBox,
+    QStyle,
     QStyledItemDelegate,
     QStyleOptionHeader,
     QStyleOptionViewItem,
@@ -104,8 +105,7 @@ class FittingDelegate(QStyledItemDelegate):
             return
         option.rect = seen
         if metrics.horizontalAdvance(text) > seen.width() - _WIDEST_TRIMMINGS:
-            style = view.style()  # importing its class would slow the launch
-            area = style.subElementRect(style.SubElement.SE_ItemViewItemText, option, view)
+            area = view.style().subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, view)
             option.text = fitted(text, metrics, area.width() - _CELL_MARGINS, option.textElideMode)
 
 

@@ -2,10 +2,12 @@ import h5py
 import numpy as np
 import pytest
 from PySide6.QtCore import QMimeData, QPointF, Qt
-from PySide6.QtGui import QDropEvent
+from PySide6.QtGui import QDropEvent, QPainter, QPixmap
 from PySide6.QtTest import QAbstractItemModelTester
+from PySide6.QtWidgets import QStyleOptionViewItem
 
 from h5studio.analysis import listing
+from h5studio.gui import theme
 from h5studio.gui.intents import MoveObjects
 from h5studio.gui.tree import items
 from h5studio.gui.tree.view import TreeView
@@ -184,3 +186,29 @@ def test_dropping_rows_on_a_group_asks_to_move_them(tree, workspace, file, qtbot
     with qtbot.waitSignal(workspace.edit_requested) as asked:
         tree.dropEvent(QDropEvent(at, Qt.DropAction.MoveAction, data, button, keys))
     assert asked.args == [MoveObjects(((file, "/dense_9/bias"),), file, "/ordered")]
+
+
+def painted(tree, item):
+    class Noting(QPainter):
+        def drawText(self, area, alignment, text):
+            texts.append(text)
+
+    texts, option, index = [], QStyleOptionViewItem(), tree.rows.index_of(item)
+    option.rect = tree.visualRect(index)
+    with Noting(canvas := QPixmap(tree.size())) as painter:
+        tree.drawRow(painter, option, index)
+    return texts, canvas.toImage().pixelColor(1, option.rect.top() + 2).name()
+
+
+def test_a_row_is_painted_with_whole_numbers_or_none(tree, workspace, tmp_path):
+    with h5py.File(file := tmp_path / "wide.h5", "w") as h5:
+        h5.create_dataset("table", (30522, 384), "u1")
+    select(workspace, file, "/table")
+    texts, ground = painted(tree, tree.current_item())
+    assert texts == ["table", "30522×384", "uint8", "11.7 MB"]
+    assert ground == theme.colors().selection
+    shapes = set()
+    for width in range(25, 90, 5):
+        tree.setColumnWidth(1, width)
+        shapes.add(painted(tree, tree.current_item())[0][1])
+    assert {"…", "30522×384"} < shapes <= {"…", "30522…", "30522×…", "30522×384"}

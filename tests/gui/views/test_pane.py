@@ -220,3 +220,17 @@ def test_browsing_leaves_no_objects_behind(look, workspace, panels, zoo):
         objects_now, widgets_now = browse()
     assert widgets_now <= widgets
     assert objects_now - objects < 4
+
+
+def test_a_view_that_is_left_half_built_is_finished_when_it_is_wanted(pane, look, workspace):
+    first = look("/set/images")
+    pane.choose("Batches")
+    assert pane.view is None
+    turn()
+    pane.choose("Gallery")
+    settle(workspace)
+    assert pane.view is first and first.isVisible()
+    pane.choose("Batches")
+    settle(workspace)
+    assert pane.view.batch_size.isVisible() and not first.isVisible()
+    assert len(pane.findChildren(type(pane.view))) == 1
