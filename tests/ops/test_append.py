@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from h5studio import RefusedError
 from h5studio.core import regions
 from h5studio.formats.delimited.options import CsvOptions
 from h5studio.ops import append
+from tests.systems import WINDOWS
 
 
 @pytest.fixture
@@ -51,13 +54,14 @@ def test_a_new_file_from_whole_arrays_or_single_rows(file, saved):
 
 
 def test_hdf5_data_is_found_by_name_and_cut_at_last_index(file, tmp_path):
-    shard = tmp_path / "a:b.h5"
+    shard = tmp_path / ("ab.h5" if WINDOWS else "a:b.h5")
     with h5py.File(shard, "w") as out:
         out["x"], out["g/other"] = [1, 2, 0, 0], [7]
         out["x"].attrs["last_index"] = 2
     assert appended(file, shard, f"{shard}:/g/other").tolist() == [1, 2, 7]
     assert appended(file, file).tolist() == [1, 2, 7] * 2
-    with pytest.raises(RefusedError, match=r"several datasets.*a:b.h5:/NAME"):
+    assert appended(file, Path(f"{shard}:/g/other"))[-2:].tolist() == [7, 7]
+    with pytest.raises(RefusedError, match=f"several datasets.*{shard.name}:/NAME"):
         append.plan(file, {"y": [shard]})
 
 

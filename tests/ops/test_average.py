@@ -471,7 +471,7 @@ def test_an_archive_with_a_changed_byte_is_refused(tmp_path):
 
 
 def test_systems_that_cannot_read_at_an_offset_give_the_same_mean(tmp_path, monkeypatch):
-    monkeypatch.delattr("os.preadv")
+    monkeypatch.delattr("os.preadv", raising=False)
     values = 5 + np.random.default_rng(0).standard_normal((2, 3_000_000), "f4")
     files = [save_plain(tmp_path / f"{n}.h5", w=own) for n, own in enumerate(values)]
     h5studio.average(files, tmp_path / "mean.h5")

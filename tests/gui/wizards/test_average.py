@@ -10,7 +10,7 @@ from tests.gui.driving import drag, drop, finish, pick, planned, select, settle,
 from tests.ops import folds
 from tests.ops.folds import MLP
 from tests.ops.test_average_data import X, saved
-from tests.systems import shell_words
+from tests.systems import MARKUP, shell_words
 
 START = folds.random_weights(MLP, 0)
 
@@ -25,7 +25,7 @@ def wizard(workspace):
 def test_from_drop_to_output(wizard, workspace, tmp_path, cli):
     every = [folds.near(START, seed) for seed in range(3)]
     files = [
-        folds.save_legacy(tmp_path / f"<b>net_{n}.h5", MLP, weights, start=9 * n)
+        folds.save_legacy(tmp_path / f"{MARKUP}net_{n}.h5", MLP, weights, start=9 * n)
         for n, weights in enumerate(every)
     ]
     assert not planned(wizard) and "Drop two or more folds" in text_of(wizard)
@@ -38,10 +38,11 @@ def test_from_drop_to_output(wizard, workspace, tmp_path, cli):
     picture.grab()
     points = [QPointF(x, y) for x in range(0, picture.width(), 9) for y in range(0, 150, 9)]
     tips = "\n".join({picture.tip_at(point) for point in points})
-    assert "<b>net_0.h5 and <b>net_2.h5: 0.99" in tips and "dense_2: the folds lie" in tips
+    assert f"{MARKUP}net_0.h5 and {MARKUP}net_2.h5: 0.99" in tips
+    assert "dense_2: the folds lie" in tips
     words = shell_words(wizard.command_line.text())[1:]
     (out,) = finish(wizard).outputs
-    assert out == tmp_path / "<b>net_mean.h5"
+    assert out == tmp_path / f"{MARKUP}net_mean.h5"
     expected = np.average(np.array([weights[0] for weights in every], "f8"), 0, [2, 1, 1])
     assert np.array_equal(folds.load_legacy(out, MLP)[0], expected.astype("f4"))
     written = out.read_bytes()
@@ -118,7 +119,8 @@ def test_each_method_asks_for_what_it_needs(wizard, tmp_path):
     assert not planned(wizard) and "Choose data with labels" in text_of(wizard)
     wizard.method.setCurrentText("Slerp of two models")
     wizard.folds.set_extra(0, "3")
-    assert planned(wizard) and "--weights 3,1 --method slerp" in wizard.command_line.text()
+    assert planned(wizard)
+    assert "--weights 3,1 --method slerp" in " ".join(shell_words(wizard.command_line.text()))
     wizard.align.setChecked(True)
     wizard.method.setCurrentText("TIES")
     assert not planned(wizard) and "Choose the base model" in text_of(wizard)

@@ -5,6 +5,7 @@ from h5studio.core.changes import Duplicate
 from h5studio.edits.steps import Step
 from h5studio.gui.wizards.export import ExportWizard
 from tests.gui.driving import finish, planned, select, text_of
+from tests.systems import shell_words
 
 
 def test_the_slice_shown_goes_to_csv(workspace, tmp_path):
@@ -22,7 +23,7 @@ def test_the_slice_shown_goes_to_csv(workspace, tmp_path):
     wizard.format.activated.emit(1)
     assert finish(wizard).outputs == (tmp_path / "a_my_cube.csv",)
     assert np.array_equal(np.loadtxt(tmp_path / "a_my_cube.csv", delimiter=","), cube[1])
-    assert "--slice '1, :, :'" in wizard.command_line.text()
+    assert shell_words(wizard.command_line.text())[-2:] == ["--slice", "1, :, :"]
 
 
 def test_unsaved_edits_are_exported(workspace, tmp_path):
