@@ -303,7 +303,7 @@ def _indexed(use: Applied) -> Dims:
     return tuple(result)
 
 
-def _dimensional(*patterns: str) -> str:
+def dimensional(*patterns: str) -> str:
     return " ".join(pattern.format(rank) for pattern in patterns for rank in "123")
 
 
@@ -316,7 +316,7 @@ _UNCHANGED = (
     "Dropout AlphaDropout GaussianDropout GaussianNoise ActivityRegularization Highway Rescaling "
     "BatchNormalization LayerNormalization GroupNormalization RMSNormalization Normalization "
     "UnitNormalization RandomFlip RandomRotation RandomZoom RandomTranslation RandomContrast "
-    f"RandomBrightness {_dimensional('SpatialDropout{}D')} "
+    f"RandomBrightness {dimensional('SpatialDropout{}D')} "
 ) + _operations(
     "absolute negative exp log sqrt rsqrt square sin cos tanh sigmoid hard_sigmoid relu relu6 "
     "leaky_relu elu selu gelu silu hard_silu softplus softmax log_softmax clip cast identity "
@@ -331,14 +331,14 @@ _TABLE: dict[str, Callable[[Applied], Dims | list[Dims] | None]] = {
     "Dense MaxoutDense": lambda use: (*use.x[:-1], use["units"]),
     "EinsumDense": _einsum_dense,
     "Embedding": lambda use: (*use.x, use["output_dim"]),
-    _dimensional("Conv{}D", "SeparableConv{}D", "DepthwiseConv{}D"): _convolution,
-    _dimensional("LocallyConnected{}D"): _convolution,
-    _dimensional("Conv{}DTranspose"): _transposed,
-    _dimensional("MaxPooling{}D", "AveragePooling{}D"): _pooling,
-    _dimensional("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"): _global_pooling,
-    _dimensional("ZeroPadding{}D"): _bordered("padding", 1),
-    _dimensional("Cropping{}D"): _bordered("cropping", -1),
-    _dimensional("UpSampling{}D"): _upsampling,
+    dimensional("Conv{}D", "SeparableConv{}D", "DepthwiseConv{}D"): _convolution,
+    dimensional("LocallyConnected{}D"): _convolution,
+    dimensional("Conv{}DTranspose"): _transposed,
+    dimensional("MaxPooling{}D", "AveragePooling{}D"): _pooling,
+    dimensional("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"): _global_pooling,
+    dimensional("ZeroPadding{}D"): _bordered("padding", 1),
+    dimensional("Cropping{}D"): _bordered("cropping", -1),
+    dimensional("UpSampling{}D"): _upsampling,
     "Resizing CenterCrop RandomCrop": _resizing,
     "Flatten": lambda use: (use.x[0], _product(use.x[1:])),
     "Reshape": lambda use: (use.x[0], *_reshaped(use.x[1:], use["target_shape"])),
@@ -347,7 +347,7 @@ _TABLE: dict[str, Callable[[Applied], Dims | list[Dims] | None]] = {
     "Add Subtract Multiply Average Maximum Minimum": _merged,
     "Concatenate": lambda use: _concatenated(use, -1),
     "Dot": _dot,
-    f"RNN SimpleRNN LSTM GRU CuDNNLSTM CuDNNGRU {_dimensional('ConvLSTM{}D')}": _recurrent,
+    f"RNN SimpleRNN LSTM GRU CuDNNLSTM CuDNNGRU {dimensional('ConvLSTM{}D')}": _recurrent,
     "Bidirectional": _bidirectional,
     "TimeDistributed": _time_distributed,
     "SpectralNormalization": lambda use: use.apply(use.layer.wrapped[0], use.x),

@@ -9,6 +9,7 @@ import numpy as np
 from h5studio.models.running import activations, attention, merges, plain, recurrent, windows
 from h5studio.models.running.invocation import Invocation, Tensor
 from h5studio.models.running.operations import OPERATIONS, operation
+from h5studio.models.shape_rules import dimensional
 
 ANY = "*"
 GIVE_MASK = "GiveMask"  # stands where the call of a nested model gives its input a mask
@@ -30,10 +31,6 @@ class Rule:
 
 def _unchanged(use: Invocation) -> Any:
     return use.first.values
-
-
-def _dimensional(*patterns: str) -> str:
-    return " ".join(pattern.format(rank) for pattern in patterns for rank in "123")
 
 
 _OFF = (None, False)
@@ -62,7 +59,7 @@ _RANDOM = (
     "RandomFlip RandomRotation RandomZoom RandomTranslation RandomContrast RandomBrightness "
     "RandomHeight RandomWidth"
 )
-_NOISE = "Dropout AlphaDropout GaussianDropout GaussianNoise " + _dimensional("SpatialDropout{}D")
+_NOISE = "Dropout AlphaDropout GaussianDropout GaussianNoise " + dimensional("SpatialDropout{}D")
 
 _TABLE = {
     "InputLayer": Rule(lambda use: use.first, "optional sparse", only={"ragged": _OFF}),
@@ -92,33 +89,33 @@ _TABLE = {
     ),
     "Masking": Rule(plain.masking, "mask_value"),
     # Windows
-    _dimensional("Conv{}D"): Rule(
+    dimensional("Conv{}D"): Rule(
         windows.convolution, f"filters groups {_WINDOW} {_LORA}", _AFFINE, _PADDED, activates=True
     ),
-    _dimensional("DepthwiseConv{}D"): Rule(
+    dimensional("DepthwiseConv{}D"): Rule(
         windows.depthwise,
         f"depth_multiplier {_WINDOW}",
         "depthwise_kernel bias?use_bias",
         _UNGROUPED,
         activates=True,
     ),
-    _dimensional("SeparableConv{}D"): Rule(
+    dimensional("SeparableConv{}D"): Rule(
         windows.separable,
         f"filters depth_multiplier {_WINDOW}",
         "depthwise_kernel pointwise_kernel bias?use_bias",
         _UNGROUPED | _PADDED,
         activates=True,
     ),
-    _dimensional("Conv{}DTranspose"): Rule(
+    dimensional("Conv{}DTranspose"): Rule(
         windows.transposed, f"filters output_padding {_WINDOW}", _AFFINE, _UNGROUPED, activates=True
     ),
-    _dimensional("MaxPooling{}D"): Rule(
+    dimensional("MaxPooling{}D"): Rule(
         windows.max_pooling, "pool_size strides data_format", only=_UNGROUPED
     ),
-    _dimensional("AveragePooling{}D"): Rule(
+    dimensional("AveragePooling{}D"): Rule(
         windows.average_pooling, "pool_size strides data_format", only=_UNGROUPED
     ),
-    _dimensional("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"): Rule(
+    dimensional("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"): Rule(
         windows.global_pooling, "data_format keepdims"
     ),
     # Normalisations
@@ -175,10 +172,10 @@ _TABLE = {
     ),
     "Permute": Rule(lambda use: use.first.values.transpose(0, *use.get("dims")), "dims"),
     "RepeatVector": Rule(lambda use: use.first.values[:, None].repeat(use.get("n"), 1), "n"),
-    _dimensional("ZeroPadding{}D"): Rule(plain.zero_padding, "padding data_format"),
-    _dimensional("Cropping{}D"): Rule(plain.cropping, "cropping data_format"),
+    dimensional("ZeroPadding{}D"): Rule(plain.zero_padding, "padding data_format"),
+    dimensional("Cropping{}D"): Rule(plain.cropping, "cropping data_format"),
     "CenterCrop": Rule(plain.center_crop, "height width data_format"),
-    _dimensional("UpSampling{}D"): Rule(
+    dimensional("UpSampling{}D"): Rule(
         plain.up_sampling, "size data_format", only={"interpolation": ("nearest", "bilinear")}
     ),
     "Resizing": Rule(
@@ -199,7 +196,7 @@ _TABLE = {
     "SimpleRNN": Rule(recurrent.simple_rnn, f"units {_CELL}", _GATED, _STATELESS, arguments=2),
     "LSTM": Rule(recurrent.lstm, f"units {_CELL}", _GATED, _STATELESS, arguments=2),
     "GRU": Rule(recurrent.gru, f"units reset_after {_CELL}", _GATED, _STATELESS, arguments=2),
-    _dimensional("ConvLSTM{}D"): Rule(
+    dimensional("ConvLSTM{}D"): Rule(
         recurrent.conv_lstm,
         f"filters kernel_size strides dilation_rate {_CELL}",
         _GATED,
