@@ -19,6 +19,11 @@ def speak_for(interface: Interface) -> None:
     _interface = interface
 
 
+def way_to(*, window: str, command: str) -> str:
+    """For advice that sends the person to another tool."""
+    return window if _interface == "window" else command
+
+
 class Option(NamedTuple):
     name: str  # the keyword of `plan`, and of the public function if there is one
     flags: str  # parted by spaces; an argument that goes by position has none

@@ -92,7 +92,8 @@ QToolBar QToolButton:pressed, QToolBar QToolButton:checked { background: $select
 QMenu { background: $base; border: 1px solid $edge; padding: 3px; }
 QMenu::item:selected { background: $selection; }
 QMenu::separator { height: 1px; margin: 3px 0; background: $border; }
-QFileDialog QToolButton:enabled { background: $edge; border-radius: 3px; padding: 3px; }
+#backButton:enabled, #forwardButton:enabled, #toParentButton:enabled { background: $edge;
+    border-radius: 3px; padding: 3px; }
 QStatusBar { border-top: 1px solid $border; color: $muted; }
 QStatusBar::item { border: none; }
 QDialogButtonBox { dialogbuttonbox-buttons-have-icons: 0; button-layout: 3; }
@@ -111,10 +112,11 @@ QAbstractSpinBox::up-arrow { image: url("$step_up"); }
 QAbstractSpinBox::down-arrow { image: url("$step_down"); }
 QAbstractSpinBox QLineEdit, QComboBox QLineEdit { border: none; padding: 0; }
 QCheckBox, QRadioButton { padding: 3px 5px 3px 4px; outline: none; }
-QCheckBox::indicator, QRadioButton::indicator { width: 12px; height: 12px; background: $base;
-    border: 1px solid $muted; border-radius: 3px; }
+QCheckBox::indicator, QRadioButton::indicator, QTreeWidget::indicator { width: 12px; height: 12px;
+    background: $base; border: 1px solid $muted; border-radius: 3px; }
 QRadioButton::indicator { border-radius: 7px; }
-QCheckBox::indicator:checked { background: $accent; border-color: $accent; image: url("$tick"); }
+QCheckBox::indicator:checked, QTreeWidget::indicator:checked { background: $accent;
+    border-color: $accent; image: url("$tick"); }
 QRadioButton::indicator:checked { width: 6px; height: 6px; border: 4px solid $accent; }
 QCheckBox::indicator:disabled, QRadioButton::indicator:disabled { border-color: $faint; }
 QCheckBox::indicator:checked:disabled { background: $faint; }
@@ -147,7 +149,7 @@ QFrame[banner="note"] { background: $note_tint; }
 QFrame[banner="good"] { background: $good_tint; }
 QFrame[banner="warning"] { background: $warning_tint; }
 QFrame[banner="error"] { background: $error_tint; }
-QFrame#paths { border: 1px solid $edge; }
+QFrame#paths, FileList QTreeWidget { border: 1px solid $edge; }
 QFrame#paths QTreeView::item { padding: 2px 0; }
 QToolTip { background: $button; color: $text; border: 1px solid $border; padding: 3px; }
 """)

@@ -41,7 +41,8 @@ class _Page(QTextBrowser):
         return image
 
     def show_markdown(self, text: str) -> None:
-        self.setMarkdown(text)
+        # Qt spoils the first cell of a table that follows code, unless a paragraph is between.
+        self.setMarkdown(text.replace("```\n\n|", "```\n\n\u200b\n\n|"))
         colors, document = theme.colors(), self.document()
         document.setDocumentMargin(16)
         (whole := QTextCursor(document)).beginEditBlock()

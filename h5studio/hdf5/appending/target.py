@@ -17,7 +17,7 @@ from h5studio.core.attribute_names import COLUMNS
 from h5studio.core.errors import NotFoundError, RefusedError, blamed_on
 from h5studio.core.fit import MisfitError, fit
 from h5studio.core.numpy_types import is_extra, named_type, numpy_dtype
-from h5studio.core.options import LOSSY
+from h5studio.core.options import LOSSY, way_to
 from h5studio.core.records import DataType, Family, Shape
 from h5studio.core.rows import Filled, MaxShape, axis_within, growable_axes
 from h5studio.core.text import counted, decode, encode, listed
@@ -140,7 +140,12 @@ class Target:
                 f"it cannot grow past {counted(limit, 'row')} along axis {self.axis}, "
                 f"and would need {rows:,}",
                 advice="Make a growable copy with Repack: "
-                f"h5studio repack FILE -o OUT --growable --axis {self.axis} --chunks rows",
+                + way_to(
+                    window='in the Tools menu, with "Growth" set to Growable'
+                    + f" and the axis to {self.axis}" * bool(self.axis),
+                    command="h5studio repack FILE -o OUT --growable "
+                    f"--axis {self.axis} --chunks rows",
+                ),
             )
 
 

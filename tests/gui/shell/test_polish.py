@@ -27,11 +27,12 @@ from h5studio.gui.manual import pages
 from h5studio.gui.manual.window import Manual
 from h5studio.gui.views import catalog
 from h5studio.gui.widgets.focus_ring import FocusRing
+from h5studio.gui.widgets.path_picker import PathTree
 from h5studio.gui.wizards.append import AppendWizard
 from h5studio.gui.wizards.export import ExportWizard
 from h5studio.gui.wizards.split import SplitWizard
 from h5studio.ops.table import OPERATIONS
-from tests.gui.driving import select, settle, shown, text_of, turn, wait_for
+from tests.gui.driving import planned, select, settle, shown, text_of, turn, wait_for
 from tests.samples import DEMO, PROJECT
 
 
@@ -104,6 +105,7 @@ def test_f6_goes_from_the_tree_to_the_tabs(window, file):
 def test_ctrl_j_reaches_the_table_from_the_tabs(window, file):
     select(window.workspace, file, "/bare/x")
     window.pane.choose("Table")
+    settle(window.workspace)
     window.pane.tabs.setFocus()
     wait_for(window.pane.tabs.hasFocus)
     QTest.keyClick(window.windowHandle(), Qt.Key.Key_J, Qt.KeyboardModifier.ControlModifier)
@@ -152,6 +154,19 @@ def test_a_slider_stands_out_in_the_dark(qtbot):
     theme.apply("light")
     assert image.pixelColor(7, 10) == QColor(theme.DARK.accent)
     assert image.pixelColor(150, 10).lightness() > QColor(theme.DARK.window).lightness() + 60
+
+
+def test_an_empty_tick_box_in_a_tree_shows_in_the_dark(qtbot):
+    theme.apply("dark")
+    qtbot.addWidget(owner := QSpinBox())
+    tree = PathTree(owner, list)
+    tree.offer([("/a", ""), ("/b", "")])
+    turn()
+    row = tree.view.visualItemRect(tree.view.topLevelItem(1))
+    image = tree.view.viewport().grab().toImage()
+    tree.close()
+    theme.apply("light")
+    assert max(image.pixelColor(x, row.center().y()).lightness() for x in range(12)) > 120
 
 
 def test_a_menu_has_an_edge_in_the_dark(qtbot):
@@ -212,6 +227,7 @@ def test_a_gallery_steps_through_pictures_unless_the_file_has_a_name(window, fil
 def test_statistics_and_export_say_that_they_ignore_the_filter(window, file):
     select(window.workspace, file, "/bare/x")
     window.pane.choose("Table")
+    settle(window.workspace)
     rows, remark = window.pane.view.filter, "rows that the filter hides"
     rows.sort(0, is_descending=True)
     settle(window.workspace)
@@ -269,6 +285,22 @@ def test_f1_opens_the_page_for_what_is_on_screen(window, file):
     assert manual.address == "saving.md#after-a-crash"
     manual.query.setText("xyzzy")
     assert "No page" in manual.contents.item(0).text()
+
+
+def test_no_table_of_the_manual_has_a_spoilt_first_cell(window):
+    manual, count = Manual(window), 0
+    for name in pages.read_pages():
+        manual.go_to(name)
+        for table in manual.page.document().rootFrame().childFrames():
+            cell, count = table.cellAt(0, 0), count + 1
+            assert cell.firstCursorPosition().block() == cell.lastCursorPosition().block(), name
+    assert count > 20
+
+
+def test_append_sends_a_fixed_dataset_to_a_menu_and_not_to_a_shell(workspace, file):
+    np.save(file.with_name("more.npy"), np.eye(5))
+    (wizard := AppendWizard(workspace, file, "/bare/x", [file.with_name("more.npy")])).show()
+    assert not planned(wizard) and '"Growth" set to Growable' in text_of(wizard)
 
 
 def test_close_all_shows_none_of_the_files_on_its_way(window, file):
