@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 
 import h5studio
 from tests.samples import DEMO
+from tests.systems import needs_replacing
 
 NO_SUCH_PROCESS = 999_999_999
 
@@ -44,6 +45,7 @@ def checksum(text):
     return f"{zlib.crc32(os.fsencode(text)):08x}"
 
 
+@needs_replacing
 def test_an_input_replaced_by_one_of_its_size_and_date_is_noticed(tmp_path):
     file, source = saved(tmp_path / "a.h5", x=1), saved(tmp_path / "source.h5", y=[1, 2])
     other, state = saved(tmp_path / "other.h5", y=[3, 4]), source.stat()

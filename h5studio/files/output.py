@@ -21,7 +21,7 @@ from h5studio.core.errors import (
 )
 from h5studio.core.options import FORCE
 from h5studio.core.sizes import format_size
-from h5studio.files.rawfile import RawFile, replace, sync_descriptor
+from h5studio.files.rawfile import NOT_IN_NAMES, RawFile, replace, sync_descriptor
 from h5studio.files.stamps import Stamp
 from h5studio.files.urls import local
 from h5studio.files.write_behind import WriteBehind
@@ -43,7 +43,7 @@ def check_outputs(
         except (OSError, ValueError) as error:
             raise WriteError(reason(error), file=output, advice="Choose another name") from None
     if outputs:
-        free = shutil.disk_usage(_nearest_existing(outputs[0])).free
+        free = shutil.disk_usage(nearest_existing(outputs[0])).free
         if needed_bytes > free:
             raise WriteError(
                 f"it needs {format_size(needed_bytes)}, but only {format_size(free)} is free",
@@ -53,6 +53,9 @@ def check_outputs(
 
 
 def _check_output(output: Path, taken: set[tuple[int, int] | None], force: bool) -> None:
+    if barred := NOT_IN_NAMES.intersection(str(output).removeprefix(output.anchor)):
+        problem = f"a name cannot hold {min(barred)} on this system"
+        raise WriteError(problem, file=output, advice="Choose another name")
     if output.is_dir():
         raise WriteError("this is a folder", file=output, advice="Give the output a file name")
     if _file_id(output) in taken:
@@ -63,7 +66,7 @@ def _check_output(output: Path, taken: set[tuple[int, int] | None], force: bool)
         raise WriteError("this is not an ordinary file", file=output, advice="Choose another name")
     if os.path.lexists(output) and not force:
         raise _exists(output)
-    folder = _nearest_existing(output)
+    folder = nearest_existing(output)
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise WriteError(
             f"{folder} is not a folder that you can write to", file=output, advice="Choose another"
@@ -86,8 +89,12 @@ def _file_id(file: Path) -> tuple[int, int] | None:
     return state.st_dev, state.st_ino
 
 
-def _nearest_existing(output: Path) -> Path:
-    return next(folder for folder in output.absolute().parents if folder.exists())
+def nearest_existing(output: Path) -> Path:
+    for folder in output.absolute().parents:
+        if folder.exists():
+            return folder
+    problem = f"the drive {output.drive} cannot be reached"
+    raise WriteError(problem, file=output, advice="Connect it, or choose another place")
 
 
 def write_failure(error: BaseException, file: Path) -> WriteError:

@@ -23,6 +23,7 @@ else:
 Bytes = bytes | bytearray | memoryview
 # Whether a file that is open anywhere cannot be replaced.
 OPEN_FILES_ARE_PINNED = sys.platform == "win32"
+NOT_IN_NAMES = frozenset('<>:"|?*' if sys.platform == "win32" else "")
 # Long enough for a virus scanner, or our own reader, to let go of a file.
 PATIENCE_SECONDS = 5.0
 _opened: "weakref.WeakValueDictionary[int, RawFile]" = weakref.WeakValueDictionary()

@@ -14,7 +14,7 @@ from h5studio.core.text import counted, listed, natural_key
 from h5studio.files import folder_archive
 from h5studio.files.journal import recover
 from h5studio.files.location import require_file
-from h5studio.files.output import Staging, remove_leftovers, temporary_in
+from h5studio.files.output import Staging, nearest_existing, remove_leftovers, temporary_in
 from h5studio.files.plan import Plan
 from h5studio.files.stamps import Stamp
 from h5studio.formats.table import is_named_as_hdf5
@@ -95,7 +95,7 @@ def run(plan: Plan[Prepared]) -> Outcome:
     (output,), prepared, size = plan.outputs, plan.work.open(), ""
     with Staging(plan.inputs, force=plan.force) as staging:
         if _is_unpacked(prepared, output):
-            archive = temporary_in(next(up for up in output.parents if up.exists()))
+            archive = temporary_in(nearest_existing(output))
             try:
                 report = prepared.write(archive)
                 size = counted(folder_archive.unpack(archive, output, staging.add), "file")

@@ -3,13 +3,14 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 from h5studio import OutputExistsError, ReadError, WriteError
 from h5studio.files.output import Staging, check_outputs
 from h5studio.files.stamps import Stamp
-from tests.systems import needs_symlinks
+from tests.systems import needs_symlinks, only_on_windows
 
 
 def test_outputs_appear_together_at_the_end(tmp_path):
@@ -29,6 +30,17 @@ def test_a_failed_write_leaves_nothing_and_is_explained(tmp_path):
         staging.add(tmp_path / "new" / "out.h5").write_text("half")
         raise OSError(errno.ENOSPC, "whatever")
     assert list(tmp_path.iterdir()) == []
+
+
+@only_on_windows("only Windows has drives, and bars these characters")
+def test_a_missing_drive_or_a_barred_character_is_refused_at_once(tmp_path):
+    drive = next(f"{letter}:" for letter in "QRSTUVW" if not os.path.exists(f"{letter}:/"))
+    with pytest.raises(WriteError, match=f"the drive {drive} cannot be reached"):
+        check_outputs([Path(drive, "/new/out.h5")], [], force=False)
+    for name, char in ("kernel:0.npy", ":"), ("why?/out.h5", r"\?"):
+        with pytest.raises(WriteError, match=f"a name cannot hold {char}"):
+            check_outputs([tmp_path / name], [], force=True)
+    check_outputs([Path(rf"\\?\{tmp_path}\out.h5")], [], force=False)
 
 
 def test_a_failed_rename_takes_back_the_earlier_ones(tmp_path, monkeypatch):

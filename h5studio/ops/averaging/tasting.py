@@ -12,7 +12,7 @@ from h5studio.core import progress
 from h5studio.core.errors import RefusedError
 from h5studio.core.source import Source
 from h5studio.core.text import listed
-from h5studio.files.output import remove_leftovers, temporary_in
+from h5studio.files.output import nearest_existing, remove_leftovers, temporary_in
 from h5studio.formats.detect import format_of, open_source
 from h5studio.models.running.batches import probe
 from h5studio.models.running.onnx_network import OnnxNetwork
@@ -81,7 +81,7 @@ def _candidate(
 ) -> Iterator[Source]:
     """The blended model, which lies near `output` meanwhile. Closes the blender."""
     written = list[Path]()
-    model = temporary_in(next(up for up in output.absolute().parents if up.is_dir()))
+    model = temporary_in(nearest_existing(output))
 
     def add(file: Path) -> Path:
         progress.temporary(file)
