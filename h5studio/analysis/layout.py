@@ -13,6 +13,7 @@ from h5studio.conventions.rows_in_use import RowsInUse
 from h5studio.core import chunk_shapes
 from h5studio.core.cells import cell_text
 from h5studio.core.records import DataType, Node, Shape, Storage
+from h5studio.core.regions import chunk_grid
 from h5studio.core.rows import growable_axes
 from h5studio.core.sizes import format_size
 from h5studio.core.source import Source
@@ -108,15 +109,11 @@ def _itemsize(node: Node) -> int:
     return max(1, node.type.itemsize if node.type else 1)
 
 
-def _counts(shape: Shape, chunks: Shape) -> Shape:
-    return tuple(-(-size // edge) for size, edge in zip(shape, chunks, strict=True))
-
-
 def _rows(node: Node, storage: Storage) -> _Rows | None:
     if not (node.shape and node.count and storage.chunks):
         return None
     axis = (growable_axes(node.shape, storage.maxshape) or [0])[0]
-    counts = _counts(node.shape, storage.chunks)
+    counts = chunk_grid(node.shape, storage.chunks)
     touched = math.prod(counts) // counts[axis]
     decoded = touched * math.prod(storage.chunks) * _itemsize(node)
     return _Rows(axis, node.nbytes // node.shape[axis], touched, decoded)
@@ -150,7 +147,7 @@ def _facts(node: Node, storage: Storage, rows: _Rows | None) -> Facts:
         size = format_size(math.prod(storage.chunks) * _itemsize(node))
         facts.append(("Chunks", f"{shape_text(storage.chunks)} ({size})"))
         if storage.chunks_written is not None:
-            total = math.prod(_counts(node.shape, storage.chunks))
+            total = math.prod(chunk_grid(node.shape, storage.chunks))
             facts.append(("Written", f"{storage.chunks_written:,} of {counted(total, 'chunk')}"))
     else:
         facts.append(("Layout", storage.layout))
@@ -178,7 +175,7 @@ def _advise(node: Node, storage: Storage, rows: _Rows | None) -> list[Advice]:
         return []
     advice = []
     size = math.prod(storage.chunks) * _itemsize(node)
-    count = math.prod(_counts(node.shape, storage.chunks))
+    count = math.prod(chunk_grid(node.shape, storage.chunks))
     better = chunk_shapes.for_rows(
         node.shape, storage.maxshape or node.shape, _itemsize(node), rows.axis
     )
@@ -208,7 +205,7 @@ def _advise(node: Node, storage: Storage, rows: _Rows | None) -> list[Advice]:
 def _grid(source: Source, node: Node, storage: Storage) -> Grid | None:
     if not (node.shape and node.count and storage.chunks) or storage.chunks_written is None:
         return None
-    counts = _counts(node.shape, storage.chunks)
+    counts = chunk_grid(node.shape, storage.chunks)
     longest = sorted(range(len(counts)), key=lambda axis: -counts[axis])[:2]
     axes = sorted(axis for axis in longest if counts[axis] > 1) or [0]
     limits = (_MOST_CELLS,) if len(axes) == 1 else (_MOST_CELLS_DOWN, _MOST_CELLS_ACROSS)

@@ -93,6 +93,10 @@ def _parse_item(word: str) -> Any:
     return slice(*(int(bound) if bound.strip() else None for bound in word.split(":")))
 
 
+def chunk_grid(shape: Shape, chunk: Shape) -> Shape:
+    return tuple(-(-size // edge) for size, edge in zip(shape, chunk, strict=True))
+
+
 def block_shape(shape: Shape, itemsize: int, budget: int, chunks: Shape | None = None) -> Shape:
     """The largest block within `budget` bytes, grown from the last axis in whole chunks.
 

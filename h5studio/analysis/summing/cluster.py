@@ -10,7 +10,7 @@ from typing import Any
 
 from h5studio.analysis.summing.numbers import Numbers, Step, Sum
 from h5studio.core import progress, regions
-from h5studio.core.errors import Error, ReadError, RefusedError, reason
+from h5studio.core.errors import Error, ReadError, RefusedError, how_to_install, reason
 from h5studio.core.regions import Region
 from h5studio.core.source import Source
 from h5studio.files.urls import local
@@ -33,7 +33,7 @@ def connect(address: str) -> Iterator[Any]:
     except ImportError:
         raise RefusedError(
             "a scheduler needs Dask, which is not installed",
-            advice='Install it with: pip install "h5studio[dask]"',
+            advice=how_to_install("h5studio[dask]"),
         ) from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     progress.advance(0)

@@ -13,6 +13,7 @@ from h5py import h5, h5a, h5d, h5g, h5l, h5o, h5s, h5t
 from h5studio.core import progress
 from h5studio.core.errors import ReadError, reason
 from h5studio.core.records import Shape
+from h5studio.core.regions import chunk_grid
 from h5studio.core.text import decode, natural_key
 from h5studio.files.location import OpenSpan
 from h5studio.files.spans import Span
@@ -26,7 +27,6 @@ from h5studio.hdf5.parts.tensors import (
     Names,
     StoredAttribute,
     Tensor,
-    chunk_grid,
     stacked,
 )
 from h5studio.hdf5.reading.chunk_index import ChunkIndex

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from h5studio.core.records import Shape
+from h5studio.core.regions import chunk_grid
 
 Names = tuple[bytes, ...]  # a path, one name per level
 Ranges = NDArray[np.int64]  # rows of (offset, length) in the original
@@ -67,10 +68,6 @@ class Inventory:
     group_attributes: dict[Names, tuple[StoredAttribute, ...]] = field(default_factory=dict)
     unshown: int = 0  # datasets that were seen but cannot be placed
     complete: bool = True  # False where there were too many objects to look at
-
-
-def chunk_grid(shape: Shape, chunk: Shape) -> Shape:
-    return tuple(-(-size // edge) for size, edge in zip(shape, chunk, strict=True))
 
 
 def joined(ranges: Ranges) -> Ranges:
