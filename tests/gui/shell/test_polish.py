@@ -26,6 +26,7 @@ from h5studio.gui import theme
 from h5studio.gui.manual import pages
 from h5studio.gui.manual.window import Manual
 from h5studio.gui.views import catalog
+from h5studio.gui.views.run.timeline import TimelineView
 from h5studio.gui.widgets.focus_ring import FocusRing
 from h5studio.gui.widgets.path_picker import PathTree
 from h5studio.gui.wizards.append import AppendWizard
@@ -34,6 +35,7 @@ from h5studio.gui.wizards.split import SplitWizard
 from h5studio.ops.table import OPERATIONS
 from tests.gui.driving import planned, select, settle, shown, text_of, turn, wait_for
 from tests.samples import DEMO, PROJECT
+from tests.training_runs import states, write_run
 
 
 @pytest.fixture
@@ -301,6 +303,13 @@ def test_append_sends_a_fixed_dataset_to_a_menu_and_not_to_a_shell(workspace, fi
     np.save(file.with_name("more.npy"), np.eye(5))
     (wizard := AppendWizard(workspace, file, "/bare/x", [file.with_name("more.npy")])).show()
     assert not planned(wizard) and '"Growth" set to Growable' in text_of(wizard)
+
+
+def test_a_layer_without_a_finding_has_an_icon_so_that_names_line_up(window, tmp_path):
+    select(window.workspace, write_run(tmp_path / "run", states(3)))
+    records = shown(window, TimelineView).table.records
+    wait_for(lambda: records.rows)
+    assert not records.index(0, 0).data(Qt.ItemDataRole.DecorationRole).isNull()
 
 
 def test_close_all_shows_none_of_the_files_on_its_way(window, file):

@@ -270,7 +270,7 @@ def _told(event: Event, timeline: Timeline) -> str:
 
 
 def _icon(row: Row) -> QIcon:
-    return icons.icon(_colour(row), _colour(row)) if row.events else QIcon()
+    return icons.icon(_colour(row), _colour(row)) if row.events else icons.icon("layers", "faint")
 
 
 def _colour(row: Row) -> str:
