@@ -2,10 +2,13 @@
 
 import os
 import runpy
+import shutil
 import tempfile
 import time
 from pathlib import Path
 
+import h5py
+import numpy as np
 from PySide6.QtWidgets import QApplication
 
 from h5studio.files import demo
@@ -37,11 +40,28 @@ def take_graph(window, folder):
     window.open_files([model])
     capture(window, window, "graph")
     window.workspace.go_to_layer(model, "block1_conv_a")
-    window.details.parentWidget().hide()
     capture(window, window, "graph")
     window.workspace.close(model)
-    window.details.parentWidget().show()
     window.resize(1280, 720)
+
+
+def take_timeline(window, model):
+    """A run made up from a demo model: its weights drift, and from epoch 9 the steps explode."""
+    run, rng = model.with_name("checkpoints"), np.random.default_rng(0)
+    run.mkdir()
+    for epoch in range(1, 15):
+        model = shutil.copyfile(model, run / f"epoch{epoch:02}.h5")
+        step = 0.05 / epoch if epoch < 9 else 0.5 * (epoch - 8)
+        with h5py.File(model, "r+") as file:
+            names = []
+            file.visit(names.append)
+            for kernel in (file[name] for name in names if name.endswith("kernel:0")):
+                kernel[...] += rng.normal(0, step, kernel.shape)
+    window.open_files([run])
+    capture(window, window, "timeline")
+    window.pane.view.go_button.click()
+    capture(window, window, "timeline")
+    window.workspace.close(run)
 
 
 def take_all(folder):
@@ -50,6 +70,7 @@ def take_all(folder):
     window.resize(1280, 720)
     window.complete()
     take_graph(window, folder)
+    take_timeline(window, files[0])
     workspace = window.workspace
     window.open_files([*files[:3], files[-1]])
     capture(window, window, "overview")
