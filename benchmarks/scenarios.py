@@ -203,8 +203,8 @@ def close_all():
 
 
 def run_wizard(watch, wizard):
-    wizard.show()
-    yield from watch.until(lambda: not wizard.is_planning)
+    watch.window.tools.show(wizard)
+    yield from watch.until(lambda: wizard.isVisible() and not wizard.is_planning)
     wizard.start_button.click()
     yield from watch.until(lambda: wizard.job is None)
     outputs = wizard.outcome.outputs

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from PySide6.QtWidgets import QWidget
+
 from h5studio.core.paths import ROOT, name, parent
 from h5studio.core.records import Trait
 from h5studio.gui.actions.action import DATASET, FILE, OBJECT, Action
@@ -15,6 +17,10 @@ from h5studio.ops import table
 class Tools:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+
+    def show(self, window: QWidget) -> None:
+        """In a turn of its own, since building it has taken one."""
+        self._workspace.backend.turns.soon(window.show)
 
     def actions(self) -> list[Action]:
         return [
@@ -86,12 +92,12 @@ class Tools:
     def split(self) -> None:
         from h5studio.gui.wizards.split import SplitWizard
 
-        SplitWizard(self._workspace, self._selected_files()).show()
+        self.show(SplitWizard(self._workspace, self._selected_files()))
 
     def merge(self, files: Sequence[Path] = ()) -> None:
         from h5studio.gui.wizards.merge import MergeWizard
 
-        MergeWizard(self._workspace, files or self._selected_files()).show()
+        self.show(MergeWizard(self._workspace, files or self._selected_files()))
 
     def average(self) -> None:
         from h5studio.gui.wizards.average import AverageWizard
@@ -100,54 +106,56 @@ class Tools:
         wizard = AverageWizard(self._workspace, chosen if len(chosen) > 1 else ())
         if len(chosen) <= 1:
             wizard.find_folds([*chosen, *map(self._workspace.on_disk, self._workspace.files)])
-        wizard.show()
+        self.show(wizard)
 
     def transplant(self) -> None:
         from h5studio.gui.wizards.transplant import TransplantWizard
 
-        TransplantWizard(self._workspace, self._selected_files()).show()
+        self.show(TransplantWizard(self._workspace, self._selected_files()))
 
     def compare(self) -> None:
         from h5studio.gui.compare.window import CompareWindow
 
-        CompareWindow(self._workspace, self._several_files()).show()
+        self.show(CompareWindow(self._workspace, self._several_files()))
 
     def convert(self) -> None:
         from h5studio.gui.wizards.convert import ConvertWizard
 
-        ConvertWizard(self._workspace, self._selected_files()).show()
+        self.show(ConvertWizard(self._workspace, self._selected_files()))
 
     def export(self) -> None:
         from h5studio.gui.wizards.export import ExportWizard
 
         if subject := self._workspace.subject:
-            ExportWizard(self._workspace, subject).show()
+            self.show(ExportWizard(self._workspace, subject))
 
     def extract(self) -> None:
         from h5studio.gui.wizards.extract import ExtractWizard
 
         if subject := self._workspace.subject:
-            ExtractWizard(
-                self._workspace, subject.owner.document.on_disk, self._selected_paths()
-            ).show()
+            self.show(
+                ExtractWizard(
+                    self._workspace, subject.owner.document.on_disk, self._selected_paths()
+                )
+            )
 
     def append(self, files: Sequence[Path] = (), place: tuple[Path, str] | None = None) -> None:
         from h5studio.gui.wizards.append import AppendWizard
 
         if place := place or self._workspace.place:
-            AppendWizard(self._workspace, *place, files).show()
+            self.show(AppendWizard(self._workspace, *place, files))
 
     def repack(self) -> None:
         from h5studio.gui.wizards.repack import RepackWizard
 
         if subject := self._workspace.subject:
-            RepackWizard(self._workspace, subject).show()
+            self.show(RepackWizard(self._workspace, subject))
 
     def select(self) -> None:
         from h5studio.gui.wizards.select import SelectWizard
 
         if subject := self._workspace.subject:
-            SelectWizard(self._workspace, subject.owner.document.on_disk).show()
+            self.show(SelectWizard(self._workspace, subject.owner.document.on_disk))
 
     def fuel(self) -> None:
         from h5studio.gui.wizards.fuel import FuelWizard
@@ -155,7 +163,7 @@ class Tools:
         names = [name(path) for path in self._selected_paths() if parent(path) == ROOT]
         # One row is selected whatever the person has in mind, and its labels should not be lost.
         datasets = names if len(names) > 1 else ()
-        FuelWizard(self._workspace, self._selected_files(), datasets).show()
+        self.show(FuelWizard(self._workspace, self._selected_files(), datasets))
 
     def _several_files(self) -> list[Path]:
         """The selected files; or, as one is no use here, all the open ones that look like it."""

@@ -30,7 +30,8 @@ _FOR_VIEWS = (
     "views.group",
     *(f"views.{name}" for name in ("pane", "heatmap", "line", "table", "gallery")),
 )
-_FOR_LATER = tuple(f"wizards.{name}" for name in ("split", "merge", "average"))
+_WIZARDS = "split merge average convert export extract append select repack transplant fuel"
+_FOR_LATER = (*(f"wizards.{name}" for name in _WIZARDS.split()), "compare.window")
 _FOR_THE_READER = (
     "analysis.stats",
     *(f"analysis.previews.{name}" for name in ("tiles", "lines", "cells", "pictures")),
@@ -97,7 +98,7 @@ class Startup(QObject):
         self.finished.emit()
         from h5studio.gui.views.catalog import VIEWS
 
-        yield from self._import([*_FOR_LATER, *(f"views.{spec.module}" for spec in VIEWS)])
+        yield from self._import([*(f"views.{spec.module}" for spec in VIEWS), *_FOR_LATER])
 
     def _import(self, modules: Sequence[str]) -> Iterator[None]:
         def work() -> None:

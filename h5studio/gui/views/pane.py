@@ -110,16 +110,15 @@ class ViewPane(QWidget):
         self._showings += 1
         spec = self._specs[self.tabs.currentIndex()] if self._specs else None
         view = self._views.get(spec) if spec else None
+        if view is not None and self._stack.indexOf(view) < 0:
+            view = None  # built ahead; its first showing still deserves a turn
         had_focus |= self.view is not None and self.view.isAncestorOf(self.focusWidget() or self)
         if self.view is not None and view is not self.view:
             self.view.leave()
         self.view = view
         if spec and view is None:
-            self._build_in_turns(spec, lambda: self._present(had_focus=had_focus))
+            self._build_in_turns(spec, lambda: self._present_now(spec, had_focus=had_focus))
             return
-        if view is not None and self._stack.indexOf(view) < 0:
-            # No sooner, because this repaints the view that is showing.
-            self._stack.addWidget(view)
         self._stack.setCurrentWidget(view or self._stack.placeholder)
         if view is not None and self._subject is not None:
             view.present(self._subject)
@@ -131,6 +130,13 @@ class ViewPane(QWidget):
             reason = re.sub("^[Tt]he link is broken: ", "", self._subject.node.problem)
             self._stack.say(_trouble(self._subject), reason, "error")
             self.drawn.emit()
+
+    def _present_now(self, spec: ViewSpec, *, had_focus: bool = False) -> None:
+        list(self._steps_of(spec))
+        # No sooner, because this repaints the view that is showing.
+        if self._stack.indexOf(self._views[spec]) < 0:
+            self._stack.addWidget(self._views[spec])
+        self._present(had_focus=had_focus)
 
     def _soon(self, task: Callable[[], object]) -> None:
         """In a later turn, unless something else is to be shown by then."""
@@ -190,11 +196,10 @@ class ViewPane(QWidget):
         if title not in self.titles:
             return
         if title != self.title or self.view is None:
-            list(self._steps_of(self._specs[self.titles.index(title)]))
             self.tabs.blockSignals(True)
             self.choose(title)
             self.tabs.blockSignals(False)
-            self._present()
+            self._present_now(self._specs[self.tabs.currentIndex()])
         if self.view is not None:
             self.view.land(cell)
 
