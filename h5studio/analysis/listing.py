@@ -5,8 +5,8 @@ from __future__ import annotations
 import bisect
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, FetchError
@@ -43,8 +43,7 @@ class Names:
         return None if found < 0 else bisect.bisect_left(self._starts, found + 1)
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     names: Names
     nodes: tuple[Node, ...]  # of the first few names
     total: int  # more than the names given, where ordering them all is work for a job

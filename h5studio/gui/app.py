@@ -45,7 +45,7 @@ def run(
     try:
         window = MainWindow()
         if os.environ.get("H5STUDIO_THEME", window.settings.get("theme", "")) == "dark":
-            _dress(app, window)
+            _dress(window)
         window.show()
         if not session.FILES_ARRIVE_AS_EVENTS:  # which would have nowhere to go yet
             _paint(app, window)
@@ -80,11 +80,10 @@ def _paint(app: QApplication, window: MainWindow) -> None:
         app.processEvents()
 
 
-def _dress(app: QApplication, window: MainWindow) -> None:
-    from h5studio.gui import icons, theme
+def _dress(window: MainWindow) -> None:
+    from h5studio.gui import theme
 
     theme.apply(window.settings.get("theme", "system"))
-    app.setWindowIcon(icons.icon("h5studio", size=48))
 
 
 def _carry_on(
@@ -110,7 +109,7 @@ def _carry_on(
         faults.report_exception(window, error)
 
     sys.setswitchinterval(_SWITCH_SECONDS)
-    _dress(app, window)
+    _dress(window)
     window.add_tree(reader, files)
     window.closed.connect(lambda: app.exit(0))
     sys.excepthook = report
@@ -118,7 +117,7 @@ def _carry_on(
     # Until then there is little garbage, and many new objects to look through.
     startup.finished.connect(Collector(app).start)
     startup.finished.connect(
-        lambda: app.styleHints().colorSchemeChanged.connect(lambda: _dress(app, window))
+        lambda: app.styleHints().colorSchemeChanged.connect(lambda: _dress(window))
     )
     if instance:
         startup.finished.connect(instance.listen)

@@ -6,9 +6,8 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from h5studio.core import progress
 from h5studio.core.errors import CrashError, StoppedError, UnreportedError
@@ -42,8 +41,7 @@ class _Silence(progress.Listener):
         pass
 
 
-@dataclass(frozen=True)
-class Observer:
+class Observer(NamedTuple):
     status: Callable[[Status], None] = _ignore
     partial: Callable[[Any], None] = _ignore
     notice: Callable[[str], None] = _ignore

@@ -159,6 +159,7 @@ class Plot(Exportable):
         self._settling = delayed(self, _SETTLE_MS, self.settled.emit)
         self.box.sigStateChanged.connect(self._unsettle)
         self.box.sigResized.connect(self._unsettle)
+        self.box.sigResized.connect(self._repaint)
         self.left.connect(self._clear_readout)
         self._apply_palette()
 
@@ -237,6 +238,10 @@ class Plot(Exportable):
 
     def _unsettle(self, *_: object) -> None:
         self._settling.start()
+
+    def _repaint(self, *_: object) -> None:
+        """A number at the end of an axis overhangs it, and would stay behind when it moves."""
+        self.canvas.viewport().update()
 
     def _clear_readout(self) -> None:
         self.readout.emit("")

@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterator, Sequence
 
 from PySide6.QtCore import QObject, QTimer, Signal
-from PySide6.QtGui import QPixmapCache
+from PySide6.QtGui import QGuiApplication, QPixmapCache
 
+from h5studio.gui import icons
 from h5studio.gui.shell.window import MainWindow
 from h5studio.gui.widgets.timers import delayed
 
@@ -82,6 +83,7 @@ class Startup(QObject):
             self._turns.start()
 
     def _finish_window(self) -> Iterator[None]:
+        QGuiApplication.setWindowIcon(icons.icon("h5studio", size=48))
         QPixmapCache.setCacheLimit(_PIXMAP_CACHE_KB)
         self._window.workspace.backend.preload(*_FOR_THE_READER)
         for module in _FOR_ACTIONS:

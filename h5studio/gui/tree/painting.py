@@ -42,7 +42,9 @@ class RowPainter:
         """`left` is where its branches end."""
         painter, view, colors = self._painter, self._view, self._colors
         top = self._row.top() + (self._row.height() - _ICON) // 2
-        icons.icon(*appearance.icon(item, owner)).paint(painter, left + _MARGIN, top, _ICON, _ICON)
+        icon, role = appearance.icon(item, owner)
+        picture = icons.picture(icon, getattr(colors, role), round(_ICON * view.devicePixelRatio()))
+        painter.drawPixmap(left + _MARGIN, top, _ICON, _ICON, picture)
         is_wide = item.parent is None or item.is_outlined or not item.is_object
         area = self._row if is_wide else self._cell(appearance.NAME)
         area = area.adjusted(left + _ICON + 2 * _MARGIN - area.left(), 0, 0, 0)
