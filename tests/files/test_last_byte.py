@@ -11,6 +11,7 @@ import h5studio
 from h5studio.files.stamps import Stamp
 from h5studio.ops.compact import compact
 from tests.samples import PROJECT
+from tests.systems import only_on_windows
 
 END_OF_TEXT = 0x1A
 
@@ -45,7 +46,7 @@ def require_whole(file):
         assert h5["x"][:].tolist() == [END_OF_TEXT] * 50_000
 
 
-@pytest.mark.skipif(os.name != "nt", reason="only Windows has a text mode")
+@only_on_windows("only Windows has a text mode")
 @pytest.mark.parametrize("how", ["parts", "pieces", "compact"])
 def test_no_file_is_opened_in_the_text_mode_of_windows(file, how):
     require_whole(rewrite(file, how))
@@ -94,8 +95,8 @@ def test_on_windows(file, how):
     if not python:
         pytest.skip("H5STUDIO_WINDOWS_PYTHON is not set")
     code = (
-        "import sys; from tests.files.test_last_byte import *; assert os.name == 'nt'\n"
-        "require_whole(rewrite(Path(sys.argv[1]).absolute(), sys.argv[2]))"
+        "import pathlib, sys; from tests.files.test_last_byte import *; assert os.name == 'nt'\n"
+        "require_whole(rewrite(pathlib.Path(sys.argv[1]).absolute(), sys.argv[2]))"
     )
     # Pipes, since Python under Wine does not start with a file as a standard stream.
     command = [python, "-c", code, file, how]
