@@ -27,6 +27,7 @@ MARKUP = "&lt;b&gt;" if WINDOWS else "<b>"
 needs_symlinks = not_on_windows("Wine makes no symbolic links, and Windows only with a privilege")
 needs_limits = not_on_windows("needs a limit on the size or number of files")
 needs_replacing = not_on_windows("Windows cannot replace a file that is open")
+needs_watchdog = not_under_wine("a hang is told by processor time, which Wine does not report")
 needs_fifos = not_on_windows("Windows has no pipes in folders")
 
 

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.systems import not_under_wine
+from tests.systems import needs_watchdog
 
 LIMIT_SECONDS = 20
 
@@ -56,7 +56,7 @@ def test_seeded_damage(cli, tmp_path, seed):
     check_commands(cli, tmp_path, seed)
 
 
-@not_under_wine("a hang is told by processor time, which Wine does not report")
+@needs_watchdog
 @pytest.mark.optin
 @pytest.mark.parametrize("seed", range(8, 48))
 def test_more_seeded_damage(cli, tmp_path, seed):
@@ -77,7 +77,7 @@ def test_one_bad_object_does_not_hide_the_rest(cli, tmp_path):
     assert "1 object cannot be read: /layer3/bias" in done.stderr
 
 
-@not_under_wine("a hang is told by processor time, which Wine does not report")
+@needs_watchdog
 def test_a_hang_in_hdf5_costs_only_that_dataset(cli, tmp_path):
     path = tmp_path / "a.h5"
     content = sound_file(path, "earliest")

@@ -18,13 +18,14 @@ from hypothesis import strategies as st
 
 import h5studio
 from h5studio.core import progress
+from h5studio.files.processes import library_behind
 from h5studio.hdf5.parts import extents
 from h5studio.ops import merge, split
 from h5studio.workers.calls import call
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.ops.shown import check_shown
 from tests.samples import DEMO, model_files, needs_shared, public_files
-from tests.systems import needs_limits, not_on_windows
+from tests.systems import needs_limits, needs_watchdog, not_on_windows
 
 LIMIT = 64 << 10
 
@@ -144,7 +145,7 @@ def test_edge_chunks_that_were_stored_unfiltered_are_shown_right(tmp_path):
         properties.set_chunk((16, 16))
         properties.set_shuffle()
         # h5py does not wrap this option.
-        set_options = ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts
+        set_options = ctypes.CDLL(library_behind(h5py.h5p.__file__, "hdf5")).H5Pset_chunk_opts
         assert set_options(ctypes.c_int64(properties.id), 2) >= 0
         space = h5py.h5s.create_simple((40, 50))
         h5py.h5d.create(h5.id, b"w", h5py.h5t.IEEE_F32LE, space, properties)
@@ -254,6 +255,7 @@ def test_a_part_splits(tmp_path):
     assert round_trip(part, tmp_path, max_size=LIMIT)[1] == {"/w": size}
 
 
+@needs_watchdog
 def test_a_file_on_which_hdf5_hangs_splits_as_bytes(tmp_path, cli):
     file = make(tmp_path / "a.h5", lambda h5: h5.create_dataset("w", data=[1]).attrs.update(a="b"))
     raw = bytearray(file.read_bytes())

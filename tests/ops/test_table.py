@@ -1,6 +1,7 @@
 """What every row of the table of operations promises."""
 
 import inspect
+import os
 import pickle
 import subprocess
 import sys
@@ -111,7 +112,8 @@ def test_the_command_that_a_wizard_shows_gives_the_values_it_was_made_from(name)
 
     values = parsed(JOBS[name][0].split())
     assert parsed(operation.command(values)) == values
-    assert sorted(operation.command(values)) == sorted(JOBS[name][0].split())
+    words = [word.replace(os.sep, "/") for word in operation.command(values)]
+    assert sorted(words) == sorted(JOBS[name][0].split())
 
 
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() & set(h5studio.__all__)))

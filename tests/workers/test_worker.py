@@ -18,7 +18,7 @@ from h5studio.workers.process import ChildProcess
 from h5studio.workers.reader import Question, Reader
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.samples import PROJECT
-from tests.systems import not_on_windows, not_under_wine
+from tests.systems import needs_watchdog, not_on_windows, not_under_wine
 from tests.workers import work
 
 
@@ -86,7 +86,7 @@ def test_a_crash_names_the_object(worker):
         worker.run(call(work.read_each, ["/a", "/b"], crash_on="/b"))
 
 
-@not_under_wine("Wine does not tell how much processor time another process has used")
+@needs_watchdog
 def test_only_the_objects_that_crash_or_hang_are_lost(worker, impatient):
     reading = call(work.read_each, ["/a", "/b", "/c", "/d"], crash_on="/b", hang_on="/c")
     a, b, c, d = worker.run(reading, survive=True)
