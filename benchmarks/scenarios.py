@@ -93,7 +93,7 @@ def graph():
             "named": any(map(workspace.outlines.shown, workspace.files)),
             "drawn": hasattr(view, "canvas") and view.canvas.scene,
         }
-        if signs["drawn"] and "drawn" not in times:
+        if any(signs[name] for name in signs.keys() - times.keys()):
             watch.paint()
         for name in filter(signs.get, signs):
             times.setdefault(name, time.monotonic() - GIVEN["began"])
@@ -130,9 +130,13 @@ def names():
     file, roots, began = Path(GIVEN["file"]), watch.window.tree.rows.roots, time.monotonic()
     watch.workspace.open([file])
     yield from watch.until(lambda: len(roots) > 1 and roots[1].children)
+    watch.paint()
     rows = time.monotonic() - began
     yield from watch.until(lambda: roots[1].is_outlined or not GIVEN["is_model"])
-    return watch.result(rows=rows, names=time.monotonic() - began)
+    watch.paint()
+    named = time.monotonic() - began
+    yield from watch.settle()
+    return watch.result(rows=rows, names=named)
 
 
 def expand():
@@ -221,6 +225,7 @@ def jobs():
     folds = list(watch.workspace.files)
     yield from run_wizard(watch, SplitWizard(watch.workspace, folds[:1]))
     yield from run_wizard(watch, AverageWizard(watch.workspace, folds))
+    yield from watch.settle()
     return watch.result()
 
 

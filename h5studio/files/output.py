@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -43,6 +42,8 @@ def check_outputs(
         except (OSError, ValueError) as error:
             raise WriteError(reason(error), file=output, advice="Choose another name") from None
     if outputs:
+        import shutil  # every reader imports this module as it starts
+
         free = shutil.disk_usage(nearest_existing(outputs[0])).free
         if needed_bytes > free:
             raise WriteError(

@@ -1,7 +1,6 @@
 """Naming a file that is in none of the formats we read."""
 
 import re
-import zipfile
 from pathlib import Path
 
 from h5studio.core.encodings import head_text
@@ -94,6 +93,8 @@ def _identify(path: Path, head: bytes) -> tuple[str, str]:
 
 
 def _identify_zip(path: Path) -> tuple[str, str]:
+    import zipfile  # every reader imports this module as it starts
+
     try:
         zipfile.ZipFile(FileSpan(path).stream()).close()
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):

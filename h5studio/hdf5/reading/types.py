@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from h5studio.core.numpy_types import EXTRA_FLOATS
 from h5studio.core.records import DataType, Family, Padding, Reference
 from h5studio.core.text import decode
-from h5studio.hdf5.reading import oversized_numbers
 
 Resolve = Callable[[Any], Reference]
 Finish = Callable[[NDArray[Any], Resolve], NDArray[Any]]
@@ -101,6 +100,8 @@ def _integer(stored: Any, depth: int) -> Reading:
     detail = _number_detail(stored, f"{bits} bits used" * (bits != 8 * size))
     if bits > 64:
         name = f"{'u' * (letter == 'u')}int{8 * size}"
+        from h5studio.hdf5.reading import oversized_numbers  # rare, and slow to import
+
         described = DataType(name, Family.OPAQUE, size, detail, has_odd_bits=bits != 8 * size)
         return Reading(
             described, np.dtype(f"V{size}"), stored, _each(oversized_numbers.integers(stored))
@@ -138,6 +139,8 @@ def _float(stored: Any, depth: int) -> Reading:
         elif exponent <= longest.nexp and mantissa - stated <= longest.nmant:
             name, order = "longdouble", "="
         else:
+            from h5studio.hdf5.reading import oversized_numbers
+
             described = DataType(f"float{8 * size}", Family.OPAQUE, size, detail, has_odd_bits=True)
             return Reading(
                 described, np.dtype(f"V{size}"), stored, _each(oversized_numbers.floats(stored))
