@@ -13,7 +13,7 @@ import h5studio
 from h5studio.cli.commands import COMMANDS
 from h5studio.cli.group import program
 from tests.samples import DEMO, PROJECT
-from tests.systems import not_on_windows
+from tests.systems import WINDOWS, not_on_windows
 
 NO_DISPLAY = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
@@ -42,6 +42,7 @@ def test_a_mistyped_command_is_not_taken_for_a_file(cli):
     assert 'Did you mean "split"?' in done.stderr
 
 
+@not_on_windows("there is always a display")
 def test_without_a_display_it_says_so(cli, headless):
     done = cli("model.h5")
     assert (done.returncode, "no display" in done.stderr) == (2, True)
@@ -54,9 +55,10 @@ def test_a_platform_that_qt_cannot_start_is_explained(cli, monkeypatch):
 
 
 def test_the_demo_runs_in_the_terminal_without_a_display(cli, headless, tmp_path):
-    done = cli("demo", cwd=tmp_path)
+    done = cli("demo", *["--terminal"] * WINDOWS, cwd=tmp_path)  # which always has one
     assert done.returncode == 0, done.stderr
-    for words in ("no display", "$ h5studio split", "identical", "$ h5studio average"):
+    assert WINDOWS or "no display" in done.stdout
+    for words in ("$ h5studio split", "identical", "$ h5studio average"):
         assert words in done.stdout
     assert list(tmp_path.iterdir()) == []
 
