@@ -19,6 +19,8 @@ else:
     import fcntl
 
 _TAKEN = (BlockingIOError, PermissionError)
+# The names of claims that this process gave up and could not delete, as under a virus scanner.
+_given_up: set[str] = set()
 
 
 class BusyError(WriteError):
@@ -77,9 +79,8 @@ class Lock:
             _lock(raw, exclusive=True)
 
     def release(self) -> None:
-        with contextlib.suppress(OSError):
-            if self._claim:
-                self._claim.unlink()
+        if self._claim:
+            _give_up(self._claim)
         with contextlib.suppress(OSError):
             if not self._raw.closed:
                 _unlock(self._raw)
@@ -137,15 +138,23 @@ def _claim(file: Path) -> Path:
             match = re.fullmatch(r"(\w{8})-([0-9]{1,9})-\w{8}", rival.stem.removeprefix(prefix))
             if rival == mine or not match:
                 continue
-            if match[1] != host or _is_running(int(match[2]), rival):
+            is_left = rival.name in _given_up
+            if not is_left and (match[1] != host or _is_running(int(match[2]), rival)):
                 raise busy(
                     file, advice=f"Close it there. If it is not, delete {rival.name} beside it"
                 )
-            rival.unlink(missing_ok=True)
+            _give_up(rival)
     except BaseException:
-        mine.unlink()
+        _give_up(mine)
         raise
     return mine
+
+
+def _give_up(claim: Path) -> None:
+    try:
+        claim.unlink(missing_ok=True)
+    except OSError:
+        _given_up.add(claim.name)
 
 
 def _is_running(pid: int, claim: Path) -> bool:

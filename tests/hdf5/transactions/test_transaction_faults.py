@@ -99,9 +99,6 @@ def test_an_error_at_every_step(tmp_path, monkeypatch, in_place, libver, lasting
                 error = raised
                 failed.add(steps[target])
         if lasting:
-            # On Windows a claim is left, and names this process, which is alive.
-            for claim in tmp_path.glob("*.lock"):
-                claim.unlink()
             recover_quietly(path)
             assert path.read_bytes() == old or is_new(path)
         elif error:
