@@ -133,7 +133,8 @@ def test_series(tmp_path, format):
 def test_odd_names_and_encodings(tmp_path, format):
     frame = pd.DataFrame([[1, "é"], [2, "ü"]], columns=[3, 5])
     file = stored(frame, tmp_path / "a.h5", format, encoding="latin-1")
-    assert exported(file, "/frame", tmp_path / "a.csv").read_text() == "index,3,5\n0,1,é\n1,2,ü\n"
+    written = exported(file, "/frame", tmp_path / "a.csv")
+    assert written.read_text("utf-8") == "index,3,5\n0,1,é\n1,2,ü\n"
     frame.columns = pd.MultiIndex.from_tuples([("a", "x"), ("a", "y")])
     file = stored(frame, tmp_path / "b.h5", format)
     with h5studio.open(file) as source:

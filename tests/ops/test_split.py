@@ -3,7 +3,6 @@ import hashlib
 import pickle
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -25,7 +24,7 @@ from h5studio.workers.calls import call
 from h5studio.workers.worker import Cancelled, Observer, Worker
 from tests.ops.shown import check_shown
 from tests.samples import DEMO, model_files, needs_shared, public_files
-from tests.systems import needs_limits, needs_watchdog, not_on_windows
+from tests.systems import WINDOWS, needs_limits, needs_watchdog
 
 LIMIT = 64 << 10
 
@@ -386,12 +385,11 @@ with progress.listening(Killer()):
 """
 
 
-@not_on_windows("needs SIGKILL")
 def test_a_kill_leaves_nothing_that_looks_finished_and_the_next_run_clears_up(job, tmp_path):
     _, plan, operation = job
     before, out = digests(plan), tmp_path / "out"
     done = subprocess.run([sys.executable, "-c", KILLED], input=pickle.dumps((operation.run, plan)))
-    assert done.returncode == -signal.SIGKILL
+    assert done.returncode == (9 if WINDOWS else -9)
     left = list(out.iterdir())
     assert left
     assert all(path.name.startswith(".") and path.suffix == ".partial" for path in left)
