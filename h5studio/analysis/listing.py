@@ -6,7 +6,8 @@ import bisect
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from pickle import PickleBuffer
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from h5studio.core import paths, progress
 from h5studio.core.errors import Error, FetchError
@@ -31,6 +32,14 @@ class Names:
         for name in names:
             self._packed += encode(name) + b"/"
             self._starts.append(len(self._packed))
+
+    def __getstate__(self) -> tuple[PickleBuffer, PickleBuffer]:
+        """Beside the pickle, since copying them out of it would hold the interpreter lock."""
+        return PickleBuffer(self._packed), PickleBuffer(self._starts)
+
+    def __setstate__(self, state: tuple[bytearray, bytearray]) -> None:
+        starts: Any = memoryview(state[1]).cast("I")
+        self._packed, self._starts = state[0], starts
 
     def __len__(self) -> int:
         return len(self._starts) - 1
