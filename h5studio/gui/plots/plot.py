@@ -174,6 +174,7 @@ class Plot(Exportable):
         for axis, label in zip((self.x_axis, self.y_axis), self._labels, strict=True):
             axis.label.setFont(small_font(self))
             axis.setLabel(html.escape(printable(label, limit=80)), **style)
+            axis.resizeEvent()  # the only place where pyqtgraph centres a title
 
     def add_line(
         self,
