@@ -89,7 +89,9 @@ def test_every_layer_gives_what_keras_gave(runs, keras, name):
 @pytest.mark.parametrize(
     ("keras", "names"), [("keras", NETWORKS), ("tf_keras", NETWORKS), ("keras", APPLICATIONS)]
 )
-def test_real_keras_agrees(keras_python, tmp_path, keras, names):
+def test_real_keras_agrees(keras_python, tmp_path, monkeypatch, keras, names):
+    # Off by default on some processors, where TensorFlow then cannot dilate a Conv2DTranspose.
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
     subprocess.run([keras_python, HERE / "keras_runs.py", keras, tmp_path, *names], check=True)
     for name in names:
         (assert_agrees if name.islower() else assert_application_agrees)(tmp_path, name)
