@@ -1,6 +1,6 @@
 """What a scan of a run finds, and the same gathered by layer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ class Reading:
     figures: Numbers  # a row for each track so far
     events: Sequence[Event]  # the gravest first; each kind is told once for a layer
     same_as: int | None = None  # an earlier checkpoint with the same weights
+    renamed: Mapping[int, Track] = field(default_factory=dict)  # those that it calls otherwise
 
 
 @dataclass
@@ -73,8 +74,14 @@ class Timeline:
             self._figures[: len(known), : known.shape[1]] = known
         if self.tracks:
             self._figures[:, len(self.readings)] = reading.figures
-        self.readings.append(Reading((), np.empty(0), reading.events, reading.same_as))
+        is_as_before = self.readings and self.readings[-1].renamed == reading.renamed
+        renamed = self.readings[-1].renamed if is_as_before else reading.renamed  # kept once
+        self.readings.append(Reading((), np.empty(0), reading.events, reading.same_as, renamed))
         self.events += reading.events
+
+    def renamed_in(self, checkpoint: int | None) -> Mapping[int, Track]:
+        is_read = checkpoint is not None and checkpoint < len(self.readings)
+        return self.readings[checkpoint or 0].renamed if is_read else {}
 
     def learned(self, tracks: Iterable[int]) -> list[int]:
         """Without moving statistics, unless there is nothing else."""

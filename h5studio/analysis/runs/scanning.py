@@ -86,8 +86,15 @@ class _Scan:
                 if self.before:
                     closing.enter_context(self.before.source)
                 self.before, self._first = now, self._first or now.weights
-        same_as = None if twin == at else twin
-        return Reading(self._tracks[known:], figures, self._untold(events), same_as)
+        same_as, renamed = None if twin == at else twin, dict(self._renamed(now))
+        return Reading(self._tracks[known:], figures, self._untold(events), same_as, renamed)
+
+    def _renamed(self, now: _Opened) -> Iterator[tuple[int, Track]]:
+        for key, (layer, weight) in now.weights.items():
+            track = self._tracks[self._numbers[key]]
+            own = track._replace(layer=layer.name or track.layer, path=weight.path)
+            if own != track:
+                yield self._numbers[key], own
 
     def _explained(self, at: int, error: Error) -> str:
         where = f" at {error.path}" if error.path else ""

@@ -111,3 +111,18 @@ def test_a_copy_is_of_the_checkpoint_shown(window, tmp_path):
     settle(window.workspace)
     select(window.workspace, tmp_path / "into.h5", "/out.weight")
     assert np.array_equal(window.pane.view.overview.values, states(3)[1]["out.weight"])
+
+
+def test_the_timeline_follows_a_weight_that_a_resumed_run_renamed(window, tmp_path):
+    weights = states(4)
+    resumed = [{k.replace(".", "_3."): v for k, v in each.items()} for each in weights[2:]]
+    folder = write_run(tmp_path / "run", weights[:2] + resumed)
+    open_run(window, folder)
+    select(window.workspace, folder, "/out_3.weight")
+    window.pane.choose("Timeline")
+    settle(window.workspace)
+    view = window.pane.view
+    wait_for(lambda: view.table.current)
+    assert [row.title.strip() for row in view.table.records.rows] == ["out_3", "weight"]
+    norms = view.state.timeline.norms(view.table.current.tracks)
+    assert np.allclose(norms, [np.linalg.norm(each["out.weight"]) for each in weights])

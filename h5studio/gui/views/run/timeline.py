@@ -1,6 +1,6 @@
 """A run by layer: what went wrong first, and how each layer's weights have moved."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPen
 from PySide6.QtWidgets import QStyleOptionViewItem, QWidget
 
-from h5studio.analysis.runs.records import Event, Numbers, Timeline
+from h5studio.analysis.runs.records import Event, Numbers, Timeline, Track
 from h5studio.core import paths
 from h5studio.core.text import counted, listed
 from h5studio.gui import icons, theme
@@ -140,9 +140,10 @@ class TimelineView(View):
         timeline = state.timeline
         self._judge(state)
         outline = self.workspace.outlines.of(subject.file)
-        listing = id(timeline), len(timeline.tracks), subject.place, bool(outline)
+        renamed = timeline.renamed_in(state.shown)
+        listing = id(timeline), len(timeline.tracks), subject.place, bool(outline), renamed
         if listing != self._listed:
-            self._listed, self._rows = listing, self._rows_of(timeline, subject)
+            self._listed, self._rows = listing, self._rows_of(timeline, subject, renamed)
             self._filter()
         by_layer: dict[str, list[Event]] = {}
         for event in timeline.events:
@@ -184,18 +185,25 @@ class TimelineView(View):
         left_out = f". Left out: {listed(run.left_out, most=3)}" if run.left_out else ""
         self.summary.setText(text + left_out)
 
-    def _rows_of(self, timeline: Timeline, subject: Subject) -> list[Row]:
-        rows = [Row(name, name, timeline.learned(own)) for name, own in timeline.layers.items()]
-        if own := [row for row in rows if row.layer == subject.layer]:
-            weights = ((at, timeline.tracks[at]) for at in timeline.layers[subject.layer])
-            return [*own, *(Row(f"    {x.role}", x.layer, [at], x.path) for at, x in weights)]
+    def _rows_of(
+        self, timeline: Timeline, subject: Subject, renamed: Mapping[int, Track]
+    ) -> list[Row]:
+        """Under the names that the checkpoint on screen has for them."""
+        tracks = [renamed.get(at, track) for at, track in enumerate(timeline.tracks)]
+        rows = [
+            Row(tracks[own[0]].layer, name, timeline.learned(own))
+            for name, own in timeline.layers.items()
+        ]
+        if row := next((row for row in rows if row.title == subject.layer), None):
+            weights = ((at, tracks[at]) for at in timeline.layers[row.layer])
+            return [row, *(Row(f"    {x.role}", row.layer, [at], x.path) for at, x in weights)]
         if subject.path == paths.ROOT:
             return rows
         held = {*subject.holds, subject.path}
         return [
             row
             for row in rows
-            if any(held.intersection(paths.lineage(timeline.tracks[at].path)) for at in row.tracks)
+            if any(held.intersection(paths.lineage(tracks[at].path)) for at in row.tracks)
         ]
 
     def _filter(self) -> None:
@@ -226,12 +234,15 @@ class TimelineView(View):
     def _plot(self) -> None:
         row, state = self.table.current, self.state
         self.courses.setVisible(row is not None)
-        self.heading.setText(f"{row.layer} {row.title.strip() * bool(row.path)}" if row else "")
+        self.heading.setText(self._heading(row) if row else "")
         self.findings.setText(" ".join(self._findings(row)) if row else "")
         self.findings.setVisible(bool(self.findings.text()))
         if row and state:
             events = [event for event in state.timeline.events if event.layer in ("", row.layer)]
             self.courses.draw(state, row.tracks, events)
+
+    def _heading(self, row: Row) -> str:
+        return f"{self._rows[0].title} {row.title.strip()}" if row.path else row.title
 
     def _findings(self, row: Row) -> list[str]:
         if (state := self.state) is None:
@@ -256,7 +267,7 @@ class TimelineView(View):
             if row.path:
                 self.go_to_path(row.path)
             else:
-                self.workspace.go_to_layer(self.subject.file, row.layer)
+                self.workspace.go_to_layer(self.subject.file, row.title)
 
 
 def _told(event: Event, timeline: Timeline) -> str:
