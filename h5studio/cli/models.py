@@ -11,13 +11,13 @@ from h5studio.cli import printing
 from h5studio.cli.running import FILE, json_option, run, spare_rows_option
 from h5studio.core.outline import name_and_path
 from h5studio.core.text import printable
-from h5studio.models.health.findings import Health, by_kind
 from h5studio.workers.calls import call, opened
 from h5studio.workers.remote import remote
 
 if TYPE_CHECKING:
     from h5studio.analysis import checking
     from h5studio.analysis.diff import comparing
+    from h5studio.models.health.findings import Health
 else:
     checking = remote("h5studio.analysis.checking")
     comparing = remote("h5studio.analysis.diff.comparing")
@@ -63,7 +63,9 @@ def check(
     context.exit(1 if result.faults or (strict and result.findings) else 0)
 
 
-def _print_health(result: Health) -> None:
+def _print_health(result: "Health") -> None:
+    from h5studio.models.health.findings import by_kind  # loads NumPy, which `diff` need not
+
     for findings in by_kind(result.findings):
         for finding in findings:
             where = name_and_path(finding.name, finding.path)

@@ -69,7 +69,8 @@ def pieces(a: Side, b: Side) -> Iterator[Piece]:
     ours, theirs = _Follower(a), _Follower(b)
     chunks = _common_chunks(a, b, itemsize)
     cuts = regions.blocks(whole, itemsize, budget=_BLOCK_BYTES, chunks=chunks)
-    for region in b.fitting(a.fitting(cuts)):
+    are_numbers = a.node.type.is_real and b.node.type.is_real  # whose size never varies
+    for region in cuts if are_numbers else b.fitting(a.fitting(cuts)):
         yield Piece(ours.read(region), theirs.read(region), region)
 
 
