@@ -12,7 +12,7 @@ from h5studio.hdf5.reading.symbol_tables import SymbolTable
 
 _MOST_LINKS_IN_HEADER = 65535
 _CROWD = 300_000
-_SPARE_CACHE, _LARGEST_CACHE = 3 << 20, 128 << 20
+_SPARE_CACHE, _LARGEST_CACHE = 2 << 20, 128 << 20
 
 
 def count(group: Place) -> int:
