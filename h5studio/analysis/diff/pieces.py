@@ -28,6 +28,9 @@ class Side:
         return self.source.scan(self.node.path, used, budget=_BLOCK_BYTES)
 
     def fitting(self, blocks: Iterable[Region]) -> Iterator[Region]:
+        if self.node.type and self.node.type.is_real:  # whose size never varies
+            yield from blocks
+            return
         for block in blocks:
             progress.working_on(self.source.file, self.node.path)
             yield from self.source.fitting(self.node.path, [block])
@@ -69,8 +72,7 @@ def pieces(a: Side, b: Side) -> Iterator[Piece]:
     ours, theirs = _Follower(a), _Follower(b)
     chunks = _common_chunks(a, b, itemsize)
     cuts = regions.blocks(whole, itemsize, budget=_BLOCK_BYTES, chunks=chunks)
-    are_numbers = a.node.type.is_real and b.node.type.is_real  # whose size never varies
-    for region in cuts if are_numbers else b.fitting(a.fitting(cuts)):
+    for region in b.fitting(a.fitting(cuts)):
         yield Piece(ours.read(region), theirs.read(region), region)
 
 
