@@ -80,8 +80,9 @@ class Timeline:
         self.events += reading.events
 
     def renamed_in(self, checkpoint: int | None) -> Mapping[int, Track]:
-        is_read = checkpoint is not None and checkpoint < len(self.readings)
-        return self.readings[checkpoint or 0].renamed if is_read else {}
+        if checkpoint is None or checkpoint >= len(self.readings):
+            return {}
+        return self.readings[checkpoint].renamed
 
     def learned(self, tracks: Iterable[int]) -> list[int]:
         """Without moving statistics, unless there is nothing else."""
